@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint
+
+run: .venv/installed
+	$(BIN)/formulasmith discover bernoulli --time 30
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+# mypy and import-linter cannot follow the package-dir mapping, so they read the folders through links.
+lint: .venv/installed-dev
+	ln -sf ../../formulas ../../grammar ../../evaluate ../../search src/formulasmith/
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""How good a formula is: tasks, simulators, baselines and statistics."""

@@ -1,0 +1,85 @@
+"""The textbook bandit policies."""
+
+import functools
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+from formulasmith.evaluate.bandit.priors import matching_beta
+from formulasmith.evaluate.policies import OPTIMAL, Family, Parameter, baseline, free
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.operators import ADD, MUL
+from formulasmith.formulas.parsing import parse
+
+RIVALS = ("greedy", "ucb1", "ucb1-tuned", "ucb-v", "moss", "kl-ucb", "epsilon-n-greedy", "thompson")
+
+
+class Belief(NamedTuple):
+    """What the Bayesian baselines are told about a problem."""
+
+    mean: float
+    variance: float
+    """Of the arms' means."""
+    noise: float
+    """A reward's deviation from its arm's mean."""
+
+
+@functools.cache
+def _power(degree: int) -> Family:
+    """The talk's polynomial in √ln t, 1/√n, the mean and the deviation, in Horner's form."""
+    features = [parse(text) for text in ("sqrt(log(t))", "inv(sqrt(n))", "mean", "std")]
+
+    def polynomial(powers: str) -> Formula:
+        if len(powers) == len(features):
+            return Formula.of(f"w{powers}")
+        terms = [polynomial(powers + str(power)) for power in range(degree, -1, -1)]
+        feature = features[len(powers)]
+        return functools.reduce(lambda high, low: Formula.of(ADD, low, Formula.of(MUL, feature, high)), terms)
+
+    names = ("w" + "".join(map(str, powers)) for powers in itertools.product(range(degree + 1), repeat=4))
+    return Family(polynomial(""), dict.fromkeys(names, free(0.0, "linear")), name=f"power-{degree}")
+
+
+def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward: float) -> dict[str, Family]:
+    positive = functools.partial(Parameter, low=1e-12)
+    if rewards == "bernoulli":
+        a, b = matching_beta(belief.mean, belief.variance)
+        model, estimate = "beta", "mean"
+        prior = {"a": positive(a, "fixed"), "b": positive(b, "fixed")}
+    else:
+        model, estimate = "normal", "(total + weight*centre)/(n + weight)"
+        prior = {
+            "centre": Parameter(belief.mean, "fixed", -1e12),
+            "weight": positive(belief.noise**2 / (belief.variance or belief.noise**2), "fixed"),
+            "noise": positive(belief.noise, "fixed"),
+        }
+    kl_ucb = baseline("kl-ucb", "mean", "kl", c=Parameter(0.0, "linear", -100, 100))
+    if lowest_reward < 0 or highest_reward > 1:
+        kl_ucb = replace(kl_ucb, unsuited="needs rewards between 0 and 1")
+    any_formula = [
+        baseline("epsilon-greedy", "mean", "epsilon", epsilon=Parameter(0.1, high=1)),
+        baseline("epsilon-n-greedy", "mean", "falling-epsilon", c=Parameter(1.0), d=positive(1.0)),
+        baseline("softmax", "mean", "softmax", tau=positive(0.1)),
+        replace(
+            baseline("proportional", "mean", "proportional"),
+            unsuited="needs rewards that are never negative" if lowest_reward < 0 else "",
+        ),
+    ]
+    families = [
+        baseline("greedy", "mean"),
+        baseline("even-split", "-(n + pending)"),
+        baseline("ucb1", "mean + sqrt(c*log(t)/n)", c=Parameter(2.0)),
+        baseline("ucb1-tuned", "mean + sqrt(c*log(t)/n*min(0.25, std^2 + sqrt(2*log(t)/n)))", c=Parameter(1.0)),
+        baseline("ucb1-normal", "mean + sqrt(c*std^2*log(max(t - 1, 1))/max(n - 1, 1))", "forced", c=Parameter(16.0)),
+        baseline("ucb2", "mean + sqrt((1 + alpha)*(1 + log(t/n))/(2*n))", "epochs", alpha=Parameter(0.001, low=1e-6, high=1)),
+        baseline("ucb-v", "mean + sqrt(2*zeta*log(t)*std^2/n) + 3*c*zeta*log(t)/n", c=Parameter(1.0), zeta=Parameter(1.0)),
+        baseline("moss", "mean + sqrt(c*max(0, log((t + left)/(arms*n)))/n)", c=Parameter(1.0)),
+        kl_ucb,
+        baseline("thompson", estimate, f"{model}-draw", **prior),
+        baseline("bayes-ucb", estimate, f"{model}-quantile", **prior),
+        *(replace(family, plays_any_formula=True) for family in any_formula),
+        _power(1),
+        _power(2),
+        baseline("optimal", "mean", OPTIMAL),
+    ]
+    return {family.name: family for family in families}

@@ -1,0 +1,276 @@
+"""Noise-free regret for two Bernoulli arms, by dynamic programming over (n₁, wins₁, n₂, wins₂).
+
+The arms are exchangeable, so only states with n₁ ≤ n₂ are held. One array serves all steps: row
+(n₁, wins₁) has a column for each wins₂, and n₂ = t − n₁.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.layout import ARMS, LEFT, MEAN, STD, TOTAL, VARIABLES, N, T
+from formulasmith.evaluate.bandit.priors import Prior
+from formulasmith.evaluate.task import Scores
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import (
+    FIXED,
+    MIXED,
+    STATE,
+    STEP,
+    Array,
+    Programs,
+    aligned_zeros,
+    allocate,
+    lay_out,
+    run,
+)
+from formulasmith.formulas.jit import hot, inline, kernel
+from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
+from formulasmith.formulas.simd import (
+    WIDTH,
+    convert,
+    count,
+    flag_bits,
+    full,
+    lane_numbers,
+    load,
+    shift_in,
+    store,
+    where,
+)
+from formulasmith.formulas.vector_math import lane_sum
+
+MAX_HORIZON = 1000
+"""Time grows as its fourth power. A row's occupied lanes are also the bits of one 64-bit word."""
+
+
+class _Tables(NamedTuple):
+    """One arm's states (n, wins), at `starts[n] + wins`, with each n in whole lanes."""
+
+    starts: Array
+    variables: Array  # (variables, states)
+    chances: Array  # (2, states): for each arm, the chance of `wins` in n pulls
+    rewards: Array  # (2, states): that chance times n times the arm's expected mean
+    best_mean: float
+
+
+def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
+    """The chance of each number of wins in n pulls, for one n."""
+    from scipy.special import betaln, gammaln, roots_legendre, xlog1py, xlogy
+
+    log_ways = gammaln(n + 1) - gammaln(wins + 1) - gammaln(n - wins + 1)
+    a, b = prior.numbers
+    if prior.kind == "beta":
+        return np.asarray(np.exp(log_ways + betaln(a + wins, b + n - wins) - betaln(a, b)))
+    means, weights = np.array([prior.numbers[arm]]), np.array([2.0])
+    if prior.kind == "uniform":
+        nodes, weights = roots_legendre(int(n) // 2 + 1)  # exact for a polynomial of degree n
+        means = a + (b - a) * (nodes + 1) / 2
+    return np.asarray(weights @ np.exp(log_ways + xlogy(wins, means[:, None]) + xlog1py(n - wins, -means[:, None])) / 2)
+
+
+def _best_mean(prior: Prior) -> float:
+    a, b = prior.numbers
+    if prior.kind != "beta":
+        return a + 2 * (b - a) / 3 if prior.kind == "uniform" else max(a, b)
+    from scipy.special import betaln
+
+    # The mean plus half of Gini's mean difference.
+    return (a + 2 * math.exp(betaln(2 * a, 2 * b) - 2 * betaln(a, b))) / (a + b)
+
+
+@functools.lru_cache(maxsize=4)
+def _tables(prior: Prior, horizon: int) -> _Tables:
+    starts = np.cumsum([0] + [whole_lanes(n + 1) for n in range(horizon + 1)])
+    variables = np.zeros((len(VARIABLES), starts[-1]))
+    chances, rewards = np.zeros((2, starts[-1])), np.zeros((2, starts[-1]))
+    later = np.array([_outcomes(prior, np.array(horizon + 1), np.arange(horizon + 2), arm) for arm in (0, 1)])
+    for n in range(horizon, -1, -1):
+        wins, states = np.arange(n + 1), slice(starts[n], starts[n] + n + 1)
+        wins_next = later[:, 1:] * (wins + 1) / (n + 1)
+        later = wins_next + later[:, :-1] * (n + 1 - wins) / (n + 1)
+        chances[:, states], rewards[:, states] = later, n * wins_next
+        # The padding repeats a real state, so that it adds no NaN of its own.
+        total = np.minimum(np.arange(starts[n + 1] - starts[n]), n)
+        mean = total / max(n, 1)
+        deviation = np.sqrt(np.maximum(mean - mean * mean, 0))
+        variables[[MEAN, STD, N, TOTAL], starts[n] : starts[n + 1]] = mean, deviation, np.full_like(mean, n), total
+    return _Tables(starts, variables, chances, rewards, _best_mean(prior))
+
+
+def regrets(formulas: Sequence[Formula], prior: Prior, horizon: int, opening: bool, precision: str) -> Scores:
+    """A fault counts if any policy could reach its state, whether or not this one does."""
+    tables = _tables(prior, horizon)
+    earned, faults = np.zeros(len(formulas)), np.zeros((len(formulas), 3), np.int64)
+    # States that a policy reaches less often than this, given their counts, are dropped.
+    negligible = 1e-7 if precision == "single" else 1e-18
+    like = np.empty(0, PRECISIONS[precision])
+    _earnings(encode(formulas, VARIABLES), tables, horizon, opening, negligible, earned, faults, like)
+    return Scores(horizon * tables.best_mean - earned[:, None], faults)
+
+
+@functools.lru_cache(maxsize=8)
+def least_regret(prior: Prior, horizon: int, opening: bool) -> float:
+    """The regret of the Bayes-optimal policy, for arms drawn independently from `prior`."""
+    tables = _tables(prior, horizon)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        pays = tables.rewards[0] / (tables.chances[0] * tables.variables[N])
+    pays[0] = prior.moments[0]
+    pays = np.clip(np.nan_to_num(pays), *prior.support)
+    return horizon * tables.best_mean - _most_reward(pays, tables.starts, horizon, opening)
+
+
+@inline
+def _row(n: int, wins: int) -> int:
+    return n * (n + 1) // 2 + wins
+
+
+@kernel
+def _earnings(
+    programs: Programs, tables: _Tables, horizon: int, opening: bool, negligible: float, earned: Array, faults: Array, like: Array
+) -> None:
+    starts, states = tables.starts, tables.starts[-1]
+    memory = allocate(programs, len(VARIABLES), states, like)
+    for row in (MEAN, STD, N, TOTAL):
+        for i in range(0, states, WIDTH):
+            store(memory, row * states + i, convert(load(tables.variables, row * states + i), memory))
+    store(memory, ARMS * states, 2)
+    levels = np.full(len(VARIABLES), STATE)
+    levels[ARMS], levels[T], levels[LEFT] = FIXED, STEP, STEP
+    stride, rows = (horizon + WIDTH) // WIDTH * WIDTH, _row(horizon // 2 + 2, 0)
+    reach, occupied = aligned_zeros(rows * stride, like), np.zeros(rows, np.int64)
+    for formula in range(len(earned)):
+        plan = lay_out(programs, formula, levels, memory, states)
+        run(plan, STATE, memory, 0, states)
+        reach[0], occupied[0] = 1, 1
+        for t in range(horizon):
+            if t >= 2 * opening:
+                first, last = starts[int(opening)], starts[t + 1 - opening]
+                store(memory, T * states, t)
+                store(memory, LEFT * states, horizon - t)
+                run(plan, STEP, memory, 0, WIDTH)
+                run(plan, MIXED, memory, first, last)
+                if plan.bounds[MIXED] < plan.bounds[MIXED + 1] or t == horizon - 1:
+                    _count_faults(memory, plan.result + first, plan.result + last, faults[formula])
+            _advance(reach, occupied, stride, memory[plan.result :], starts, t, t < 2 * opening, negligible)
+        earned[formula] = _collect(reach, occupied, stride, tables, horizon)
+
+
+@hot
+def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
+    for i in range(first, last, WIDTH):
+        value = load(memory, i)
+        if flag_bits(value - value != 0):
+            faults[0] += count(value != value)
+            faults[1] += count((value == value) & (value - value != 0))
+    faults[2] += last - first
+
+
+@hot
+def _advance(
+    reach: Array, occupied: Array, stride: int, index: Array, starts: Array, t: int, in_turn: bool, negligible: float
+) -> None:
+    """From t pulls to t + 1.
+
+    `reach` is the chance that the policy comes to a state if the arms' first n₁ and n₂ rewards hold those
+    wins, in any order. That does not depend on the prior, which enters only at the end.
+    """
+    zero = full(0, reach)
+    for n1 in range(t // 2, -1, -1):
+        n2 = t - n1
+        for w1 in range(n1 + 1):
+            row, up = _row(n1, w1), _row(n1 + 1, w1)
+            todo = occupied[row]
+            if not todo:
+                continue
+            mine, wins = index[starts[n1] + w1], (w1 + 1) / (n1 + 1)
+            loses = (n1 + 1 - w1) / (n1 + 1)
+            before, kept, moved, chunk = zero, 0, 0, 0
+            todo |= todo << 1
+            while todo >> chunk and chunk * WIDTH <= n2 + 1:
+                if todo >> chunk & 1:
+                    w2 = chunk * WIDTH
+                    here, other = load(reach, row * stride + w2), load(index, starts[n2] + w2)
+                    if in_turn:
+                        first = here if t else here * 0.5
+                    elif mine == mine:
+                        first = where(other > mine, zero, where(other == mine, here * 0.5, here))
+                    else:
+                        first = where(other == other, zero, here * 0.5)
+                    second = here - first
+                    share = convert(lane_numbers() + w2, reach) * (1 / (n2 + 1))
+                    after = second + (shift_in(before, second) - second) * share
+                    before = second
+                    alive = after > negligible
+                    store(reach, row * stride + w2, where(alive, after, zero))
+                    kept |= (flag_bits(alive) != 0) << chunk
+                    # With n₁ = n₂, a pull of the first arm is the mirror image of one of the second.
+                    if n1 < n2 and flag_bits(first > 0):
+                        place = up * stride + w2
+                        store(reach, place, load(reach, place) + first * loses)
+                        store(reach, place + stride, load(reach, place + stride) + first * wins)
+                        moved |= 1 << chunk
+                chunk += 1
+            occupied[row] = kept
+            occupied[up] |= moved
+            occupied[up + 1] |= moved
+    if t % 2:
+        n = (t + 1) // 2
+        base = _row(n, 0) * stride
+        for w1 in range(n + 1):
+            for w2 in range(w1 + 1):
+                both = reach[base + w1 * stride + w2] + reach[base + w2 * stride + w1]
+                if both > 0:
+                    reach[base + w1 * stride + w2] = reach[base + w2 * stride + w1] = both
+                    occupied[_row(n, w1)] |= 1 << (w2 // WIDTH)
+                    occupied[_row(n, w2)] |= 1 << (w1 // WIDTH)
+
+
+@hot
+def _collect(reach: Array, occupied: Array, stride: int, tables: _Tables, horizon: int) -> float:
+    """The expected total reward. It leaves `reach` empty."""
+    states, total = tables.starts[-1], full(0, np.float64)
+    for n1 in range(horizon // 2 + 1):
+        n2 = horizon - n1
+        for w1 in range(n1 + 1):
+            row, one = _row(n1, w1), tables.starts[n1] + w1
+            for w2 in range(0, n2 + 1, WIDTH):
+                if occupied[row] >> (w2 // WIDTH) & 1:
+                    here = convert(load(reach, row * stride + w2), total) * (0.5 if n1 == n2 else 1.0)
+                    store(reach, row * stride + w2, 0)
+                    for arm in range(2):
+                        two = (1 - arm) * states + tables.starts[n2] + w2
+                        total += here * tables.rewards[arm, one] * load(tables.chances, two)
+                        total += here * tables.chances[arm, one] * load(tables.rewards, two)
+            occupied[row] = 0
+    return lane_sum(total)
+
+
+@kernel
+def _most_reward(pays: Array, starts: Array, horizon: int, opening: bool) -> float:
+    """Backwards from the last pull, in place."""
+    stride = (horizon + 2 * WIDTH) // WIDTH * WIDTH
+    value = aligned_zeros(_row(horizon // 2 + 2, 0) * stride, pays)
+    for t in range(horizon - 1, -1, -1):
+        for n1 in range(t // 2 + 1):
+            n2 = t - n1
+            for w1 in range(n1 + 1):
+                row, up, p = _row(n1, w1) * stride, _row(n1 + 1, w1) * stride, pays[starts[n1] + w1]
+                for w2 in range(0, n2 + 1, WIDTH):
+                    lost = load(value, row + w2)
+                    best = lost + load(pays, starts[n2] + w2) * (1 + load(value, row + w2 + 1) - lost)
+                    if n1 < n2:
+                        lost = load(value, up + w2)
+                        first = lost + p * (1 + load(value, up + stride + w2) - lost)
+                        best = first if opening and t == 1 else where(first > best, first, best)
+                    store(value, row + w2, best)
+        if t % 2 == 0:
+            base = _row(t // 2, 0) * stride
+            for w1 in range(t // 2 + 1):
+                for w2 in range(w1):
+                    here, mirror = base + w1 * stride + w2, base + w2 * stride + w1
+                    value[here] = value[mirror] = max(value[here], value[mirror])
+    return value[0]  # type: ignore[no-any-return]

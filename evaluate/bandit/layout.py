@@ -1,0 +1,118 @@
+"""How a block of bandit episodes lies in the interpreter's memory.
+
+A row holds one quantity for every arm of every episode, with episodes innermost: arm k of episode e is
+at `k*episodes + e`. After the last arm comes a spare one.
+The pulled arm is fetched into it, updated there, and written back, so a reward and a formula's STATE
+instructions are computed once an episode, however many arms it has.
+"""
+
+from typing import NamedTuple
+
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import inline
+from formulasmith.formulas.simd import WIDTH, Lanes, gather, lane_numbers, load, scatter, store, store_where, where
+
+VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
+(MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
+(SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, ROWS) = range(RECENT_N + 1, RECENT_N + 10)
+
+# Fields of the array that describes the arms, of shape (fields, arms, episodes).
+# The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
+(FIELD_MEAN, FIELD_PRIOR_A, FIELD_PRIOR_B, FIELD_LOCATION, FIELD_SCALE, FIELD_LOW, FIELD_SPAN, FIELDS) = range(8)
+
+REWARDS = ("bernoulli", "gaussian", "truncated-gaussian", "revenue")
+BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
+
+NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
+
+_MANY_ARMS = 40
+"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
+
+
+class Setup(NamedTuple):
+    """What the episodes of one kernel call share."""
+
+    rewards: int
+    opening: int
+    """Pulls that go to the arms in turn."""
+    batch: int
+    delay: int
+    drift: int
+    """How many further sets of means follow the FIELDS."""
+    step_size: float
+    """0 for the sample mean."""
+    retention: float
+    """The weight that the recent statistics keep at each pull."""
+    posterior: int
+    support_low: float
+    support_high: float
+
+
+class Block(NamedTuple):
+    arms: int
+    episodes: int
+    stride: int
+    """From one row to the next."""
+    first: int
+    """The place of its first episode in the call's arrays."""
+
+
+@inline
+def fetch(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -> None:
+    """Copy each episode's pulled arm to the spare arm. `rows` holds offsets, three to a pass."""
+    spare = block.arms * block.episodes
+    for group in range(0, len(rows), 3):
+        a, b, c = rows[group], rows[group + 1], rows[group + 2]
+        for i in range(0, block.episodes, WIDTH):
+            arm = load(pulled, start + i)
+            if block.arms >= _MANY_ARMS:
+                places = arm * block.episodes + lane_numbers()
+                x, y, z = gather(memory, a + i, places), gather(memory, b + i, places), gather(memory, c + i, places)
+            else:
+                x, y, z = load(memory, a + i), load(memory, b + i), load(memory, c + i)
+                for k in range(1, block.arms):
+                    place, mine = k * block.episodes + i, arm == k
+                    x = where(mine, load(memory, a + place), x)
+                    y = where(mine, load(memory, b + place), y)
+                    z = where(mine, load(memory, c + place), z)
+            store(memory, a + spare + i, x)
+            store(memory, b + spare + i, y)
+            store(memory, c + spare + i, z)
+
+
+@inline
+def write_back(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -> None:
+    """The reverse of `fetch`."""
+    spare = block.arms * block.episodes
+    for group in range(0, len(rows), 3):
+        a, b, c = rows[group], rows[group + 1], rows[group + 2]
+        for i in range(0, block.episodes, WIDTH):
+            arm = load(pulled, start + i)
+            x, y, z = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
+            if block.arms >= _MANY_ARMS:
+                places = arm * block.episodes + lane_numbers()
+                scatter(memory, a + i, places, x)
+                scatter(memory, b + i, places, y)
+                scatter(memory, c + i, places, z)
+                continue
+            for k in range(block.arms):
+                place, mine = k * block.episodes + i, arm == k
+                store_where(memory, a + place, mine, x)
+                store_where(memory, b + place, mine, y)
+                store_where(memory, c + place, mine, z)
+
+
+@inline
+def fill(memory: Array, block: Block, row: int, value: float) -> None:
+    for i in range(0, (block.arms + 1) * block.episodes, WIDTH):
+        store(memory, row * block.stride + i, value)
+
+
+@inline
+def episode_keys(keys: Array, block: Block, i: int) -> tuple[Lanes, Lanes]:
+    return load(keys, i), load(keys, block.episodes + i)
+
+
+@inline
+def field(arms: Array, block: Block, which: int, arm: int, i: int) -> Lanes:
+    return load(arms, (which * arms.shape[1] + arm) * arms.shape[2] + block.first + i)

@@ -1,0 +1,158 @@
+"""Bandit problems whose arms are drawn from a stated prior."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.bandit import exact, layout
+from formulasmith.evaluate.bandit.baselines import Belief
+from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
+from formulasmith.evaluate.bandit.priors import Prior
+from formulasmith.evaluate.bandit.task import MAX_ARMS, BanditTask, Drawn, Span, require_span, span_text
+from formulasmith.evaluate.policies import GREEDY, OPTIMAL, Policy
+from formulasmith.evaluate.task import Scores, Split
+from formulasmith.formulas.interpreter import Array
+
+_QUICK_FLOOR_HORIZON = 300
+_FAMILY_NAMES = {"bernoulli": "Bernoulli", "gaussian": "Gaussian", "truncated-gaussian": "truncated Gaussian"}
+
+
+class Bandit(BanditTask):
+    """`Bandit(arms=10, horizon=10_000, prior="uniform(0.02, 0.05)")`."""
+
+    kind: Literal["bandit"] = "bandit"
+    arms: Span = (2, 2)
+    rewards: str = "bernoulli"
+    prior: str = "uniform(0, 1)"
+    noise: float | None = None
+    """A Gaussian reward's deviation. By default 1, or uniform on [0, 1] for each truncated arm."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = dict(fields)
+        if isinstance(fields.get("rewards"), str):
+            fields["rewards"] = fields["rewards"].strip().lower()
+        if isinstance(fields.get("prior"), str | list | tuple):
+            prior = Prior.read(str(fields["prior"]))
+            fields["prior"] = str(prior)
+            if prior.kind == "fixed":
+                fields.setdefault("arms", len(prior.numbers))
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_span("arms", self.arms, 2, MAX_ARMS)
+        require_choice("kind of reward", self.rewards, _FAMILY_NAMES)
+        if self.noise is not None:
+            if self.rewards == "bernoulli":
+                raise FormulasmithError("Bernoulli rewards have no noise setting. Leave it out.")
+            require_between("noise", self.noise, 1e-9, 1e9)
+        low, high = self.means.support
+        if self.rewards != "gaussian" and (low < 0 or high > 1):
+            raise FormulasmithError(f"{self.rewards} arms need means from 0 to 1, which {self.prior} does not give.")
+        if self.means.kind == "fixed" and set(self.arms) != {len(self.means.numbers)}:
+            raise FormulasmithError(f"The prior fixes {len(self.means.numbers)} means, so leave out the arms.")
+        self.require_driftable()
+        return self
+
+    @functools.cached_property
+    def means(self) -> Prior:
+        return Prior.read(self.prior)
+
+    @property
+    def reward_family(self) -> str:
+        return self.rewards
+
+    @property
+    def arm_counts(self) -> Array:
+        return np.arange(self.arms[0], self.arms[1] + 1)
+
+    @functools.cached_property
+    def belief(self) -> Belief:  # type: ignore[override]
+        if self.rewards != "truncated-gaussian":
+            return Belief(*self.means.moments, self.noise or 1.0)
+        fields = self._fields(np.random.default_rng(0), self.arms[0], max(8192 // self.arms[0], 1))
+        # A truncated reward's deviation lies between the untruncated one and the uniform distribution's.
+        noise = np.sqrt(np.mean(1 / (1 / fields[FIELD_SCALE] ** 2 + 12)))
+        return Belief(float(fields[FIELD_MEAN].mean()), float(fields[FIELD_MEAN].var()), float(noise))
+
+    @property
+    def posterior(self) -> tuple[int, float, float]:
+        if self.rewards == "bernoulli" and self.means.kind in ("uniform", "beta"):
+            return (layout.BETA_POSTERIOR, *self.means.support)
+        if self.rewards == "gaussian" and self.means.kind == "normal":
+            return layout.NORMAL_POSTERIOR, 0.0, 1.0
+        return super().posterior
+
+    def describe(self) -> str:
+        noise = f", noise {self.noise:g}" if self.noise else ""
+        arms = f"{span_text(self.arms)} {_FAMILY_NAMES[self.rewards]} arms"
+        return f"{arms}, means {self.prior}{noise}, {self.describe_protocol()}"
+
+    def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
+        counts = rng.integers(self.arms[0], self.arms[1] + 1, len(numbers))
+        groups = [(int(count), numbers[counts == count]) for count in np.flatnonzero(np.bincount(counts))]
+        return [Drawn(members, self._fields(rng, count, len(members))) for count, members in groups]
+
+    def _fields(self, rng: np.random.Generator, arms: int, episodes: int) -> Array:
+        fields = self.empty_fields(arms, episodes)
+        fields[FIELD_MEAN] = fields[FIELD_LOCATION] = self.means.draw(rng, arms, episodes)
+        shape = self.means.numbers if self.means.kind in ("beta", "normal") else (1, 1)
+        fields[layout.FIELD_PRIOR_A], fields[layout.FIELD_PRIOR_B] = shape
+        fields[FIELD_SCALE] = self.noise or 1.0
+        if self.rewards == "truncated-gaussian":
+            if self.noise is None:
+                fields[FIELD_SCALE] = 1 - rng.random((arms, episodes))
+            _truncate(fields)
+        for knot in fields[layout.FIELDS :]:
+            knot[:] = self.means.draw(rng, arms, episodes)
+        return fields
+
+    def _why_not_exact(self) -> str:
+        if self.rewards != "bernoulli" or self.arms != (2, 2):
+            return "two Bernoulli arms"
+        if self.horizon[0] != self.horizon[1] or self.delayed or self.drift or self.step_size:
+            return "one horizon, and no batches, delay, drift or step size"
+        return f"a horizon of at most {exact.MAX_HORIZON:,}" if self.horizon[0] > exact.MAX_HORIZON else ""
+
+    @property
+    def exact_cost(self) -> float:
+        horizon = self.horizon[0]
+        return math.inf if self._why_not_exact() else 2e-6 + 2.5e-10 * horizon**3 + 1e-12 * horizon**4
+
+    def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
+        if need := self._why_not_exact():
+            raise FormulasmithError(f"An exact score needs {need}. Leave out --exact to simulate.")
+        for policy in policies:
+            if policy.rule == OPTIMAL and self.means.kind == "fixed":
+                raise FormulasmithError("The optimal policy needs a uniform or Beta prior.")
+            if policy.rule not in (GREEDY, OPTIMAL) or {"recent_mean", "recent_n"} & set(policy.formula.nodes):
+                raise FormulasmithError(f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact.")
+        formulas = [policy.formula for policy in policies]
+        scores = exact.regrets(formulas, self.means, self.horizon[0], self.opening, precision)
+        for row, policy in enumerate(policies):
+            if policy.rule == OPTIMAL:
+                scores.values[row] = exact.least_regret(self.means, self.horizon[0], self.opening)
+        return scores
+
+    def best_possible(self) -> float | None:
+        if self._why_not_exact() or self.means.kind == "fixed" or self.horizon[0] > _QUICK_FLOOR_HORIZON:
+            return None
+        return exact.least_regret(self.means, self.horizon[0], self.opening)
+
+
+def _truncate(fields: Array) -> None:
+    """Cut the rewards to [0, 1]. That moves each arm's true mean, against which regret is counted."""
+    from scipy.special import ndtr
+
+    centre, scale = fields[FIELD_LOCATION], fields[FIELD_SCALE]
+    a, b = -centre / scale, (1 - centre) / scale
+    fields[layout.FIELD_LOW], fields[layout.FIELD_SPAN] = ndtr(a), ndtr(b) - ndtr(a)
+    densities = (np.exp(-a * a / 2) - np.exp(-b * b / 2)) / math.sqrt(2 * math.pi)
+    fields[FIELD_MEAN] = centre + scale * densities / fields[layout.FIELD_SPAN]

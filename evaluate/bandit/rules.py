@@ -1,0 +1,150 @@
+"""What the baselines that are not plain formulas do to a formula's value before the best arm is taken."""
+
+import math
+
+import numpy as np
+
+from formulasmith.evaluate import noise
+from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N, episode_keys
+from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    absolute,
+    convert,
+    flag_bits,
+    floor,
+    full,
+    is_single,
+    load,
+    sqrt,
+    store,
+    where,
+)
+from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, log, positive_log
+
+RULES = (
+    "greedy",
+    "epsilon",
+    "falling-epsilon",
+    "softmax",
+    "proportional",
+    "beta-draw",
+    "normal-draw",
+    "beta-quantile",
+    "normal-quantile",
+    "kl",
+    "forced",
+    "epochs",
+)
+(
+    GREEDY,
+    _EPSILON,
+    _FALLING_EPSILON,
+    _SOFTMAX,
+    _PROPORTIONAL,
+    _BETA_DRAW,
+    _NORMAL_DRAW,
+    _BETA_QUANTILE,
+    _NORMAL_QUANTILE,
+    _KL,
+    _FORCED,
+    _EPOCHS,
+) = range(len(RULES))
+SETTINGS = 3
+"""The most numbers that a rule takes."""
+
+# Rewards use the streams below these, one an arm.
+_EXPLORE_STREAM = 1 << 20
+_FIRST_ARM_STREAM = _EXPLORE_STREAM + 1
+
+
+@hot
+def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
+    """Write the INDEX row from the formula's values, which are at `source`."""
+    first, second, third = settings[0], settings[1], settings[2]
+    log_t = math.log(max(t, 1))
+    for k in range(block.arms):
+        stream = _FIRST_ARM_STREAM + 2 * noise.GAMMA_STREAMS * k
+        for i in range(0, block.episodes, WIDTH):
+            place = k * block.episodes + i
+            value = load(memory, source + place)
+            n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
+            luck = episode_keys(keys, block, i)
+            if rule in (_EPSILON, _FALLING_EPSILON):
+                chance = first if rule == _EPSILON else first * block.arms / (second * second * (t + 1))
+                explores = noise.uniform(luck, t, _EXPLORE_STREAM) < chance
+                value = where(explores, convert(noise.uniform(luck, t, stream), value), value)
+            elif rule in (_SOFTMAX, _PROPORTIONAL):
+                # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.
+                value = value / first if rule == _SOFTMAX else log(value)
+                value += convert(noise.gumbel(noise.uniform(luck, t, stream)), value)
+            elif rule == _BETA_DRAW:
+                # The draw's log-odds, which orders the arms as the draw does.
+                wins, losses = convert(total + first, np.float32), convert(n - total + second, np.float32)
+                odds = noise.log_gamma_draw(wins, luck, t, stream)
+                odds -= noise.log_gamma_draw(losses, luck, t, stream + noise.GAMMA_STREAMS)
+                value = convert(odds, value)
+            elif rule in (_NORMAL_DRAW, _NORMAL_QUANTILE):
+                u = noise.uniform(luck, t, stream) if rule == _NORMAL_DRAW else full(1 / max(t, 2), np.float32)
+                value -= third * convert(noise.normal_quantile(u), value) / sqrt(n + second)
+            elif rule == _BETA_QUANTILE:
+                wins64, losses64 = convert(total, np.float64) + first, convert(n - total, np.float64) + second
+                last = convert(load(memory, QUANTILE * block.stride + place), np.float64)
+                value = convert(_upper_quantile(wins64, losses64, 1 / max(t, 2), last), value)
+                store(memory, QUANTILE * block.stride + place, value)
+            elif rule == _KL:
+                level = log_t + first * math.log(log_t) if first and log_t else log_t
+                value = where(n > 0, _kl_bound(value, max(level, 0) / n), 1)
+            elif rule == _FORCED:
+                value = where(n < max(8 * log_t, 2), 1e30 / (k + 1), value)
+            else:
+                value = where(_inside_epoch(convert(n, np.float64), first), 1e30, value)
+            store(memory, INDEX * block.stride + place, value)
+
+
+@hot
+def _kl_bound(mean: Lanes, divergence: Lanes) -> Lanes:
+    """The largest p with kl(mean, p) ≤ divergence, by Newton's method from above, where it is monotone."""
+    tiny = 1e-7 if is_single(mean) else 1e-15
+    r = at_most(at_least(mean, tiny * tiny), 1 - tiny)
+    p = r + at_most(sqrt(divergence / 2), divergence + sqrt(divergence * (divergence + 2 * r)))
+    p = at_most(p, 1 - (1 - r) * bounded_exp((r * positive_log(r) - divergence) / (1 - r)))
+    p = at_most(p, 1 - tiny)
+    moving = p > r
+    for _ in range(20):
+        excess = r * positive_log(r / p) + (1 - r) * positive_log((1 - r) / (1 - p)) - divergence
+        step = where(moving, at_least(excess * p * (1 - p) / (p - r), 0), 0)
+        p -= step
+        moving = step > math.sqrt(tiny) * at_most(p - r, 1 - p)
+        if not flag_bits(moving):
+            break
+    return at_least(p, mean)
+
+
+@hot
+def _upper_quantile(a: Lanes, b: Lanes, tail: float, guess: Lanes) -> Lanes:
+    """The x with P(Beta(a, b) > x) = tail. Newton's method on ln P against the log-odds, which is concave."""
+    log_norm = log_beta(a, b)
+    x = where((guess > a / (a + b)) & (guess < 1), guess, a / (a + b))
+    moving = x == x
+    for _ in range(60):
+        above, slope = beta_tail(a, b, log_norm, x)
+        above, slope = at_least(above, 1e-300), at_least(slope, 1e-300)
+        step = at_most(at_least(positive_log(above / tail) * above / slope, -2), 2)
+        odds = x * bounded_exp(step)
+        x = where(moving, at_most(odds / (odds + (1 - x)), 1 - 1e-15), x)
+        moving &= (absolute(step) > 1e-4) & (x < 1 - 1e-15)
+        if not flag_bits(moving):
+            break
+    return x
+
+
+@inline
+def _inside_epoch(n: Lanes, alpha: float) -> Lanes:
+    """UCB2 needs no counters: an arm is in mid-epoch unless n = ceil((1 + α)^j) for some j."""
+    growth = math.log1p(alpha)
+    power = floor(positive_log(at_least(n, 1)) / growth + 1e-9)
+    return (n > 1) & (bounded_exp(power * growth) < n - 1 + 1e-7)

@@ -1,0 +1,122 @@
+"""Several problems as one, for a formula that must do well on all of them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.bandit.past_tests import PastTests
+from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.policies import Family, Policy
+from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+
+SingleTask = Annotated[Bandit | PastTests, Field(discriminator="kind")]
+
+_SCALING_SECONDS = 0.02
+
+
+class Mixture(Task):
+    """An episode plays every member once. Its score is the mean of theirs, each in units of that
+    member's best untuned baseline, so that a long horizon does not drown a short one."""
+
+    kind: Literal["mixture"] = "mixture"
+    members: tuple[SingleTask, ...] = Field(min_length=2, max_length=32)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({member.variables for member in self.members}) > 1:
+            raise FormulasmithError("Problems that are searched together must have the same variables.")
+        return self
+
+    @property
+    def measure(self) -> str:
+        return f"relative {self.members[0].measure}"
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.members[0].lower_is_better
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.members[0].variables
+
+    @property
+    def search_variables(self) -> tuple[str, ...]:
+        wanted = {name for member in self.members for name in member.search_variables}
+        states = self.states(8, 0)
+        return tuple(name for name in self.variables if name in wanted or np.ptp(states[name]) > 0)
+
+    @property
+    def baselines(self) -> dict[str, Family]:
+        return {
+            name: replace(family, unsuited=max(member.baselines[name].unsuited for member in self.members))
+            for name, family in self.members[0].baselines.items()
+        }
+
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        return tuple(name for name in self.members[0].rivals if all(name in m.rivals for m in self.members))
+
+    def describe(self) -> str:
+        return "; and ".join(member.describe() for member in self.members)
+
+    @property
+    def notes(self) -> list[str]:
+        own = "Scores are averaged over the problems, each divided by its best untuned baseline's."
+        return [own, *dict.fromkeys(note for member in self.members for note in member.notes)]
+
+    @functools.cached_property
+    def scales(self) -> list[float]:
+        scales = []
+        for member in self.members:
+            count = int(np.clip(_SCALING_SECONDS / member.cost(), 32, member.episodes_at_once))
+            policies = [member.baselines[name].policy() for name in member.rivals]
+            means = member.play(policies, Episodes(0, "train", 0, count), "double", True).values.mean(axis=1)
+            scales.append(abs(float(means.min() if self.lower_is_better else means.max())) or 1.0)
+        return scales
+
+    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+        values, faults = np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64)
+        for member, scale in zip(self.members, self.scales, strict=True):
+            scores = member.play([_suited(policy, member) for policy in policies], episodes, precision, smooth)
+            values += scores.values / (scale * len(self.members))
+            faults += scores.faults
+        return Scores(values, faults)
+
+    def cost(self, policy: Policy | None = None) -> float:
+        return sum(member.cost(policy) for member in self.members)
+
+    @property
+    def episodes_at_once(self) -> int:
+        return min(member.episodes_at_once for member in self.members)
+
+    def distinct_problems(self, split: Split) -> int | None:
+        return min(filter(None, (member.distinct_problems(split) for member in self.members)), default=None)
+
+    def states(self, options: int, seed: int) -> dict[str, Array]:
+        each = [member.states(options, seed) for member in self.members]
+        columns = np.arange(each[0][self.variables[0]].shape[1])
+        owner = (columns + seed) % len(each)
+        return {name: np.stack([states[name] for states in each])[owner, :, columns].T for name in self.variables}
+
+    def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
+        alike = len({member.reward_family for member in self.members}) == 1
+        return self.members[0].raised(states, variable) if alike else super().raised(states, variable)
+
+    def standalone(self, formula: Formula) -> Standalone:
+        return self.members[-1].standalone(formula)
+
+
+def _suited(policy: Policy, member: Task) -> Policy:
+    """A baseline takes its defaults, such as its prior, from each member."""
+    if not policy.baseline:
+        return policy
+    family = replace(member.baselines[policy.baseline], index=policy.index)
+    return family.policy(dict(policy.given))

@@ -1,0 +1,85 @@
+"""Counter-based random numbers on lanes.
+
+A draw is a hash of (the episode's two keys, a counter, a stream), so every policy meets the same luck
+and no result depends on how episodes are shared out. Variates are made in single precision whatever
+the formula's precision, so both precisions play the same episodes.
+"""
+
+import math
+
+import numpy as np
+
+from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.simd import Lanes, convert, flag_bits, full, multiply_add, opposite, sqrt, where
+from formulasmith.formulas.vector_math import at_most, positive_log
+
+Keys = tuple[Lanes, Lanes]
+
+_BELOW_ONE = 1 - 2.0**-24
+# Giles (2010), "Approximating the erfinv function": the central and the tail polynomial.
+_CENTRE = (2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087, -0.00125372503, -0.00417768164, 0.246640727, 1.50140941)  # fmt: skip # noqa: E501
+_TAIL = (-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773, -0.0076224613, 0.00943887047, 1.00167406, 2.83297682)  # fmt: skip # noqa: E501
+
+
+@inline
+def uniform(keys: Keys, counter: Lanes, stream: Lanes) -> Lanes:
+    """Strictly between 0 and 1. `counter` and `stream` are uint32 lanes or integers."""
+    salt = stream * 0x85EBCA77
+    x = keys[0] + counter * 0x9E3779B1 + salt
+    x = (x ^ (x >> 16)) * 0x21F0AAAD
+    x ^= keys[1] + salt
+    x = (x ^ (x >> 15)) * 0x735A2D97
+    x ^= x >> 15
+    return at_most(multiply_add(convert(x, np.float32), 2.0**-32, 2.0**-33), _BELOW_ONE)
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    value = full(coefficients[0], x)
+    for term in range(1, len(coefficients)):
+        value = multiply_add(value, x, coefficients[term])
+    return value
+
+
+@inline
+def normal_quantile(u: Lanes) -> Lanes:
+    """For u in (0, 1), to about seven digits."""
+    w = 0 - positive_log(4 * u * (1 - u))
+    ratio = _polynomial(_CENTRE, w - 2.5)
+    if flag_bits(w >= 5):
+        ratio = where(w >= 5, _polynomial(_TAIL, sqrt(at_most(w, 16.7)) - 3), ratio)
+    return ratio * multiply_add(u, 2 * math.sqrt(2), -math.sqrt(2))
+
+
+@inline
+def gumbel(u: Lanes) -> Lanes:
+    return 0 - positive_log(0 - positive_log(u))
+
+
+GAMMA_STREAMS = 32
+"""How many streams, from the one given, a gamma draw may use."""
+
+
+@hot
+def log_gamma_draw(shape: Lanes, keys: Keys, counter: int, stream: int) -> Lanes:
+    """The logarithm of a Gamma(shape, 1) draw, by Marsaglia and Tsang (2000)."""
+    small = shape < 1
+    d = where(small, shape + 1, shape) - 1 / 3
+    c = 1 / sqrt(9 * d)
+    cube_root = full(1, d)
+    waiting = d == d
+    for attempt in range(1, GAMMA_STREAMS - 1, 2):
+        w = c * normal_quantile(uniform(keys, counter, stream + attempt))
+        # Their acceptance bound is 3d·(ln(1 + w) − w + w²/2 − w³/3), which cancels for small w.
+        series = w * w * w * w * multiply_add(w, multiply_add(w, -1 / 6, 1 / 5), -1 / 4)
+        direct = positive_log(1 + w) - w * multiply_add(w, multiply_add(w, 1 / 3, -1 / 2), 1)
+        bound = 3 * d * where(w * w < 0.01, series, direct)
+        accepted = (w > -0.999) & (positive_log(uniform(keys, counter, stream + attempt + 1)) < bound)
+        cube_root = where(waiting & accepted, 1 + w, cube_root)
+        waiting &= opposite(accepted)
+        if not flag_bits(waiting):
+            break
+    drawn = positive_log(d * cube_root * cube_root * cube_root)
+    if flag_bits(small):
+        drawn = where(small, drawn + positive_log(uniform(keys, counter, stream)) / shape, drawn)
+    return drawn

@@ -1,0 +1,161 @@
+"""What can be scored: a formula or a baseline, and families of them with constants left open."""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from formulasmith.errors import FormulasmithError, require_between, require_choice, unknown
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.printing import number_text
+
+GREEDY = "greedy"
+OPTIMAL = "optimal"
+
+
+class Policy(NamedTuple):
+    """A formula, and the rule by which a task turns its values into a choice."""
+
+    formula: Formula
+    rule: str = GREEDY
+    settings: tuple[float, ...] = ()
+    """The rule's numbers."""
+    baseline: str = ""
+    given: tuple[tuple[str, float], ...] = ()
+    """The baseline's parameters that were not left at their defaults."""
+    index: Formula | None = None
+    """The user's formula, when a baseline plays one."""
+
+    @property
+    def size(self) -> int | None:
+        """None for a baseline that is not a formula."""
+        return self.formula.size if self.rule == GREEDY or self.index else None
+
+    def __str__(self) -> str:
+        if not self.baseline:
+            return str(self.formula)
+        parts = [str(self.index)] if self.index else []
+        parts += [f"{name}={number_text(value)}" for name, value in self.given]
+        return f"{self.baseline}({', '.join(parts)})" if parts else self.baseline
+
+
+class Parameter(NamedTuple):
+    default: float
+    scale: Literal["log", "linear", "wide", "fixed"] = "log"
+    """How tuning moves it. "wide" covers both signs and many magnitudes; "fixed" is not tuned."""
+    low: float = 0.0
+    high: float = 1e12
+
+    def at(self, position: float) -> float:
+        """The value at an optimiser's coordinate. 0 is the default, and 1 is a large step."""
+        if self.scale == "linear":
+            value = self.default + position
+        elif self.scale == "log":
+            value = self.default * math.exp(min(1.5 * position, 50))
+        else:
+            knee = abs(self.default) / 50 or 0.02
+            value = knee * math.sinh(max(-50, min(math.asinh(self.default / knee) + 1.5 * position, 50)))
+        return min(max(value, self.low), self.high)
+
+
+def free(default: float, scale: Literal["linear", "wide"] = "wide") -> Parameter:
+    return Parameter(default, scale, -1e12)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Policies that differ only in named constants: a baseline, or a formula such as `mean + c/n`."""
+
+    formula: Formula
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    rule: str = GREEDY
+    """Its settings are the parameters, in order."""
+    name: str = ""
+    plays_any_formula: bool = False
+    unsuited: str = ""
+    """Why it cannot play this problem, if it cannot."""
+    index: Formula | None = None
+    given: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def tunable(self) -> dict[str, Parameter]:
+        return {
+            name: parameter
+            for name, parameter in self.parameters.items()
+            if parameter.scale != "fixed" and name not in self.given
+        }
+
+    def policy(self, values: Mapping[str, float] | None = None) -> Policy:
+        given = {**self.given, **(values or {})}
+        numbers = {name: float(given.get(name, spec.default)) for name, spec in self.parameters.items()}
+        formula = (self.index or self.formula).substitute(numbers)
+        settings = () if self.rule == GREEDY else tuple(numbers.values())
+        shown = tuple((name, numbers[name]) for name in numbers if name in given and name not in self.own_constants)
+        return Policy(formula, self.rule, settings, self.name, shown, formula if self.index else None)
+
+    @property
+    def own_constants(self) -> tuple[str, ...]:
+        """Names in the user's formula, whose values are shown in it."""
+        return self.index.variables if self.index else () if self.name else self.formula.variables
+
+
+def baseline(name: str, text: str, rule: str = GREEDY, **parameters: Parameter) -> Family:
+    return Family(parse(text), parameters, rule, name)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name.lower().replace("ε", "epsilon"))
+
+
+def read_family(
+    text: str, baselines: Mapping[str, Family], variables: Collection[str], free_constants: bool = False
+) -> Family:
+    """Read `mean + 2/n`, `ucb1`, `ucb1(c=0.2)` or `softmax(mean + 1/n, tau=0.1)`."""
+    call = re.fullmatch(r"([\w\- ]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
+    by_key = {_key(name): family for name, family in baselines.items()}
+    family = by_key.get(_key(call[1])) if call and text.strip() not in variables else None
+    if call is None or family is None:
+        try:
+            return _formula_family(text, variables, free_constants)
+        except FormulasmithError:
+            # A lone word that is no formula is more likely a misspelt baseline.
+            if call and re.fullmatch(r"[\w-]+", call[1]) and (call[2] is None or "=" in call[2]):
+                raise unknown("baseline or variable", call[1], [*baselines, *variables]) from None
+            raise
+    if family.unsuited:
+        raise FormulasmithError(f"{family.name} {family.unsuited}.")
+    positional, *named = re.split(r"(?:^|,)\s*(\w+)\s*=", call[2] or "")
+    given = dict(zip(named[::2], named[1::2], strict=True))
+    if positional.strip() and re.fullmatch(r"[-+.,\deE\s]+", positional):
+        if len(positional.split(",")) > len(family.parameters):
+            raise FormulasmithError(f"{family.name} takes {len(family.parameters)} parameters.")
+        given = dict(zip(family.parameters, positional.split(","), strict=False)) | given
+    elif positional.strip():
+        if not family.plays_any_formula:
+            raise FormulasmithError(f"Give {family.name}'s parameters as name=number, not {positional[:40]!r}.")
+        inner = _formula_family(positional, variables, free_constants)
+        family = replace(family, index=inner.formula, parameters={**family.parameters, **inner.parameters})
+    return replace(family, given=dict(_read_parameter(family, *pair) for pair in given.items()))
+
+
+def _read_parameter(family: Family, name: str, text: str) -> tuple[str, float]:
+    name = name if name in family.parameters else name.lower()
+    require_choice(f"parameter of {family.name}", name, family.parameters)
+    try:
+        value = float(text)
+    except ValueError:
+        raise FormulasmithError(f"{family.name}'s {name} must be a number, not {text[:40]!r}.") from None
+    require_between(f"{family.name}'s {name}", value, family.parameters[name].low, family.parameters[name].high)
+    return name, value
+
+
+# Longer names are not taken as constants, so that a misspelt variable is never tuned in silence.
+_CONSTANT_NAME = re.compile(r"(?![TN]$)[A-Za-zα-ω]_?\d*|alpha|beta|gamma|delta|theta\d*")
+
+
+def _formula_family(text: str, variables: Collection[str], free_constants: bool) -> Family:
+    names = parse(text).variables if free_constants else ()
+    constants = [name for name in names if name not in variables and _CONSTANT_NAME.fullmatch(name)]
+    return Family(parse(text, [*variables, *constants]), dict.fromkeys(constants, free(1.0)))

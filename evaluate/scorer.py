@@ -1,0 +1,121 @@
+"""Scoring many policies on many episodes, shared out among workers."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.statistics import Criterion, Estimate, estimate
+from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.evaluate.workers import Threads
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.program import whole_lanes
+
+_LONGEST_JOB = 0.05
+"""Seconds. Ctrl-C waits for a running kernel."""
+_SHORTEST_JOB = 0.0005
+_FULL_BLOCK = 256
+"""Fewer episodes than this leave a kernel's rows short."""
+_DOUBLE_COST = 2.5
+_POLICY_OVERHEAD = 1e-5
+
+
+def _job(task: Task, policies: Sequence[Policy], episodes: Episodes | None, precision: str, smooth: bool) -> Scores:
+    if episodes is None:
+        return task.exact(policies, precision)
+    return task.play(policies, episodes, precision, smooth)
+
+
+class Scorer:
+    """Gives losses: scores with the sign that makes lower better. Use it in a `with` block."""
+
+    def __init__(self, task: Task, criterion: Criterion | None = None, workers: int | None = None) -> None:
+        self.task = task
+        self.criterion = criterion or Criterion()
+        self.sign = 1 if task.lower_is_better else -1
+        self.workers = Threads(workers)
+        self.work = 0.0
+        """Rough seconds of simulation so far, from the task's cost model."""
+        self.seconds = 0.0
+        """Spent waiting for it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.workers.close()
+
+    @property
+    def exact_cost(self) -> float:
+        return self.task.exact_cost if self.criterion.kind == "mean" else math.inf
+
+    def cost(self, policy: Policy | None, precision: str) -> float:
+        return self.task.cost(policy) * (_DOUBLE_COST if precision == "double" else 1)
+
+    def affordable(self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 20) -> int:
+        """How many episodes all of `policies` can play in about that much work."""
+        each = sum(self.cost(policy, precision) for policy in policies)
+        return whole_lanes(max(min(int(seconds / each), most), 2 * self.criterion.fewest_episodes))
+
+    def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Scores:
+        """One row a policy. Without `episodes`, the exact expectation as a single column."""
+        values = np.empty((len(policies), episodes.length if episodes else 1))
+        faults = np.zeros((len(policies), 3), np.int64)
+        if not policies:
+            return Scores(values, faults)
+        if episodes is None:
+            costs = [self.task.exact_cost * (_DOUBLE_COST if precision == "double" else 1)] * len(policies)
+            count = 1
+        else:
+            costs, count = [self.cost(policy, precision) for policy in policies], episodes.length
+        total = sum(costs) * count + len(policies) * _POLICY_OVERHEAD
+        self.work += total
+        share = min(_LONGEST_JOB, max(total / (4 * self.workers.count), _SHORTEST_JOB))
+
+        ranges: list[Episodes | None] = [None]
+        if episodes is not None:
+            busy = whole_lanes(math.ceil(count * len(policies) / self.workers.count))
+            length = max(whole_lanes(int(share / max(costs))), min(_FULL_BLOCK, busy))
+            length = min(length, self.task.episodes_at_once, whole_lanes(math.ceil(0.5 / max(costs))))
+            # A power of two, so that the same ranges come back and the task's cache holds them.
+            count = min(count, 1 << (length.bit_length() - 1)) if count > length else count
+            starts = range(episodes.start, episodes.stop, count)
+            ranges = [episodes._replace(start=i, stop=min(i + count, episodes.stop)) for i in starts]
+        work = np.cumsum(np.array(costs) * count + _POLICY_OVERHEAD) // share
+        cuts = [0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), len(policies)]
+        groups = [slice(*pair) for pair in zip(cuts, cuts[1:], strict=False) if pair[0] < pair[1]]
+
+        smooth = self.criterion.kind == "mean"
+        jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]
+        started = time.perf_counter()
+        results = iter(self.workers.map(_job, self.task, jobs))
+        self.seconds += time.perf_counter() - started
+        for index in range(len(ranges)):
+            for group in groups:
+                result = next(results)
+                np.multiply(result.values, self.sign, out=values[group, index * count : (index + 1) * count])
+                faults[group] += result.faults
+        return Scores(values, faults)
+
+    def means(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Array:
+        """Each policy's loss under the criterion; infinite if its formula was not always finite."""
+        rows = max(1, (1 << 22) // (episodes.length if episodes else 1))
+        means = np.empty(len(policies))
+        for start in range(0, len(policies), rows):
+            scores = self.losses(policies[start : start + rows], episodes, precision)
+            values = self.criterion.contributions(scores.values).mean(axis=1)
+            sound = np.where([bool(p.baseline) for p in policies[start : start + rows]], scores.faults[:, 0] == 0, scores.finite)
+            means[start : start + rows] = np.where(sound, values, np.inf)
+        return means
+
+    def estimate(self, losses: Array, split: Split, minus: Array | None = None) -> Estimate:
+        """The criterion of one row of losses, or its paired difference from another, in the task's units."""
+        if minus is None:
+            values = self.criterion.contributions(losses)
+        else:
+            common = min(len(losses), len(minus))
+            values = self.criterion.contributions(losses[:common]) - self.criterion.contributions(minus[:common])
+        return estimate(values, self.task.distinct_problems(split)).times(self.sign)

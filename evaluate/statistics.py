@@ -1,0 +1,80 @@
+"""Means with honest errors, and criteria other than the mean."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.formulas.interpreter import Array
+
+
+class Estimate(NamedTuple):
+    value: float
+    stderr: float
+    low: float
+    """With `high`, a 95% interval."""
+    high: float
+
+    def times(self, factor: float) -> "Estimate":
+        low, high = sorted((self.low * factor, self.high * factor))
+        return Estimate(self.value * factor + 0.0, self.stderr * abs(factor), low, high)
+
+
+def estimate(values: Array, problems: int | None = None) -> Estimate:
+    """The mean of one value an episode. Replays of one of `problems` count as one observation."""
+    from scipy.special import stdtrit
+
+    mean = float(values.mean())
+    residuals = values - mean
+    if problems and 1 < problems < len(values):
+        residuals = np.bincount(np.arange(len(values)) % problems, residuals)
+    count = len(residuals)
+    if count == 1:
+        return Estimate(mean, 0.0, mean, mean)
+    stderr = math.sqrt(float(np.square(residuals).sum()) * count / (count - 1)) / len(values)
+    reach = float(stdtrit(count - 1, 0.975)) * stderr
+    return Estimate(mean, stderr, mean - reach, mean + reach)
+
+
+class Criterion(NamedTuple):
+    """What is made small: the mean loss, its quantile, or its mean beyond that quantile (CVaR)."""
+
+    kind: str = "mean"
+    level: float = 0.0
+
+    @staticmethod
+    def read(text: str) -> "Criterion":
+        match = re.fullmatch(r"mean|(cvar|quantile)(?:[(:=](0?\.\d+)\)?)?", text.lower().replace(" ", ""))
+        if match is None or (match[2] and not 0.5 <= float(match[2]) <= 0.999):
+            raise FormulasmithError(
+                f"Cannot read the criterion {text[:40]!r}. "
+                "Use mean, cvar(0.95) or quantile(0.95), with a level from 0.5 to 0.999."
+            )
+        return Criterion(match[1], float(match[2] or 0.95)) if match[1] else Criterion()
+
+    def __str__(self) -> str:
+        return self.kind if self.kind == "mean" else f"{self.kind}({self.level})"
+
+    @property
+    def fewest_episodes(self) -> int:
+        """A tail says nothing until some episodes lie in it."""
+        return 16 if self.kind == "mean" else math.ceil(8 / (1 - self.level))
+
+    def contributions(self, losses: Array) -> Array:
+        """One number an episode, whose mean is the criterion and whose spread gives its error.
+
+        These are the statistic's influence values, so paired tests work as they do for the mean.
+        """
+        if self.kind == "mean":
+            return losses
+        tail = 1 - self.level
+        reach = min(tail / 2, 2 * math.sqrt(tail / losses.shape[-1]))
+        levels = [self.level - reach, self.level, self.level + reach]
+        below, quantile, above = np.quantile(losses, levels, axis=-1, keepdims=True, method="inverted_cdf")
+        if self.kind == "cvar":
+            return quantile + np.maximum(losses - quantile, 0) / tail  # type: ignore[no-any-return]
+        beyond = losses > quantile
+        spacing = (above - below) / (2 * reach)
+        return quantile + (beyond - beyond.mean(axis=-1, keepdims=True)) * spacing  # type: ignore[no-any-return]

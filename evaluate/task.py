@@ -1,0 +1,182 @@
+"""The Task: all that a search knows about a problem."""
+
+import functools
+import hashlib
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from formulasmith.errors import FormulasmithError, unknown
+from formulasmith.evaluate.policies import Family, Policy, read_family
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+
+Split = Literal["train", "validation", "test", "all"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test", "all")
+
+
+class Episodes(NamedTuple):
+    """A range of seeded episodes. An episode is the same in every range that holds it."""
+
+    seed: int
+    split: Split
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+    def generator(self, block: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, SPLITS.index(self.split), block])
+
+
+class Scores(NamedTuple):
+    values: Array
+    """(policies, episodes): regret or return."""
+    faults: Array
+    """(policies, 3): how many of a formula's values were NaN, how many infinite, and how many there were."""
+
+    @property
+    def finite(self) -> Array:
+        return self.faults[:, :2].sum(axis=1) == 0  # type: ignore[no-any-return]
+
+
+class Model(BaseModel):
+    """Validated, immutable data that can be written as JSON. Bad values raise our own error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise _explained(error, type(self)) from None
+
+
+def _explained(error: ValidationError, model: type[BaseModel]) -> FormulasmithError:
+    first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), FormulasmithError):
+        return cause
+    key = str(first["loc"][0]) if first["loc"] else model.__name__
+    if first["type"] == "extra_forbidden":
+        return unknown("setting", key, (name for name in model.model_fields if name != "kind"))
+    if first["type"] == "missing":
+        return FormulasmithError(f"The setting {key!r} is missing.")
+    return FormulasmithError(f"{key} cannot be {repr(first['input'])[:60]}: {first['msg'].lower()}.")
+
+
+class Task(Model):
+    """A family of problems on which formulas are scored."""
+
+    name: str = ""
+
+    @property
+    @abstractmethod
+    def measure(self) -> str:
+        """What a score is called."""
+
+    @property
+    @abstractmethod
+    def lower_is_better(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The names that a formula may use."""
+
+    @property
+    def search_variables(self) -> tuple[str, ...]:
+        """Those that a search uses by default."""
+        return self.variables
+
+    @property
+    def identities(self) -> dict[str, Formula]:
+        """Variables that can be written with others, which may give a formula a plainer form."""
+        return {}
+
+    @property
+    @abstractmethod
+    def baselines(self) -> dict[str, Family]: ...
+
+    @property
+    @abstractmethod
+    def rivals(self) -> tuple[str, ...]:
+        """The baselines that a search's results are compared with."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about how the problem was set up."""
+        return []
+
+    @abstractmethod
+    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+        """With `smooth`, a value may be any unbiased estimate of its episode's score."""
+
+    @abstractmethod
+    def cost(self, policy: Policy | None = None) -> float:
+        """Rough seconds for one episode in single precision. Budgets use it, so it must not be timed."""
+
+    @property
+    def episodes_at_once(self) -> int:
+        """The most that one call of `play` should be given."""
+        return 4096
+
+    def distinct_problems(self, split: Split) -> int | None:
+        """If episode e replays problem `e % count`, that count."""
+        return None
+
+    @abstractmethod
+    def states(self, options: int, seed: int) -> dict[str, Array]:
+        """Reachable states, edge states included, each variable with shape (options, 16).
+
+        The states of a column could compete in one decision.
+        """
+
+    def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
+        """The states with one variable a little higher, and those that depend on it in step."""
+        return states | {variable: states[variable] + 0.01 * (np.ptp(states[variable]) or 1)}
+
+    @property
+    def exact_cost(self) -> float:
+        """Rough seconds for one formula's noise-free score; infinite if there is none."""
+        return math.inf
+
+    def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
+        """Expected scores, as a single episode."""
+        raise FormulasmithError("Exact scores exist only for two Bernoulli arms. Leave out --exact.")
+
+    def best_possible(self) -> float | None:
+        """The score that no policy beats, where it is quick to compute."""
+        return None
+
+    @abstractmethod
+    def standalone(self, formula: Formula) -> Standalone:
+        """What an exported file's class `Policy` is made from."""
+
+    def family(self, text: str, free_constants: bool = False) -> Family:
+        return read_family(text, self.baselines, self.variables, free_constants)
+
+    def policy(self, policy: str | Formula) -> Policy:
+        if isinstance(policy, Formula):
+            policy.require_variables(self.variables)
+            return Policy(policy)
+        return self.family(policy).policy()
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.model_dump_json().encode()).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self.digest == other.digest

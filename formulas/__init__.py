@@ -1,0 +1,1 @@
+"""What a formula is: operators, parsing, printing, sympy, simplifying, compiling and exporting."""

@@ -1,0 +1,198 @@
+"""The Formula: a small immutable expression tree, evaluated in the order written."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from formulasmith.errors import FormulasmithError, require_choice
+from formulasmith.formulas.operators import Operator
+
+Leaf = str | float
+Node = Operator | Leaf
+Nodes = tuple[Node, ...]
+T = TypeVar("T")
+
+
+def subtree_end(nodes: Nodes, start: int) -> int:
+    """Where the subtree that begins at `start` stops."""
+    missing = 1
+    while missing:
+        node = nodes[start]
+        missing += node.arity - 1 if isinstance(node, Operator) else -1
+        start += 1
+    return start
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Formula:
+    """An expression tree. Make one with `formulasmith.parse`."""
+
+    nodes: Nodes
+    """Operators, variable names and constants, in prefix order."""
+
+    @staticmethod
+    def of(head: Node, *operands: Formula) -> Formula:
+        if isinstance(head, int | float):
+            head = head + 0.0  # -0.0 equals 0.0, so only one of them may be a constant
+        return Formula(sum((operand.nodes for operand in operands), (head,)))
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def depth(self) -> int:
+        return self.fold(lambda _: 1, lambda _, *depths: 1 + max(depths))
+
+    @property
+    def operands(self) -> tuple[Formula, ...]:
+        found, start = [], 1
+        while start < self.size:
+            found.append(self.subtree(start))
+            start += found[-1].size
+        return tuple(found)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names that it uses, in order of first use."""
+        return tuple(dict.fromkeys(node for node in self.nodes if isinstance(node, str)))
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        return tuple(node for node in self.nodes if isinstance(node, float))
+
+    @property
+    def shape(self) -> Nodes:
+        """What is left when the values of the constants are ignored."""
+        return tuple(0.0 if isinstance(node, float) else node for node in self.nodes)
+
+    def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
+        """Combine bottom-up: `leaf(node)` at the leaves, `branch(operator, *results)` above them."""
+        stack: list[T] = []
+        for node in reversed(self.nodes):
+            if not isinstance(node, Operator):
+                stack.append(leaf(node))
+            elif node.arity == 1:
+                stack.append(branch(node, stack.pop()))
+            else:
+                stack.append(branch(node, stack.pop(), stack.pop()))
+        return stack[0]
+
+    def subtree(self, start: int) -> Formula:
+        return Formula(self.nodes[start : subtree_end(self.nodes, start)])
+
+    def with_subtree(self, start: int, subtree: Formula) -> Formula:
+        return Formula(self.nodes[:start] + subtree.nodes + self.nodes[subtree_end(self.nodes, start) :])
+
+    def with_constants(self, values: Iterable[float]) -> Formula:
+        supply = iter(values)
+        return Formula(tuple(float(next(supply)) + 0.0 if isinstance(n, float) else n for n in self.nodes))
+
+    def substitute(self, values: Mapping[str, Formula | float]) -> Formula:
+        nodes: list[Node] = []
+        for node in self.nodes:
+            if isinstance(node, str) and node in values:
+                value = values[node]
+                nodes += value.nodes if isinstance(value, Formula) else [float(value) + 0.0]
+            else:
+                nodes.append(node)
+        return Formula(tuple(nodes))
+
+    def expand(self) -> Formula:
+        """The same formula with the user's own operators written out."""
+        if UserOperator not in map(type, self.nodes):
+            return self
+        return self.fold(Formula.of, _write_out)
+
+    def require_variables(self, known: Iterable[str]) -> None:
+        options = list(known)
+        for name in self.variables:
+            require_choice("variable", name, options)
+
+    def __call__(self, **values: float) -> float:
+        """The value at one state. Names that the formula does not use are ignored."""
+        if missing := [name for name in self.variables if name not in values]:
+            raise FormulasmithError(f"Give a value for {', '.join(missing)}.")
+        return self.fold(
+            lambda leaf: float(values[leaf]) if isinstance(leaf, str) else leaf,
+            lambda op, *operands: float(op.apply(*operands)),
+        )
+
+    # The modules below build on Formula, and sympy is slow to import, so they load on first use.
+
+    def __str__(self) -> str:
+        from formulasmith.formulas import printing
+
+        return printing.render(self, printing.TEXT)
+
+    def __repr__(self) -> str:
+        return f"Formula({str(self)!r})"
+
+    @property
+    def pretty(self) -> str:
+        """In the papers' notation, such as `r̄ + 2/T_k`."""
+        from formulasmith.formulas import printing
+
+        return printing.render(self, printing.PAPER)
+
+    @property
+    def latex(self) -> str:
+        from formulasmith.formulas import printing
+
+        return printing.render(self, printing.LATEX)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex}$"
+
+    @property
+    def expr(self) -> Any:
+        """As a sympy expression. sympy reorders and cancels, so values at edge states may differ."""
+        from formulasmith.formulas import symbolic
+
+        return symbolic.to_sympy(self)
+
+    @staticmethod
+    def from_sympy(expr: Any) -> Formula:
+        from formulasmith.formulas import symbolic
+
+        return symbolic.from_sympy(expr)
+
+    def lambdify(self, variables: Iterable[str] | None = None) -> Callable[..., Any]:
+        """A NumPy function of `variables` (by default its own) that keeps the written order."""
+        from formulasmith.formulas import symbolic
+
+        return symbolic.lambdify(self, self.variables if variables is None else tuple(variables))
+
+    def simplify(self) -> Formula:
+        """Apply the rewrites that keep every value."""
+        from formulasmith.formulas import simplifying
+
+        return simplifying.simplify(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class UserOperator(Operator):
+    """An operator that a user defined by a formula. It counts as one node."""
+
+    parameters: tuple[str, ...]
+    body: Formula
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return define_operator, (self.name, self.parameters, self.body)
+
+
+@functools.cache
+def define_operator(name: str, parameters: tuple[str, ...], body: Formula) -> UserOperator:
+    def apply(*operands: float) -> float:
+        return body(**dict(zip(parameters, operands, strict=True)))
+
+    return UserOperator(name, len(parameters), apply, parameters=parameters, body=body)
+
+
+def _write_out(op: Operator, *operands: Formula) -> Formula:
+    if isinstance(op, UserOperator):
+        return op.body.substitute(dict(zip(op.parameters, operands, strict=True)))
+    return Formula.of(op, *operands)

@@ -1,0 +1,225 @@
+"""Text to Formula. Nothing is executed: the text is split into tokens and read by precedence."""
+
+import keyword
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from formulasmith.errors import FormulasmithError, unknown
+from formulasmith.formulas.formula import Formula, UserOperator, define_operator
+from formulasmith.formulas.operators import ABS, EXP, INV, LOG, MUL, NEG, OPERATORS, SQRT, SQUARE, Operator
+from formulasmith.formulas.printing import SYMBOLS
+
+MAX_LENGTH = 20_000
+MAX_SIZE = 2_000
+MAX_DEPTH = 100
+MAX_WHOLE_EXPONENT = 16
+HOLE = "?"
+
+FUNCTIONS = {name: op for name, op in OPERATORS.items() if name.isalpha()} | {"ln": LOG}
+_ALIASES = {symbol.paper: name for name, symbol in SYMBOLS.items()}
+_ALIASES |= {"r̄_k": "mean", "σ̄_k": "std", "σ": "std", "σ_k": "std", "n_k": "n", "T_i": "n"}
+_PLAIN = str.maketrans(
+    {"·": "*", "⋅": "*", "×": "*", "∗": "*", "÷": "/", "−": "-", "–": "-", "ₖ": "_k", "\u0305": "\u0304"}
+    | dict(zip("[]{}", "()()", strict=True))
+)
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<name>[A-Za-zα-ω][A-Za-z0-9_\u0304]*)"
+    r"|\*\*|\S"
+)
+
+
+def parse(
+    text: str, variables: Collection[str] | None = None, operators: Iterable[UserOperator] = ()
+) -> Formula:
+    """Read a formula, as plain text or as papers print it. With `variables`, other names are refused.
+
+    Definitions of the user's own operators may follow it: `mean + half(n); half(x) = x/2`.
+    """
+    if len(text) > MAX_LENGTH:
+        raise FormulasmithError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+    expression, *definitions = text.split(";")
+    own = [*operators, *(parse_operator(definition) for definition in definitions if definition.strip())]
+    formula = _Reader(expression, FUNCTIONS | {op.name: op for op in own}, variables or ()).read()
+    if variables is not None:
+        formula.require_variables(variables)
+    return formula
+
+
+def parse_operator(text: str) -> UserOperator:
+    """Read a definition such as `sigmoid(x) = 1/(1 + exp(-x))`."""
+    name = r"\s*([A-Za-z][A-Za-z0-9_]*)\s*"
+    match = re.fullmatch(rf"{name}\({name}(?:,{name})?\)\s*=([^;]*)", text[:MAX_LENGTH])
+    if match is None or match[2] == match[3]:
+        raise FormulasmithError(
+            f"Cannot read the operator {text[:80]!r}. "
+            "Define it with one or two operands, as in 'sigmoid(x) = 1/(1 + exp(-x))'."
+        )
+    if match[1].lower() in FUNCTIONS:
+        raise FormulasmithError(f"{match[1]!r} is built in. Give your operator another name.")
+    parameters = tuple(filter(None, match.group(2, 3)))
+    return define_operator(match[1], parameters, parse(match[4], parameters))
+
+
+def require_usable_name(name: str) -> None:
+    """A variable's name must survive in formula text and as a parameter in exported Python."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or keyword.iskeyword(name):
+        raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
+    if name.lower() in FUNCTIONS:
+        raise FormulasmithError(f"{name!r} is an operator, so it cannot name a variable.")
+
+
+def power(base: Formula, exponent: Formula) -> Formula:
+    """`base ** exponent`, written with the operators that exist."""
+    value = exponent.nodes[0]
+    if isinstance(value, float):
+        if value == 0:
+            return Formula.of(1.0)
+        if value == 1:
+            return base
+        if value == 0.5:
+            return Formula.of(SQRT, base)
+        if value < 0 and (2 * value).is_integer():
+            return Formula.of(INV, power(base, Formula.of(-value)))
+        if value.is_integer() and value > MAX_WHOLE_EXPONENT:
+            raise FormulasmithError(f"Whole exponents go up to {MAX_WHOLE_EXPONENT}. Write exp(c*log(x)).")
+        if value % 2 == 0:
+            return Formula.of(SQUARE, power(base, Formula.of(value / 2)))
+        if (2 * value).is_integer() and value < MAX_WHOLE_EXPONENT:
+            return Formula.of(MUL, power(base, Formula.of(value - 1)), base)
+    return Formula.of(EXP, Formula.of(MUL, exponent, Formula.of(LOG, base)))
+
+
+def _written_out_size(op: Operator, *sizes: int) -> int:
+    if not isinstance(op, UserOperator):
+        return 1 + sum(sizes)
+    size_of: dict[object, int] = dict(zip(op.parameters, sizes, strict=True))
+    return sum(size_of.get(node, 1) for node in op.body.nodes)
+
+
+class _Reader:
+    def __init__(self, text: str, functions: Mapping[str, Operator], variables: Collection[str]) -> None:
+        self.text = " ".join(text.split())
+        self.functions = functions
+        self.variables = variables
+        digits = str.maketrans(_SUPERSCRIPTS, "0123456789-")
+        plain = re.sub(f"[{_SUPERSCRIPTS}]+", lambda m: f"^({m[0].translate(digits)})", self.text)
+        self.tokens = [(m[0], m.lastgroup) for m in _TOKEN.finditer(plain.translate(_PLAIN))][::-1]
+        self.nesting = 0
+
+    def read(self) -> Formula:
+        if not self.tokens:
+            raise FormulasmithError("The formula is empty. Write one such as 'mean + 2/n'.")
+        formula = self.sum()
+        self.expect("")
+        self.require_small(formula.fold(lambda _: 1, _written_out_size))
+        if formula.expand().depth > MAX_DEPTH:
+            raise self.error(f"it is nested more than {MAX_DEPTH} deep")
+        return formula
+
+    def error(self, cause: str) -> FormulasmithError:
+        shown = self.text if len(self.text) <= 80 else self.text[:77] + "..."
+        return FormulasmithError(f"Cannot read the formula {shown!r}: {cause}.")
+
+    def require_small(self, size: int) -> None:
+        if size > MAX_SIZE:
+            raise self.error(f"it has more than {MAX_SIZE:,} nodes")
+
+    def peek(self) -> str:
+        return self.tokens[-1][0] if self.tokens else ""
+
+    def take(self, *options: str) -> str:
+        return self.tokens.pop()[0] if self.tokens and self.peek() in options else ""
+
+    def expect(self, closing: str) -> None:
+        found = self.peek()
+        if found == closing:
+            self.take(closing)
+        elif not found:
+            raise self.error(f"a closing {closing!r} is missing")
+        elif self.tokens[-1][1] or found in "(√":
+            raise self.error(f"an operator is missing before {found!r}; write a product with *")
+        else:
+            hint = "; write decimals with a point" if found == "," else ""
+            raise self.error(f"{found!r} does not belong there{hint}")
+
+    def sum(self) -> Formula:
+        formula = self.product()
+        while sign := self.take("+", "-"):
+            formula = Formula.of(OPERATORS[sign], formula, self.product())
+            self.require_small(formula.size)
+        return formula
+
+    def product(self) -> Formula:
+        formula = self.signed()
+        while sign := self.take("*", "/"):
+            formula = Formula.of(OPERATORS[sign], formula, self.signed())
+            self.require_small(formula.size)
+        return formula
+
+    def signed(self) -> Formula:
+        self.nesting += 1
+        if self.nesting > MAX_DEPTH + 20:
+            raise self.error(f"it is nested more than {MAX_DEPTH} deep")
+        if sign := self.take("-", "+", "√"):
+            formula = self.signed()
+            head = formula.nodes[0]
+            if sign == "√":
+                formula = Formula.of(SQRT, formula)
+            elif sign == "-":
+                formula = Formula.of(-head) if isinstance(head, float) and head else Formula.of(NEG, formula)
+        else:
+            formula = self.atom()
+            if self.take("^", "**"):
+                formula = power(formula, self.exponent())
+        self.require_small(formula.size)
+        self.nesting -= 1
+        return formula
+
+    def exponent(self) -> Formula:
+        exponent = self.signed()
+        value = math.nan if exponent.variables else exponent()
+        return Formula.of(value) if math.isfinite(value) else exponent
+
+    def atom(self) -> Formula:
+        if not self.tokens:
+            raise self.error("it ends where a number or a variable should follow")
+        token, kind = self.tokens.pop()
+        if kind == "number":
+            if not math.isfinite(float(token)):
+                raise self.error(f"the number {token[:20]} is too large")
+            return Formula.of(float(token))
+        if kind == "name":
+            return self.named(token)
+        if token == HOLE:
+            return Formula.of(HOLE)
+        if token not in "(|":
+            raise self.error(f"{token!r} stands where a number or a variable should")
+        inner = self.sum()
+        self.expect(")" if token == "(" else "|")
+        return inner if token == "(" else Formula.of(ABS, inner)
+
+    def named(self, name: str) -> Formula:
+        op = self.functions.get(name) or self.functions.get(name.lower())
+        variable = name if name in self.variables else _ALIASES.get(name, name)
+        if not self.take("("):
+            if op is LOG and self.tokens and self.tokens[-1][1]:  # papers print "ln t"
+                return Formula.of(LOG, self.signed())
+            if op is not None and variable not in self.variables:
+                raise self.error(f"{name} needs brackets, as in {name}(n)")
+            return Formula.of(variable)
+        if op is None:
+            if variable in self.variables:
+                raise self.error(f"an operator is missing after {name!r}; write a product with *")
+            raise unknown("function", name, self.functions)
+        operands = [self.sum()]
+        while self.take(","):
+            operands.append(self.sum())
+        self.expect(")")
+        while op.commutes and len(operands) > 2:
+            operands[:2] = [Formula.of(op, *operands[:2])]
+        if len(operands) != op.arity:
+            raise self.error(f"{name} takes {op.arity} operand{'s' * (op.arity > 1)}, not {len(operands)}")
+        return Formula.of(op, *operands)

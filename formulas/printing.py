@@ -1,0 +1,131 @@
+"""Formulas as text, in the papers' notation and as LaTeX, always in the order written."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from formulasmith.formulas.formula import Formula, Leaf, UserOperator
+from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, SQUARE, SUB, Operator
+
+
+class Symbol(NamedTuple):
+    paper: str
+    latex: str
+
+
+SYMBOLS = {
+    "mean": Symbol("r̄", r"\bar{r}"),
+    "std": Symbol("σ̄", r"\bar{\sigma}"),
+    "n": Symbol("T_k", "T_k"),
+    "total": Symbol("S_k", "S_k"),
+    "arms": Symbol("K", "K"),
+}
+
+SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
+"""How tightly a piece of text binds."""
+
+
+class Form(NamedTuple):
+    """How an operator is written, and how tightly each operand must bind to go without brackets."""
+
+    template: str
+    binds: int = ATOM
+    operands: tuple[int, ...] = (SUM, SUM)
+
+
+@dataclass(frozen=True)
+class Style:
+    forms: Mapping[str, Form]
+    variable: Callable[[str], str]
+    number: Callable[[float], str]
+    call: Callable[[Operator], str] = lambda op: op.name + "({})"
+    brackets: str = "({})"
+    reads_back: bool = False
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as the same double."""
+    return repr(value).removesuffix(".0")
+
+
+def _latex_name(name: str) -> str:
+    return name if len(name) == 1 else r"\mathrm{" + name.replace("_", r"\_") + "}"
+
+
+def _latex_number(value: float) -> str:
+    digits, _, exponent = number_text(value).partition("e")
+    return rf"\left({digits} \times 10^{{{int(exponent)}}}\right)" if exponent else digits
+
+
+# The right operand of + and * keeps its brackets: floating-point sums depend on their order.
+ARITHMETIC = {
+    ADD.name: Form("{} + {}", SUM, (SUM, PRODUCT)),
+    SUB.name: Form("{} - {}", SUM, (SUM, PRODUCT)),
+    MUL.name: Form("{}*{}", PRODUCT, (PRODUCT, POWER)),
+    DIV.name: Form("{}/{}", PRODUCT, (PRODUCT, POWER)),
+    NEG.name: Form("-{}", SIGN, (POWER,)),
+}
+TEXT = Style({**ARITHMETIC, SQUARE.name: Form("{}**2", POWER, (ATOM,))}, str, number_text, reads_back=True)
+PAPER = Style(
+    {
+        **ARITHMETIC,
+        SUB.name: Form("{} − {}", SUM, (SUM, PRODUCT)),
+        MUL.name: Form("{}·{}", PRODUCT, (PRODUCT, POWER)),
+        NEG.name: Form("−{}", SIGN, (POWER,)),
+        SQUARE.name: Form("{}²", POWER, (ATOM,)),
+        INV.name: Form("{}⁻¹", POWER, (ATOM,)),
+        "sqrt": Form("√{}", POWER, (ATOM,)),
+        "log": Form("ln({})"),
+    },
+    lambda name: SYMBOLS[name].paper if name in SYMBOLS else name,
+    lambda value: number_text(value).replace("-", "−", value < 0),
+    reads_back=True,
+)
+LATEX = Style(
+    {
+        **ARITHMETIC,
+        MUL.name: Form(r"{} \cdot {}", PRODUCT, (PRODUCT, POWER)),
+        DIV.name: Form(r"\frac{{{}}}{{{}}}", POWER),
+        INV.name: Form(r"\frac{{1}}{{{}}}", POWER),
+        SQUARE.name: Form("{{{}}}^2", POWER, (ATOM,)),
+        "sqrt": Form(r"\sqrt{{{}}}", POWER),
+        "log": Form(r"\ln\left({}\right)"),
+        "abs": Form(r"\left|{}\right|"),
+    },
+    lambda name: SYMBOLS[name].latex if name in SYMBOLS else _latex_name(name),
+    _latex_number,
+    lambda op: _latex_name(op.name).replace("{", "{{").replace("}", "}}") + r"\left({}\right)",
+    r"\left({}\right)",
+)
+
+
+class _Piece(NamedTuple):
+    text: str
+    binds: int
+    is_number: bool = False
+
+
+def render(formula: Formula, style: Style) -> str:
+    """The formula, followed by the definition of each operator of the user's that it needs."""
+
+    def leaf(node: Leaf) -> _Piece:
+        if isinstance(node, str):
+            return _Piece(style.variable(node), ATOM)
+        return _Piece(style.number(node), SIGN if node < 0 else ATOM, is_number=True)
+
+    def branch(op: Operator, *pieces: _Piece) -> _Piece:
+        form = style.forms.get(op.name)
+        # "-2" would read back as one constant.
+        if form is None or (op is NEG and pieces[0].is_number and style.reads_back):
+            return _Piece(style.call(op).format(", ".join(piece.text for piece in pieces)), ATOM)
+        texts = [
+            piece.text if piece.binds >= needed else style.brackets.format(piece.text)
+            for piece, needed in zip(pieces, form.operands, strict=False)
+        ]
+        return _Piece(form.template.format(*texts), form.binds)
+
+    text = formula.fold(leaf, branch).text
+    for op in dict.fromkeys(node for node in formula.nodes if isinstance(node, UserOperator)):
+        head = branch(op, *map(leaf, op.parameters)).text
+        text += f"; {head} = {render(op.body, style)}"
+    return text

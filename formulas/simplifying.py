@@ -1,0 +1,119 @@
+"""Rewrite rules, written as data. In a rule, a, b and x match any subtree; c and d match constants."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
+from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
+from formulasmith.formulas.parsing import parse
+
+EXACT_RULES = """
+    a*1 -> a;  1*a -> a;  a/1 -> a;  -1*a -> -a;  a/-1 -> -a;  a - 0 -> a;  a*a -> a^2
+    --a -> a;  a + -b -> a - b;  -a + b -> b - a;  a - -b -> a + b
+    -a*-b -> a*b;  -a/-b -> a/b;  c*-a -> -c*a;  c/-a -> -c/a;  -a/c -> a/-c
+    -(c*a) -> -c*a;  -(c/a) -> -c/a;  -(a/c) -> a/-c
+    abs(abs(a)) -> abs(a);  abs(-a) -> abs(a);  abs(a^2) -> a^2;  abs(exp(a)) -> exp(a)
+    (-a)^2 -> a^2;  abs(a)^2 -> a^2;  min(a, a) -> a;  max(a, a) -> a
+"""
+"""These keep every value, NaN and the infinities included."""
+
+ALGEBRAIC_RULES = """
+    a + 0 -> a;  0 - a -> -a;  a - a -> 0;  a/a -> 1;  0*a -> 0;  0/a -> 0;  -(a - b) -> b - a
+    a + c + d -> a + (c + d);  a + c - d -> a + (c - d);  a - c + d -> a + (d - c);  a - c - d -> a - (c + d)
+    c - a + d -> c + d - a;  c - a - d -> c - d - a;  c - (a + d) -> c - d - a;  c - (a - d) -> c + d - a
+    c - (d - a) -> a + (c - d);  a + b - b -> a;  a + b - a -> b;  a - b + b -> a;  a - (a - b) -> b
+    c*(d*a) -> c*d*a;  c*(a/d) -> c/d*a;  c*(d/a) -> c*d/a;  c*a/d -> c/d*a;  a/c/d -> a/(c*d)
+    c/a/d -> c/d/a;  c/(d*a) -> c/d/a;  c/(a/d) -> c*d/a;  c/(d/a) -> c/d*a
+    a*b/b -> a;  a*b/a -> b;  b*(a/b) -> a;  a/(a/b) -> b;  a + a -> 2*a
+    log(exp(a)) -> a;  exp(log(a)) -> a;  sqrt(a)^2 -> a;  sqrt(a^2) -> abs(a);  inv(inv(a)) -> a
+    min(min(a, c), d) -> min(a, min(c, d));  max(max(a, c), d) -> max(a, max(c, d))
+"""
+"""These may change rounding or an undefined value, so their result is a new formula to score."""
+
+_Rules = dict[Node, list[tuple[Nodes, Formula]]]
+
+
+def _read(*texts: str) -> _Rules:
+    rules: _Rules = defaultdict(list)
+    for line in "".join(texts).split("\n"):
+        for rule in filter(str.strip, line.split(";")):
+            pattern, result = map(parse, rule.split("->"))
+            rules[pattern.nodes[0]].append((pattern.nodes, result))
+    return rules
+
+
+def _match(pattern: Nodes, nodes: Nodes) -> dict[str, Formula] | None:
+    bound: dict[str, Nodes] = {}
+    position = 0
+    for expected in pattern:
+        if isinstance(expected, str):
+            if expected in "cd" and not isinstance(nodes[position], float):
+                return None
+            found = nodes[position : subtree_end(nodes, position)]
+            if bound.setdefault(expected, found) != found:
+                return None
+            position += len(found)
+        elif expected == nodes[position]:
+            position += 1
+        else:
+            return None
+    return {name: Formula(found) for name, found in bound.items()}
+
+
+def _without_sign(term: Nodes) -> Nodes | None:
+    """Minus `term`, if it is a negative constant or has one as a factor."""
+    if len(term) == 1:
+        places = [0]
+    elif term[0] is MUL or term[0] is DIV:
+        places = [1, subtree_end(term, 1)]
+    else:
+        return None
+    for place in places:
+        node = term[place]
+        if isinstance(node, float) and node < 0:
+            return (*term[:place], -node, *term[place + 1 :])
+    return None
+
+
+def _reading_order(op: Operator, operand: Nodes) -> tuple[bool, int, str]:
+    """Short operands first; a constant leads a product and ends anything else."""
+    is_constant = isinstance(operand[0], float)
+    return is_constant != (op is MUL), len(operand), str(operand)
+
+
+def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
+    # Offspring share most subtrees with their parents, so most calls are answered from the cache.
+    @functools.lru_cache(maxsize=1 << 15)
+    def branch(op: Operator, *operands: Nodes) -> Nodes:
+        values = [operand[0] for operand in operands]
+        if all(isinstance(value, float) for value in values):
+            value = op.apply(*values)
+            if math.isfinite(value) and (value or math.copysign(1, value) > 0):
+                return (value,)
+        if reorder and op.commutes:
+            operands = tuple(sorted(operands, key=lambda operand: _reading_order(op, operand)))
+        if op is ADD or op is SUB:
+            if positive := _without_sign(operands[1]):
+                return branch(SUB if op is ADD else ADD, operands[0], positive)
+            if op is ADD and (positive := _without_sign(operands[0])):
+                return branch(SUB, operands[1], positive)
+        nodes: Nodes = sum(operands, (op,))
+        for pattern, result in rules[op]:
+            # Negating a zero gives no constant, so the sign rules would go round in circles.
+            if (bound := _match(pattern, nodes)) is not None and not (NEG in pattern and 0.0 in nodes):
+                return rewrite(result.substitute(bound)).nodes
+        return nodes
+
+    def rewrite(formula: Formula) -> Formula:
+        return Formula(formula.fold(lambda leaf: (leaf,), branch))
+
+    return rewrite
+
+
+simplify = _rewriter(_read(EXACT_RULES), reorder=False)
+"""A formula with the same value everywhere, and no more nodes."""
+
+normalise = _rewriter(_read(EXACT_RULES, ALGEBRAIC_RULES), reorder=True)
+"""A formula that is equal in ordinary algebra, in a standard order. It must be scored as a new one."""

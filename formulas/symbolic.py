@@ -1,0 +1,107 @@
+"""To and from sympy."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.formulas.formula import Formula, Leaf
+from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, OPERATORS, SUB, Operator
+from formulasmith.formulas.parsing import power
+
+_BY_SYMPY_NAME = {op.sympy: op for op in OPERATORS.values() if op.sympy}
+
+
+def symbol(name: str) -> Any:
+    """Real, but never positive: sympy would then rewrite `max(mean, 0)` and `sqrt(mean**2)`."""
+    return sympy.Symbol(name, real=True)
+
+
+def to_sympy(formula: Formula) -> Any:
+    def leaf(node: Leaf) -> Any:
+        if isinstance(node, str):
+            return symbol(node)
+        return sympy.Integer(int(node)) if node.is_integer() and abs(node) < 1e6 else sympy.Float(node)
+
+    def branch(op: Operator, *operands: Any) -> Any:
+        # sympy hangs on towers of constants, and turns the undefined ones into complex numbers.
+        if all(x.is_number for x in operands) and not math.isfinite(op.apply(*map(float, operands))):
+            raise ValueError("a constant part of it is not finite")
+        if op is DIV or op is INV:  # their scalar definitions branch on the divisor
+            return (operands[0] if op is DIV else 1) / operands[-1]
+        return getattr(sympy, op.sympy)(*operands) if op.sympy else op.apply(*operands)
+
+    try:
+        return formula.expand().fold(leaf, branch)
+    except (ValueError, TypeError) as error:
+        raise FormulasmithError(f"sympy cannot represent {formula}: {error}.") from None
+
+
+def from_sympy(expr: Any) -> Formula:
+    if not isinstance(expr, sympy.Expr):
+        raise FormulasmithError(f"Expected a sympy expression, not {type(expr).__name__}. Use parse for text.")
+    if expr.is_Symbol:
+        return Formula.of(expr.name)
+    if expr.is_number:
+        if not (expr.is_real and math.isfinite(float(expr))):
+            raise FormulasmithError("The expression holds a constant that is not a finite real number.")
+        return Formula.of(float(expr))
+    if expr.is_Add:
+        first, *rest = sorted(expr.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
+        total = from_sympy(first)
+        for term in rest:
+            negative = term.could_extract_minus_sign()
+            total = Formula.of(SUB if negative else ADD, total, from_sympy(-term if negative else term))
+        return total
+    if expr.is_Mul or expr.is_Pow:
+        return _from_product(expr.as_ordered_factors())
+    op = _BY_SYMPY_NAME.get(type(expr).__name__)
+    if op is None:
+        raise FormulasmithError(f"There is no operator for sympy's {type(expr).__name__}.")
+    operands = [from_sympy(operand) for operand in expr.args]
+    return Formula.of(op, *operands) if op.arity == 1 else _chain(op, operands)
+
+
+def _chain(op: Operator, operands: list[Formula]) -> Formula:
+    return functools.reduce(lambda a, b: Formula.of(op, a, b), operands)
+
+
+def _from_product(factors: list[Any]) -> Formula:
+    scale = sympy.Mul(*(factor for factor in factors if factor.is_number))
+    above, below = [], []
+    for factor in factors:
+        if factor.is_number:
+            continue
+        if not factor.is_Pow:
+            above.append(from_sympy(factor))
+        elif factor.exp.is_negative:
+            below.append(power(from_sympy(factor.base), from_sympy(-factor.exp)))
+        else:
+            above.append(power(from_sympy(factor.base), from_sympy(factor.exp)))
+    if scale == -1 and above:
+        above[0] = Formula.of(NEG, above[0])
+    elif scale != 1 or not above:
+        above.insert(0, from_sympy(scale))
+    return Formula.of(DIV, _chain(MUL, above), _chain(MUL, below)) if below else _chain(MUL, above)
+
+
+def lambdify(formula: Formula, variables: tuple[str, ...]) -> Callable[..., Any]:
+    """A function of arrays or numbers, by position or by name, with the scorer's values.
+
+    `sympy.lambdify(formula.expr)` would reorder sums, cancel `std/std` and round constants.
+    """
+    from formulasmith.formulas.program import evaluate
+
+    formula.require_variables(variables)
+
+    def function(*by_position: Any, **by_name: Any) -> Any:
+        given = dict(zip(variables, by_position, strict=False)) | by_name
+        if len(by_position) + len(by_name) != len(variables) or set(given) != set(variables):
+            raise FormulasmithError(f"Give exactly these variables: {', '.join(variables)}.")
+        return evaluate(formula, {name: np.asarray(value, float) for name, value in given.items()})[()]
+
+    return function

@@ -1,0 +1,1 @@
+"""Which formulas exist: sampling, enumeration, constraints and equivalence."""

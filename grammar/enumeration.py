@@ -1,0 +1,103 @@
+"""Every formula of a grammar, size by size, with those that rank options alike merged.
+
+Larger formulas are built from smaller ones, so those are merged only if they have the same values:
+`n` and `sqrt(n)` order arms alike, but differ as subtrees. Whole formulas are then merged by order.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from formulasmith.formulas.formula import Formula, Node
+from formulasmith.formulas.interpreter import Array, Programs
+from formulasmith.formulas.operators import Operator
+from formulasmith.formulas.parsing import HOLE
+from formulasmith.formulas.program import encode
+from formulasmith.grammar.fingerprint import Fingerprints, Probes
+from formulasmith.grammar.grammar import AUTHORS_CONSTANTS, Grammar
+
+_TREES_AT_ONCE = 1 << 14
+
+
+class Enumeration:
+    """Trees are rows of bytes, each the number of a node in `nodes`. The template may have one hole."""
+
+    def __init__(self, grammar: Grammar, probes: Probes) -> None:
+        self.grammar, self.probes = grammar, probes
+        constants = AUTHORS_CONSTANTS if grammar.constants is None else grammar.constants
+        self.leaves = (*grammar.variables, *constants)
+        self.nodes: list[Node] = list(dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes]))
+        self.subtrees: list[Array] = [np.empty((0, 0), np.uint8)]
+        """For each size, one tree for each new set of values."""
+        self._values = np.empty(0, np.int64)
+        self._orders: set[int] = set()
+        # A constraint on structure can allow one tree and refuse another with the same values.
+        self._merges_subtrees = not (grammar.max_depth or grammar.max_nesting or grammar.required)
+
+    @property
+    def size(self) -> int:
+        """Of the largest whole formulas so far."""
+        return len(self.subtrees) - 1 + self.grammar.template.fixed_size
+
+    def next_count(self) -> int:
+        """How many trees `grow` would examine."""
+        return sum(int(np.prod([len(part) for part in parts])) for _, parts in self._recipes()) or len(self.leaves)
+
+    def grow(self) -> list[Formula]:
+        """The new classes of the next size, each by its first member."""
+        batches, values, classes = [], [], []
+        for trees in self._trees():
+            found = self._fingerprints(trees)
+            trees, value = trees[found.defined], found.value[found.defined]
+            batches.append(trees)
+            values.append(value)
+            whole = self._in_template(trees)
+            if self.grammar.template.fixed_size:
+                found = self._fingerprints(whole)
+                whole = whole[found.defined]
+            for row, order in enumerate(found.order[found.defined].tolist()):
+                if order not in self._orders and self.grammar.allows(formula := self._formula(whole[row])):
+                    self._orders.add(order)
+                    classes.append(formula)
+        trees = np.concatenate(batches) if batches else np.empty((0, len(self.subtrees)), np.uint8)
+        if self._merges_subtrees and batches:
+            distinct, first = np.unique(np.concatenate(values), return_index=True)
+            trees = trees[np.sort(first[~np.isin(distinct, self._values)])]
+            self._values = np.union1d(self._values, distinct)
+        self.subtrees.append(trees)
+        return classes
+
+    def _recipes(self) -> Iterator[tuple[Operator, list[Array]]]:
+        room = len(self.subtrees) - 1
+        for op in self.grammar.operators:
+            if op.arity == 1 and room:
+                yield op, [self.subtrees[room]]
+            elif op.arity == 2:
+                for left in range(1, room // 2 + 1 if op.commutes else room):
+                    yield op, [self.subtrees[left], self.subtrees[room - left]]
+
+    def _trees(self) -> Iterator[Array]:
+        if len(self.subtrees) == 1:
+            yield np.array([[self.nodes.index(leaf)] for leaf in self.leaves], np.uint8)
+        for op, parts in self._recipes():
+            shape = [len(part) for part in parts]
+            total = int(np.prod(shape))
+            for start in range(0, total, _TREES_AT_ONCE):
+                picks = np.unravel_index(np.arange(start, min(start + _TREES_AT_ONCE, total)), shape)
+                head = np.full((len(picks[0]), 1), self.nodes.index(op), np.uint8)
+                yield np.hstack([head, *(part[pick] for part, pick in zip(parts, picks, strict=True))])
+
+    def _in_template(self, trees: Array) -> Array:
+        frame = self.grammar.template.frame.nodes
+        return np.hstack([trees if node == HOLE else np.full((len(trees), 1), self.nodes.index(node), np.uint8) for node in frame])
+
+    def _formula(self, tree: Array) -> Formula:
+        return Formula(tuple(map(self.nodes.__getitem__, tree.tolist())))
+
+    def _fingerprints(self, trees: Array) -> Fingerprints:
+        if any(type(node) not in (Operator, str, float) for node in self.nodes):  # the user's operators are written out
+            return self.probes.fingerprints([self._formula(tree) for tree in trees])
+        known = tuple(0.0 if node == HOLE else node for node in self.nodes)
+        tokens, constants, _ = encode([Formula(known)], self.probes.variables)
+        starts = np.arange(len(trees) + 1) * trees.shape[1]
+        return self.probes.of_programs(Programs(tokens[trees].ravel(), constants[trees].ravel(), starts))

@@ -1,0 +1,98 @@
+"""Recognising formulas that rank options alike, and those that are undefined somewhere."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import MIXED, STATE, Array, Plan, Programs, allocate, lay_out, run
+from formulasmith.formulas.jit import hot, kernel
+from formulasmith.formulas.program import encode
+from formulasmith.formulas.simd import WIDTH, absolute, bits, flag_bits, full, lane, load, store
+
+TIE = 1e-12
+"""Values this close, relative to their size, are tied: `3*(a + b)` and `3*a + 3*b` round differently."""
+_LARGEST = 1e30
+"""Leaves room for a search's single precision."""
+_RIVALS = 24
+"""Each state is compared with this many of those after it."""
+_PRIME = 0x5851F42D4C957F2D
+
+
+class Fingerprints(NamedTuple):
+    """One entry a formula."""
+
+    defined: Array
+    """Whether it, and every part of it, is finite at all the probes."""
+    order: Array
+    """Equal for formulas that order the states of each column alike. 0 if it ties them all."""
+    value: Array
+    """Equal for formulas with the same values."""
+
+
+class Probes:
+    """States on which formulas are compared. Each variable has shape (options, 16)."""
+
+    def __init__(self, states: Mapping[str, Array]) -> None:
+        self.variables = tuple(states)
+        self._table = np.ascontiguousarray([values.ravel() for values in states.values()], np.float64)
+
+    def fingerprints(self, formulas: Sequence[Formula]) -> Fingerprints:
+        return self.of_programs(encode(formulas, self.variables))
+
+    def of_programs(self, programs: Programs) -> Fingerprints:
+        count = len(programs.starts) - 1
+        found = Fingerprints(np.zeros(count, np.bool_), np.zeros(count, np.int64), np.zeros(count, np.int64))
+        _fingerprint(programs, self._table, np.full(len(self._table), MIXED), found)
+        return found
+
+
+@kernel
+def _fingerprint(programs: Programs, table: Array, levels: Array, found: Fingerprints) -> None:
+    states = table.shape[1]
+    memory = allocate(programs, len(table), states, table)
+    for i in range(0, table.size, WIDTH):
+        store(memory, i, load(table, i))
+    for index in range(len(found.defined)):
+        plan = lay_out(programs, index, levels, memory, states)
+        run(plan, MIXED, memory, 0, states)
+        if _is_defined(plan, memory, states):
+            found.defined[index] = True
+            found.order[index] = _order_hash(memory, plan.result, states)
+            found.value[index] = _value_hash(memory, plan.result, states)
+
+
+@hot
+def _is_defined(plan: Plan, memory: Array, states: int) -> bool:
+    for line in range(len(plan.code)):
+        for i in range(0, states if line >= plan.bounds[STATE] else WIDTH, WIDTH):
+            if flag_bits(absolute(load(memory, plan.code[line, 1] + i)) < _LARGEST) != (1 << WIDTH) - 1:
+                return False
+    return True
+
+
+@hot
+def _order_hash(memory: Array, start: int, states: int) -> int:
+    digest = 0
+    for i in range(0, states, WIDTH):
+        value = load(memory, start + i)
+        slack = TIE * absolute(value)
+        high, low = value + slack, value - slack
+        for j in range(i + WIDTH, min(i + (_RIVALS + 1) * WIDTH, states), WIDTH):
+            other = load(memory, start + j)
+            digest = digest * _PRIME + (flag_bits(other > high) << WIDTH | flag_bits(other < low))
+        digest ^= digest >> 29
+    return digest
+
+
+@hot
+def _value_hash(memory: Array, start: int, states: int) -> int:
+    """Of the values without their last 12 bits, which rounding disturbs."""
+    digests = full(0, np.int64)
+    for i in range(0, states, WIDTH):
+        digests = (digests ^ (digests >> 29)) * _PRIME + ((bits(load(memory, start + i) + 0.0) + 2048) >> 12)
+    digest = 0
+    for index in range(WIDTH):
+        digest = (digest ^ (digest >> 29)) * _PRIME + lane(digests, index)
+    return digest

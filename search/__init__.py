@@ -1,0 +1,1 @@
+"""Finding good formulas: evolution, racing, constants and the run record."""

@@ -1,0 +1,82 @@
+"""The formulas that a search keeps, and what a newcomer must beat to join them."""
+
+import functools
+import random
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from formulasmith.formulas.formula import Formula, Nodes
+from formulasmith.search import genetics
+from formulasmith.search.racing import Record
+
+CAPACITY = 120
+
+
+class Member(NamedTuple):
+    formula: Formula
+    record: Record
+    tuned: bool = False
+
+
+class Population:
+    """Immutable. It holds one formula of each shape, so that variants of one idea cannot fill it."""
+
+    def __init__(self, members: Iterable[Member], size_penalty: float) -> None:
+        self.size_penalty = size_penalty
+        self._by_shape: dict[Nodes, Member] = {}
+        for member in members:
+            shape = member.formula.shape
+            if shape not in self._by_shape or member.record.loss <= self._by_shape[shape].record.loss:
+                self._by_shape[shape] = member
+        ranked = sorted(self._by_shape.values(), key=lambda member: (self.point(member), str(member.formula.nodes)))
+        # The same loss to the last bit means the same choices: only the smallest such formula is kept.
+        distinct = list({member.record.loss: member for member in reversed(ranked)}.values())[::-1]
+        chosen = sorted(genetics.select([self.point(member) for member in distinct], CAPACITY))
+        self.members = [distinct[place] for place in chosen]
+        """Lowest loss first."""
+        self._by_shape = {member.formula.shape: member for member in self.members}
+
+    def point(self, member: Member) -> tuple[float, int]:
+        return member.record.loss + self.size_penalty * member.formula.size, member.formula.size
+
+    def with_members(self, newcomers: Iterable[Member]) -> "Population":
+        added = list(newcomers)
+        return Population([*self.members, *added], self.size_penalty) if added else self
+
+    @functools.cached_property
+    def fronts(self) -> list[list[Member]]:
+        layers = genetics.fronts([self.point(member) for member in self.members])
+        return [[self.members[place] for place in layer] for layer in layers]
+
+    @functools.cached_property
+    def promising(self) -> list[Member]:
+        """The first two fronts, each with its lowest loss first."""
+        return [member for front in self.fronts[:2] for member in reversed(front)]
+
+    @functools.cached_property
+    def _by_front(self) -> list[Member]:
+        return [member for front in self.fronts for member in reversed(front)]
+
+    def parent(self, rng: random.Random) -> Member:
+        """A tournament, on loss alone or on the Pareto rank."""
+        ranking = self.members if rng.random() < 0.5 else self._by_front
+        return ranking[min(rng.randrange(len(ranking)), rng.randrange(len(ranking)))]
+
+    @functools.cached_property
+    def _gates(self) -> dict[int, Member]:
+        return {}
+
+    def rival(self, formula: Formula) -> tuple[Record, float] | None:
+        """The record that `formula` must beat to be selected, and its handicap for being larger."""
+        rival = self._by_shape.get(formula.shape) or self._gate(formula.size)
+        return rival and (rival.record, self.size_penalty * (formula.size - rival.formula.size))
+
+    def _gate(self, size: int) -> Member | None:
+        """The best member no larger than `size` in the last front that has one."""
+        if size not in self._gates:
+            fronts = self.fronts[:-1] if len(self.members) == CAPACITY and len(self.fronts) > 1 else self.fronts
+            smaller = [member for front in fronts for member in front if member.formula.size <= size]
+            if not smaller:
+                return None
+            self._gates[size] = smaller[-1]
+        return self._gates[size]

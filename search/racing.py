@@ -1,0 +1,81 @@
+"""Racing candidates on common episodes, in growing stages."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.task import Episodes
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.program import whole_lanes
+
+PRECISION = "single"
+GROWTH = 4
+PATIENCE = 0.8
+"""A candidate goes on while it trails its rival by less than this many standard errors."""
+SURVIVING_SHARE = 0.35
+"""At most this share goes on at each stage, so that near-twins cannot eat the budget."""
+_ALWAYS_SURVIVING = 4
+
+
+class Record(NamedTuple):
+    """How a formula did on the whole course."""
+
+    loss: float
+    episodes: Array
+    """Its losses on the episodes of the stages before the last."""
+
+
+class Course:
+    """The episodes on which one round of candidates is compared. The last stage is exact where that is cheap."""
+
+    def __init__(self, scorer: Scorer, episodes: Episodes, exact: bool) -> None:
+        self.scorer, self.episodes, self.exact = scorer, episodes, exact
+        length = int(scorer.exact_cost / scorer.task.cost()) if exact else episodes.length
+        self.checkpoints: list[int] = []
+        while (length := length // GROWTH) >= 2 * scorer.criterion.fewest_episodes:
+            self.checkpoints.insert(0, whole_lanes(length))
+
+    def _part(self, start: int, stop: int) -> Episodes:
+        return self.episodes._replace(start=self.episodes.start + start, stop=self.episodes.start + stop)
+
+    def race(self, formulas: Sequence[Formula], rivals: Sequence[tuple[Record, float] | None]) -> dict[int, Record]:
+        """The records of those that stayed finite and kept up, by their place in `formulas`.
+
+        Each comes with the record that it must beat and a handicap on its loss, or None to be scored in full.
+        """
+        criterion = self.scorer.criterion
+        policies = [Policy(formula) for formula in formulas]
+        alive, losses = np.arange(len(formulas)), np.empty((len(formulas), 0))
+        for stop in self.checkpoints:
+            scores = self.scorer.losses([policies[i] for i in alive], self._part(losses.shape[1], stop), PRECISION)
+            alive, losses = alive[scores.finite], np.hstack([losses, scores.values])[scores.finite]
+            entries = [(row, rival) for row, i in enumerate(alive) if (rival := rivals[i])]
+            if not entries:
+                continue
+            rows = np.array([row for row, _ in entries])
+            gaps = criterion.contributions(losses[rows])
+            gaps -= criterion.contributions(np.array([record.episodes[:stop] for _, (record, _) in entries]))
+            lag = gaps.mean(axis=1) + np.array([handicap for _, (_, handicap) in entries])
+            spread = gaps.std(axis=1) / math.sqrt(stop)
+            # A candidate that has made all of its rival's choices so far has nothing to show.
+            lag = np.where(spread > 0, lag / np.where(spread > 0, spread, 1), np.where(lag < 0, -np.inf, np.inf))
+            most = max(math.ceil(SURVIVING_SHARE * len(rows)), _ALWAYS_SURVIVING)
+            keeps_up = (lag < PATIENCE) & (lag.argsort(kind="stable").argsort() < most)
+            kept = np.ones(len(alive), bool)
+            kept[rows[~keeps_up]] = False
+            alive, losses = alive[kept], losses[kept]
+        last = None if self.exact else self._part(losses.shape[1], self.episodes.length)
+        records = {}
+        for start in range(0, len(alive), 64):
+            rows = np.arange(start, min(start + 64, len(alive)))
+            scores = self.scorer.losses([policies[i] for i in alive[rows]], last, PRECISION)
+            whole = scores.values if self.exact else np.hstack([losses[rows], scores.values])
+            for row, loss, finite in zip(rows, criterion.contributions(whole).mean(axis=1), scores.finite, strict=True):
+                if finite and math.isfinite(loss):
+                    records[int(alive[row])] = Record(float(loss), losses[row].astype(np.float32))
+        return records

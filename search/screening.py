@@ -1,0 +1,38 @@
+"""What a candidate must pass before it plays a single episode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulasmith.evaluate.task import Task
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.program import evaluate
+from formulasmith.grammar.fingerprint import Probes
+
+SEARCH_OPTIONS = 48
+"""Each probe set has 16 decisions among this many options."""
+
+
+class Screen:
+    def __init__(self, task: Task, rising: Sequence[str], options: int = SEARCH_OPTIONS, seed: int = 0) -> None:
+        self.states = task.states(options, seed)
+        self.probes = Probes(self.states)
+        self._raised = [task.raised(self.states, name) for name in rising]
+
+    def rises(self, formula: Formula) -> bool:
+        """Whether it never falls when one of the variables that should raise it goes up."""
+        if not self._raised:
+            return True
+        before = evaluate(formula, self.states)
+        return all(np.all(evaluate(formula, states) >= before - 1e-12 * np.abs(before)) for states in self._raised)
+
+    def passing(self, formulas: Sequence[Formula]) -> list[Formula]:
+        defined = self.probes.fingerprints(formulas).defined
+        return [formula for formula, ok in zip(formulas, defined, strict=True) if ok and self.rises(formula)]
+
+
+def pass_thorough_screen(formulas: Sequence[Formula], task: Task, rising: Sequence[str]) -> list[Formula]:
+    """For finalists: 130,000 states, where the search itself tries under a thousand."""
+    for seed in range(1, 33):
+        formulas = Screen(task, rising, 256, seed).passing(formulas)
+    return list(formulas)

@@ -1,0 +1,143 @@
+"""Making new formulas from old ones."""
+
+import math
+import random
+from collections.abc import Callable, Mapping
+
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
+from formulasmith.grammar.grammar import Grammar
+from formulasmith.search import genetics
+
+_EDGE_ROWS = 6
+
+MOVES = {
+    "crossover": 2.0,
+    "subtree": 1.0,
+    "node": 1.5,
+    "insert": 1.5,
+    "delete": 1.0,
+    "graft": 4.0,
+    "freeze": 0.7,
+    "constants": 2.5,
+}
+"""Each move's weight."""
+_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants")
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}") + 0.0
+
+
+class Variation:
+    """Call it inside `genetics.seeded`."""
+
+    def __init__(self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random) -> None:
+        self.grammar, self.rng = grammar, rng
+        self._columns = {name: values[_EDGE_ROWS:].ravel() for name, values in states.items()}
+        self._moves = [name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS]
+        self._weights = [MOVES[name] for name in self._moves]
+
+    def child(self, parent: Formula, mate: Callable[[], Formula]) -> tuple[Formula, str] | None:
+        """A changed formula and the move that made it, or None if the move led out of the grammar."""
+        template = self.grammar.template
+        parts = template.parts(parent) or []
+        hole = self.rng.randrange(len(parts))
+        move = self.rng.choices(self._moves, self._weights)[0]
+        if move == "crossover":
+            part = genetics.crossover(parts[hole], self.rng.choice(template.parts(mate()) or parts))
+        else:
+            part = getattr(self, f"_{move}")(parts[hole])
+        if part.size > self.grammar.max_size + 4 or not all(map(math.isfinite, part.constants)):
+            return None
+        parts[hole] = part
+        child = self.grammar.tidy(template.fill(parts))
+        return (child, move) if child != parent and self.grammar.allows(child) else None
+
+    def _place(self, formula: Formula) -> int:
+        return self.rng.randrange(formula.size)
+
+    def _small(self) -> Formula:
+        return self.grammar.sample_part(self.rng, self.rng.choice((1, 1, 1, 2, 2, 3, 3, 4)))
+
+    def _subtree(self, formula: Formula) -> Formula:
+        return genetics.replace_subtree(formula, self._small)
+
+    def _node(self, formula: Formula) -> Formula:
+        place = self._place(formula)
+        old = formula.nodes[place]
+        if isinstance(old, Operator):
+            new = self.grammar.sample_operator(self.rng, old.arity) or old
+            return Formula((*formula.nodes[:place], new, *formula.nodes[place + 1 :]))
+        return formula.with_subtree(place, Formula.of(self.grammar.sample_leaf(self.rng)))
+
+    def _insert(self, formula: Formula) -> Formula:
+        place, op = self._place(formula), self.grammar.sample_operator(self.rng, 1, 2)
+        if op is None:
+            return formula
+        operands = [formula.subtree(place), self._small()][: op.arity]
+        self.rng.shuffle(operands)
+        return formula.with_subtree(place, Formula.of(op, *operands))
+
+    def _delete(self, formula: Formula) -> Formula:
+        places = [place for place, node in enumerate(formula.nodes) if isinstance(node, Operator)]
+        place = self.rng.choice(places or [0])
+        return formula.with_subtree(place, self.rng.choice(formula.subtree(place).operands or [formula]))
+
+    def _typical_state(self) -> dict[str, float]:
+        column = self.rng.randrange(len(next(iter(self._columns.values()))))
+        return {name: values.item(column) for name, values in self._columns.items()}
+
+    def _graft(self, formula: Formula) -> Formula:
+        """Bring in a new term, scaled so that little changes at a typical state.
+
+        A blind change is nearly always fatal to a good formula, and more so where variables span
+        many orders of magnitude.
+        """
+        rng, state = self.rng, self._typical_state()
+        constants = [place for place, node in enumerate(formula.nodes) if isinstance(node, float)]
+        place = rng.choice(constants) if constants and rng.random() < 0.4 else self._place(formula)
+        old, term = formula.subtree(place), self._small()
+        if not term.variables:
+            term = Formula.of(rng.choice(self.grammar.variables))
+        was, size = old(**state), term(**state)
+        if not (was and size and math.isfinite(was * size)):
+            return formula
+        nudge = was * rng.choice((-1, 1)) * math.exp(rng.uniform(-4, 0))
+
+        def scaled(value: float) -> Formula:
+            if rng.random() < 0.7:
+                return Formula.of(MUL, Formula.of(rounded(value / size)), term)
+            return Formula.of(DIV, Formula.of(rounded(value * size)), term)
+
+        way = rng.random()
+        if way < 0.3:
+            new = scaled(was)
+        elif way < 0.45:
+            new = Formula.of(ADD, old, Formula.of(rounded(nudge)))
+        elif way < 0.6:
+            op = rng.choice((ADD, SUB))
+            new = Formula.of(op, Formula.of(rounded(was - size if op is ADD else was + size)), term)
+        elif way < 0.7 and (op := self.grammar.sample_operator(rng, 1)):
+            term = Formula.of(op, old)
+            size = term(**state)
+            new = scaled(was) if size and math.isfinite(size) else old
+        elif way < 0.8:
+            new = Formula.of(rng.choice((MUL, DIV)), old, Formula.of(rounded(math.exp(rng.gauss(0, 0.5)))))
+        else:
+            base = old if old.variables else Formula.of(rounded(was - nudge))
+            new = Formula.of(ADD, base, scaled(nudge))
+        return formula.with_subtree(place, new)
+
+    def _freeze(self, formula: Formula) -> Formula:
+        """Replace a subtree by its value at a typical state."""
+        place = self._place(formula)
+        return formula.with_subtree(place, Formula.of(rounded(formula.subtree(place)(**self._typical_state()))))
+
+    def _constants(self, formula: Formula) -> Formula:
+        values = list(formula.constants)
+        reach = math.exp(self.rng.uniform(-3, 0))
+        for place in self.rng.sample(range(len(values)), min(len(values), self.rng.choice((1, 1, 2, 9)))):
+            values[place] = rounded(values[place] * math.exp(self.rng.gauss(0, reach)))
+        return formula.with_constants(values)

@@ -1,0 +1,28 @@
+"""The one error that bad input raises, and the checks that many modules share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FormulasmithError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> FormulasmithError:
+    """The error for a name that is not among `known`, with its nearest match."""
+    spellings = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    guess = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+    choices = f" Choose from: {', '.join(spellings.values())}." if spellings else " There are none here."
+    return FormulasmithError(f"Unknown {kind} {name[:60]!r}.{guess}{choices}")
+
+
+def require_choice(kind: str, name: str, known: Iterable[str]) -> None:
+    options = list(known)
+    if name not in options:
+        raise unknown(kind, name, options)
+
+
+def require_between(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise FormulasmithError(f"{name} must be between {low:,} and {high:,}, not {value:,}.")

@@ -1,0 +1,1 @@
+"""Published studies, run again with our figures beside theirs."""
