@@ -85,7 +85,9 @@ class Mixture(Task):
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
         values, faults = np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64)
         for member, scale in zip(self.members, self.scales, strict=True):
-            scores = member.play([_suited(policy, member) for policy in policies], episodes, precision, smooth)
+            scores = member.play(
+                [_suited(policy, member) for policy in policies], episodes, precision, smooth
+            )
             values += scores.values / (scale * len(self.members))
             faults += scores.faults
         return Scores(values, faults)
@@ -104,7 +106,9 @@ class Mixture(Task):
         each = [member.states(options, seed) for member in self.members]
         columns = np.arange(each[0][self.variables[0]].shape[1])
         owner = (columns + seed) % len(each)
-        return {name: np.stack([states[name] for states in each])[owner, :, columns].T for name in self.variables}
+        return {
+            name: np.stack([states[name] for states in each])[owner, :, columns].T for name in self.variables
+        }
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
         alike = len({member.reward_family for member in self.members}) == 1

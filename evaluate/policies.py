@@ -27,6 +27,8 @@ class Policy(NamedTuple):
     """The baseline's parameters that were not left at their defaults."""
     index: Formula | None = None
     """The user's formula, when a baseline plays one."""
+    values: tuple[tuple[str, float], ...] = ()
+    """What was put in for its family's open constants."""
 
     @property
     def size(self) -> int | None:
@@ -92,8 +94,17 @@ class Family:
         numbers = {name: float(given.get(name, spec.default)) for name, spec in self.parameters.items()}
         formula = (self.index or self.formula).substitute(numbers)
         settings = () if self.rule == GREEDY else tuple(numbers.values())
-        shown = tuple((name, numbers[name]) for name in numbers if name in given and name not in self.own_constants)
-        return Policy(formula, self.rule, settings, self.name, shown, formula if self.index else None)
+        own = self.own_constants
+        shown = tuple((name, numbers[name]) for name in numbers if name in given and name not in own)
+        return Policy(
+            formula,
+            self.rule,
+            settings,
+            self.name,
+            shown,
+            formula if self.index else None,
+            tuple((values or {}).items()),
+        )
 
     @property
     def own_constants(self) -> tuple[str, ...]:
@@ -134,7 +145,9 @@ def read_family(
         given = dict(zip(family.parameters, positional.split(","), strict=False)) | given
     elif positional.strip():
         if not family.plays_any_formula:
-            raise FormulasmithError(f"Give {family.name}'s parameters as name=number, not {positional[:40]!r}.")
+            raise FormulasmithError(
+                f"Give {family.name}'s parameters as name=number, not {positional[:40]!r}."
+            )
         inner = _formula_family(positional, variables, free_constants)
         family = replace(family, index=inner.formula, parameters={**family.parameters, **inner.parameters})
     return replace(family, given=dict(_read_parameter(family, *pair) for pair in given.items()))
@@ -147,7 +160,9 @@ def _read_parameter(family: Family, name: str, text: str) -> tuple[str, float]:
         value = float(text)
     except ValueError:
         raise FormulasmithError(f"{family.name}'s {name} must be a number, not {text[:40]!r}.") from None
-    require_between(f"{family.name}'s {name}", value, family.parameters[name].low, family.parameters[name].high)
+    require_between(
+        f"{family.name}'s {name}", value, family.parameters[name].low, family.parameters[name].high
+    )
     return name, value
 
 

@@ -22,7 +22,10 @@ BUILT_IN: dict[str, tuple[type[Task], dict[str, Any]]] = {
     "bernoulli": (Bandit, {}),
     "gaussian": (Bandit, {"rewards": "gaussian", "prior": "normal(0, 1)"}),
     "truncated-gaussian": (Bandit, {"rewards": "truncated-gaussian"}),
-    "testbed": (Bandit, {"rewards": "gaussian", "prior": "normal(0, 1)", "arms": 10, "horizon": 1000, "opening": False}),
+    "testbed": (
+        Bandit,
+        {"rewards": "gaussian", "prior": "normal(0, 1)", "arms": 10, "horizon": 1000, "opening": False},
+    ),
 }
 _MAX_TOML_BYTES = 16 << 20
 
@@ -36,13 +39,26 @@ class _Reading(Model):
 def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
     """A built-in problem, a `.csv` or `.toml` file, or a Task, with `settings` changed.
 
-    Several sources make one problem, on all of which a formula must do well.
+    Several sources, further ones in `also`, or several `horizons` make one problem, on all of which a
+    formula must do well.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
+    if also := settings.pop("also", None):
+        return problem(
+            [source, *([also] if isinstance(also, str | os.PathLike | Task) else also)], **settings
+        )  # type: ignore[list-item]
+    if horizons := settings.pop("horizons", None):
+        if not isinstance(horizons, list | tuple):
+            raise FormulasmithError("horizons must be a list, such as [10, 100, 1000].")
+        task = problem(source, **settings)
+        return problem([problem(task, horizon=horizon) for horizon in horizons])
     if isinstance(source, Task):
         return _changed(source, settings)
     if not isinstance(source, str | os.PathLike):
-        members = [problem(member, **settings) for member in source]
+        tasks = [problem(member, **settings) for member in source]
+        members = [
+            member for task in tasks for member in (task.members if isinstance(task, Mixture) else [task])
+        ]
         names = ", ".join(dict.fromkeys(member.name for member in members))
         return members[0] if len(members) == 1 else Mixture(name=names, members=members)
     name = os.fspath(source).strip().lower().replace("_", "-")
@@ -52,7 +68,9 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
     path = Path(source)
     try:
         if not path.suffix and not path.exists():
-            raise FormulasmithError(f"{unknown('problem', str(source), BUILT_IN)} Or give a .csv or .toml file.")
+            raise FormulasmithError(
+                f"{unknown('problem', str(source), BUILT_IN)} Or give a .csv or .toml file."
+            )
         if path.suffix.lower() == ".toml":
             return _from_toml(path, settings)
         if path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -88,7 +106,9 @@ def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
 
 def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
     if path.stat().st_size > _MAX_TOML_BYTES:
-        raise FormulasmithError(f"{path} is over {_MAX_TOML_BYTES >> 20} MB, which is too large for a problem file.")
+        raise FormulasmithError(
+            f"{path} is over {_MAX_TOML_BYTES >> 20} MB, which is too large for a problem file."
+        )
     try:
         written = tomllib.loads(path.read_text("utf-8-sig"))
     except (UnicodeError, RecursionError, ValueError) as error:
@@ -97,7 +117,7 @@ def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
     try:
         if len(fields) < len(written):
             raise FormulasmithError("a setting is given twice, in different spellings. Remove one.")
-        known = {"problem", "data", *_Reading.model_fields}
+        known = {"problem", "data", "horizons", *_Reading.model_fields}
         known |= {name for kind, _ in BUILT_IN.values() for name in kind.model_fields} | {"shrink"}
         for key in fields.keys() - known:
             raise unknown("setting", key, sorted(known - {"kind"}))

@@ -19,11 +19,15 @@ _LONGEST_JOB = 0.05
 _SHORTEST_JOB = 0.0005
 _FULL_BLOCK = 256
 """Fewer episodes than this leave a kernel's rows short."""
-_DOUBLE_COST = 2.5
+_SHORT_BLOCK = 24
+"""A step of a block costs about as much as this many further episodes."""
+_DOUBLE_COST = 2.2
 _POLICY_OVERHEAD = 1e-5
 
 
-def _job(task: Task, policies: Sequence[Policy], episodes: Episodes | None, precision: str, smooth: bool) -> Scores:
+def _job(
+    task: Task, policies: Sequence[Policy], episodes: Episodes | None, precision: str, smooth: bool
+) -> Scores:
     if episodes is None:
         return task.exact(policies, precision)
     return task.play(policies, episodes, precision, smooth)
@@ -55,7 +59,9 @@ class Scorer:
     def cost(self, policy: Policy | None, precision: str) -> float:
         return self.task.cost(policy) * (_DOUBLE_COST if precision == "double" else 1)
 
-    def affordable(self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 20) -> int:
+    def affordable(
+        self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 20
+    ) -> int:
         """How many episodes all of `policies` can play in about that much work."""
         each = sum(self.cost(policy, precision) for policy in policies)
         return whole_lanes(max(min(int(seconds / each), most), 2 * self.criterion.fewest_episodes))
@@ -71,7 +77,7 @@ class Scorer:
             count = 1
         else:
             costs, count = [self.cost(policy, precision) for policy in policies], episodes.length
-        total = sum(costs) * count + len(policies) * _POLICY_OVERHEAD
+        total = sum(costs) * (count + (_SHORT_BLOCK if episodes else 0)) + len(policies) * _POLICY_OVERHEAD
         self.work += total
         share = min(_LONGEST_JOB, max(total / (4 * self.workers.count), _SHORTEST_JOB))
 
@@ -107,7 +113,11 @@ class Scorer:
         for start in range(0, len(policies), rows):
             scores = self.losses(policies[start : start + rows], episodes, precision)
             values = self.criterion.contributions(scores.values).mean(axis=1)
-            sound = np.where([bool(p.baseline) for p in policies[start : start + rows]], scores.faults[:, 0] == 0, scores.finite)
+            sound = np.where(
+                [bool(p.baseline) for p in policies[start : start + rows]],
+                scores.faults[:, 0] == 0,
+                scores.finite,
+            )
             means[start : start + rows] = np.where(sound, values, np.inf)
         return means
 
@@ -117,5 +127,7 @@ class Scorer:
             values = self.criterion.contributions(losses)
         else:
             common = min(len(losses), len(minus))
-            values = self.criterion.contributions(losses[:common]) - self.criterion.contributions(minus[:common])
+            values = self.criterion.contributions(losses[:common]) - self.criterion.contributions(
+                minus[:common]
+            )
         return estimate(values, self.task.distinct_problems(split)).times(self.sign)

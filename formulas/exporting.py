@@ -5,9 +5,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from formulasmith.errors import printable
 from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.operators import ABS, ADD, DIV, INV, MUL, NEG, SUB, Operator
-from formulasmith.formulas.printing import ARITHMETIC, Form, Style, render
+from formulasmith.formulas.operators import ABS, ADD, DIV, INV, MUL, NEG, SQUARE, SUB, Operator
+from formulasmith.formulas.printing import ARITHMETIC, ATOM, POWER, Form, Style, number_text, render
 
 _BUILT_INTO_PYTHON = (ADD, SUB, MUL, NEG, ABS)
 
@@ -17,17 +18,12 @@ def _call(op: Operator) -> str:
 
 
 _QUICK = Style({**ARITHMETIC, INV.name: Form("(1.0/({}))")}, str, repr, _call)
-_IEEE = Style(
-    {name: form for name, form in ARITHMETIC.items() if name != DIV.name}, str, repr, _call
-)
+_IEEE = Style({name: form for name, form in ARITHMETIC.items() if name != DIV.name}, str, repr, _call)
 
 
-def comment(lines: Sequence[str]) -> str:
+def comment(lines: Sequence[str], mark: str) -> str:
     """Each line as one comment, whatever line breaks or control characters a user's text holds."""
-    escaped = ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines]
-    # Python takes "coding: name" in the first two lines as the file's encoding, so these hold no user's text.
-    escaped = ["Exported by formulasmith.", "", *escaped]
-    return "".join(f"# {line}".rstrip() + "\n" for line in escaped)
+    return "".join(f"{mark} {printable(line)}".rstrip() + "\n" for line in lines)
 
 
 def python_function(formula: Formula, parameters: Sequence[str]) -> str:
@@ -56,11 +52,37 @@ class Standalone(NamedTuple):
     settings: Mapping[str, object]
 
 
-def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone, header: Sequence[str]) -> str:
+def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
     """A file with the function `formula` at its top, and the class `Policy` below it."""
     imports, _, body = inspect.getsource(sys.modules[standalone.base.__module__]).partition("\n\n\n")
     attributes = {"variables": tuple(parameters), **standalone.settings}
     lines = [f"class Policy({standalone.base.__name__}):", "    formula = staticmethod(formula)"]
     lines += [f"    {name} = {value!r}" for name, value in attributes.items()]
-    parts = [f"{comment(header)}\n{imports}\n", python_function(formula, parameters), body, "\n".join(lines) + "\n"]
+    parts = [f"{imports}\n", python_function(formula, parameters), body, "\n".join(lines) + "\n"]
     return "\n\n".join(parts)
+
+
+def library_module(formula: Formula, parameters: Sequence[str], library: str) -> str:
+    """A file for "numpy", with a function of arrays, or for "sympy", with an expression."""
+    plain, names = formula.expand(), ", ".join(parameters)
+    if library == "sympy":
+        forms = {**_QUICK.forms, INV.name: Form("(1/({}))"), SQUARE.name: Form("{}**2", POWER, (ATOM,))}
+        style = Style(
+            forms,
+            str,
+            lambda value: f"_sympy.{'Integer' if value.is_integer() else 'Float'}({number_text(value)})",
+            lambda op: f"_sympy.{op.sympy}({{}})",
+        )
+        symbols = "".join(f"{name} = _sympy.Symbol({name!r}, real=True)\n" for name in parameters)
+        return f"import sympy as _sympy\n\n{symbols}\nformula = {render(plain, style)}\n"
+    style = Style(
+        _QUICK.forms,
+        str,
+        lambda value: f"_np.float64({value!r})" if not value else repr(value),
+        lambda op: f"_np.{op.apply.__name__}({{}})",
+    )
+    arrays = "".join(f"    {name} = _np.asarray({name}, float)\n" for name in parameters)
+    return (
+        f'import numpy as _np\n\n\ndef formula({names}):\n    """{formula}"""\n{arrays}'
+        f'    with _np.errstate(all="ignore"):\n        return {render(plain, style)}\n'
+    )

@@ -43,7 +43,9 @@ def _numbers(values: Any) -> Any:
 
 def _repeat(builder: Any, scalar: Any) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, _numbers([0] * WIDTH))
+    return builder.shuffle_vector(
+        builder.insert_element(blank, scalar, _INT(0)), blank, _numbers([0] * WIDTH)
+    )
 
 
 class _Emitter:
@@ -129,7 +131,9 @@ for _name, _real, _whole in (
     _overload(getattr(operator, f"__{_name}__"), _real, _whole)
     _overload(getattr(operator, f"__i{_name}__"), _real, _whole)
 for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!=")):
-    _overload(getattr(operator, _name), "fcmp_unordered" if _sign == "!=" else "fcmp_ordered", "icmp_signed", _sign)
+    _overload(
+        getattr(operator, _name), "fcmp_unordered" if _sign == "!=" else "fcmp_ordered", "icmp_signed", _sign
+    )
 
 
 def _convert(e: _Emitter) -> Any:
@@ -184,7 +188,9 @@ def _elementwise(name: str) -> Callable[..., Any]:
     return _operation(lambda x: x, lambda e: e.llvm(name, e.values[0]))
 
 
-load = _operation(lambda array, offset: _LanesType(array.dtype), lambda e: e.builder.load(e.address(), align=1))
+load = _operation(
+    lambda array, offset: _LanesType(array.dtype), lambda e: e.builder.load(e.address(), align=1)
+)
 store = _operation(lambda array, offset, value: types.none, _store)
 store_where = _operation(lambda array, offset, flags, value: types.none, _store_where)
 gather = _operation(lambda array, offset, places: _LanesType(array.dtype), _gather)
@@ -211,7 +217,8 @@ count = _operation(
 
 lane = _operation(lambda x, index: x.dtype, lambda e: e.builder.extract_element(*e.values))
 shift_in = _operation(
-    lambda before, x: x, lambda e: e.builder.shuffle_vector(*e.values, _numbers(range(WIDTH - 1, 2 * WIDTH - 1)))
+    lambda before, x: x,
+    lambda e: e.builder.shuffle_vector(*e.values, _numbers(range(WIDTH - 1, 2 * WIDTH - 1))),
 )
 """`x` moved up by one lane, with the last lane of `before` in the first."""
 lane_numbers = _operation(lambda: _LanesType(types.int32), lambda e: _numbers(range(WIDTH)))

@@ -77,30 +77,43 @@ def _without_sign(term: Nodes) -> Nodes | None:
     return None
 
 
-def _reading_order(op: Operator, operand: Nodes) -> tuple[bool, int, str]:
-    """Short operands first; a constant leads a product and ends anything else."""
-    is_constant = isinstance(operand[0], float)
-    return is_constant != (op is MUL), len(operand), str(operand)
+def _reads_better_swapped(op: Operator, a: Nodes, b: Nodes) -> bool:
+    """Short operands go first; a constant leads a product and ends anything else."""
+    if isinstance(a[0], float) != isinstance(b[0], float):
+        return isinstance(b[0], float) == (op is MUL)
+    return len(a) > len(b) if len(a) != len(b) else str(a) > str(b)
 
 
 def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
+    @functools.cache
+    def applicable(op: Operator, *heads: Operator | type) -> list[tuple[Nodes, Formula]]:
+        """The rules that operands with these roots could match. A leaf is given by its type."""
+
+        def fits(expected: Node, head: Operator | type) -> bool:
+            if isinstance(expected, Operator):
+                return expected is head
+            return head is float or (isinstance(expected, str) and expected not in "cd")
+
+        roots = {pattern: [part.nodes[0] for part in Formula(pattern).operands] for pattern, _ in rules[op]}
+        return [rule for rule in rules[op] if all(map(fits, roots[rule[0]], heads))]
+
     # Offspring share most subtrees with their parents, so most calls are answered from the cache.
     @functools.lru_cache(maxsize=1 << 15)
     def branch(op: Operator, *operands: Nodes) -> Nodes:
         values = [operand[0] for operand in operands]
-        if all(isinstance(value, float) for value in values):
+        if isinstance(values[0], float) and isinstance(values[-1], float):
             value = op.apply(*values)
             if math.isfinite(value) and (value or math.copysign(1, value) > 0):
                 return (value,)
-        if reorder and op.commutes:
-            operands = tuple(sorted(operands, key=lambda operand: _reading_order(op, operand)))
+        if reorder and op.commutes and _reads_better_swapped(op, *operands):
+            operands, values = operands[::-1], values[::-1]
         if op is ADD or op is SUB:
             if positive := _without_sign(operands[1]):
                 return branch(SUB if op is ADD else ADD, operands[0], positive)
             if op is ADD and (positive := _without_sign(operands[0])):
                 return branch(SUB, operands[1], positive)
         nodes: Nodes = sum(operands, (op,))
-        for pattern, result in rules[op]:
+        for pattern, result in applicable(op, *(v if isinstance(v, Operator) else type(v) for v in values)):
             # Negating a zero gives no constant, so the sign rules would go round in circles.
             if (bound := _match(pattern, nodes)) is not None and not (NEG in pattern and 0.0 in nodes):
                 return rewrite(result.substitute(bound)).nodes

@@ -43,7 +43,9 @@ def to_sympy(formula: Formula) -> Any:
 
 def from_sympy(expr: Any) -> Formula:
     if not isinstance(expr, sympy.Expr):
-        raise FormulasmithError(f"Expected a sympy expression, not {type(expr).__name__}. Use parse for text.")
+        raise FormulasmithError(
+            f"Expected a sympy expression, not {type(expr).__name__}. Use parse for text."
+        )
     if expr.is_Symbol:
         return Formula.of(expr.name)
     if expr.is_number:

@@ -81,7 +81,11 @@ def bounded_exp(x: Lanes) -> Lanes:
     # 2^k in two factors, so that overflow and underflow come out as IEEE has them.
     whole = convert(k, bits(x))
     half = whole >> 1
-    return series * from_bits((half + bias) << mantissa_bits, x) * from_bits((whole - half + bias) << mantissa_bits, x)
+    return (
+        series
+        * from_bits((half + bias) << mantissa_bits, x)
+        * from_bits((whole - half + bias) << mantissa_bits, x)
+    )
 
 
 @inline

@@ -26,7 +26,9 @@ class Enumeration:
         self.grammar, self.probes = grammar, probes
         constants = AUTHORS_CONSTANTS if grammar.constants is None else grammar.constants
         self.leaves = (*grammar.variables, *constants)
-        self.nodes: list[Node] = list(dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes]))
+        self.nodes: list[Node] = list(
+            dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes])
+        )
         self.subtrees: list[Array] = [np.empty((0, 0), np.uint8)]
         """For each size, one tree for each new set of values."""
         self._values = np.empty(0, np.int64)
@@ -41,7 +43,9 @@ class Enumeration:
 
     def next_count(self) -> int:
         """How many trees `grow` would examine."""
-        return sum(int(np.prod([len(part) for part in parts])) for _, parts in self._recipes()) or len(self.leaves)
+        return sum(int(np.prod([len(part) for part in parts])) for _, parts in self._recipes()) or len(
+            self.leaves
+        )
 
     def grow(self) -> list[Formula]:
         """The new classes of the next size, each by its first member."""
@@ -89,13 +93,20 @@ class Enumeration:
 
     def _in_template(self, trees: Array) -> Array:
         frame = self.grammar.template.frame.nodes
-        return np.hstack([trees if node == HOLE else np.full((len(trees), 1), self.nodes.index(node), np.uint8) for node in frame])
+        return np.hstack(
+            [
+                trees if node == HOLE else np.full((len(trees), 1), self.nodes.index(node), np.uint8)
+                for node in frame
+            ]
+        )
 
     def _formula(self, tree: Array) -> Formula:
         return Formula(tuple(map(self.nodes.__getitem__, tree.tolist())))
 
     def _fingerprints(self, trees: Array) -> Fingerprints:
-        if any(type(node) not in (Operator, str, float) for node in self.nodes):  # the user's operators are written out
+        if any(
+            type(node) not in (Operator, str, float) for node in self.nodes
+        ):  # the user's operators are written out
             return self.probes.fingerprints([self._formula(tree) for tree in trees])
         known = tuple(0.0 if node == HOLE else node for node in self.nodes)
         tokens, constants, _ = encode([Formula(known)], self.probes.variables)

@@ -17,7 +17,12 @@ DEFAULT_OPERATORS = tuple(op for op in OPERATORS.values() if op is not INV)
 """`c/x` says what the reciprocal does, in a form that everyone reads."""
 AUTHORS_CONSTANTS = (1.0, 2.0, 3.0, 5.0, 7.0)
 
-_RARE = {"min": 0.4, "max": 0.4, "abs": 0.15, "neg": 0.15, "exp": 0.4, "square": 0.6}
+_RARE = {"min": 3, "max": 3, "abs": 1, "neg": 1, "exp": 3, "square": 5}
+
+
+@functools.lru_cache(maxsize=4096)
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}") + 0.0
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,28 @@ class Grammar:
             raise FormulasmithError("A template needs a ? where the search may write, as in 'mean + ?'.")
         for name in self.required:
             if name not in self.variables + self.template.frame.variables:
-                raise FormulasmithError(f"{name} is required but not allowed. Allow it, or do not require it.")
+                raise FormulasmithError(
+                    f"{name} is required but not allowed. Allow it, or do not require it."
+                )
         least = max(self.template.frame.size, 2 * len(set(self.required)) - 1)
         if least > self.max_size:
-            raise FormulasmithError(f"The template and the required variables need a max_size of at least {least}.")
+            raise FormulasmithError(
+                f"The template and the required variables need a max_size of at least {least}."
+            )
 
     @functools.cached_property
     def _allowed(self) -> frozenset[object]:
         return frozenset((*self.variables, *self.operators, *(self.constants or ())))
+
+    @functools.cached_property
+    def _urns(self) -> dict[tuple[int, ...], list[Operator]]:
+        """By the arities wanted, each operator as often as it should be drawn."""
+        return {
+            arities: [
+                op for op in self.operators if op.arity in arities for _ in range(_RARE.get(op.name, 8))
+            ]
+            for arities in ((), (1,), (2,), (1, 2))
+        }
 
     def objection(self, formula: Formula) -> str:
         """Why the formula is not in the grammar; empty if it is."""
@@ -77,21 +96,27 @@ class Grammar:
         return not self.objection(formula)
 
     def tidy(self, formula: Formula) -> Formula:
-        """Its normal form, unless that leaves the grammar, as folding listed constants can."""
-        tidied = self.template.fill([normalise(part) for part in self.template.parts(formula) or ()])
+        """Its normal form with short constants, unless that leaves the grammar, as folding listed constants can."""
+        parts = [normalise(part) for part in self.template.parts(formula) or ()]
+        if self.constants is None:
+            parts = [part.with_constants(map(rounded, part.constants)) for part in parts]
+        tidied = self.template.fill(parts)
         return tidied if self.allows(tidied) else formula
 
     def free_places(self, formula: Formula) -> list[int]:
         """The positions of the constants that a search may tune."""
         if self.constants is not None:
             return []
-        masked = [Formula(tuple(math.nan if isinstance(n, float) else n for n in part.nodes)) for part in self.template.parts(formula) or ()]
+        masked = [
+            Formula(tuple(math.nan if isinstance(n, float) else n for n in part.nodes))
+            for part in self.template.parts(formula) or ()
+        ]
         return [place for place, node in enumerate(self.template.fill(masked).nodes) if node != node]
 
     def sample_constant(self, rng: random.Random) -> float:
         if self.constants is not None:
             return rng.choice(self.constants)
-        return float(f"{math.exp(rng.gauss(0, 1.6)):.2g}")
+        return rounded(math.exp(rng.gauss(0, 1.6)), 2)
 
     def sample_leaf(self, rng: random.Random) -> Leaf:
         if self.constants != () and rng.random() < 0.3:
@@ -99,8 +124,8 @@ class Grammar:
         return rng.choice(self.variables)
 
     def sample_operator(self, rng: random.Random, *arities: int) -> Operator | None:
-        options = [op for op in self.operators if op.arity in arities]
-        return rng.choices(options, [_RARE.get(op.name, 1) for op in options])[0] if options else None
+        options = self._urns[arities[:2]]
+        return rng.choice(options) if options else None
 
     def sample_part(self, rng: random.Random, size: int) -> Formula:
         """A random tree of at most `size` nodes. The constraints on whole formulas are not applied."""

@@ -19,7 +19,7 @@ class Template(NamedTuple):
         return self.frame.size - self.holes
 
     def fill(self, parts: Sequence[Formula]) -> Formula:
-        if not self.fixed_size:
+        if len(self.frame.nodes) == 1:
             return parts[0]
         supply = iter(parts)
         nodes: list[Node] = []
@@ -29,7 +29,7 @@ class Template(NamedTuple):
 
     def parts(self, formula: Formula) -> list[Formula] | None:
         """What `formula` has in the holes, or None if it does not fit the frame."""
-        if not self.fixed_size:
+        if len(self.frame.nodes) == 1:
             return [formula]
         parts, position = [], 0
         for node in self.frame.nodes:

@@ -7,10 +7,9 @@ from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-from formulasmith.grammar.grammar import Grammar
+from formulasmith.grammar.grammar import Grammar, rounded
 from formulasmith.search.optimisers import Optimiser
 from formulasmith.search.racing import PRECISION
-from formulasmith.search.variation import rounded
 
 _FINALISTS = 12
 
@@ -28,7 +27,9 @@ def opened(formula: Formula, grammar: Grammar) -> Family:
 
 def member_at(family: Family, point: Array, digits: int) -> Policy:
     values = zip(family.tunable.items(), point.tolist(), strict=True)
-    return family.policy({name: rounded(parameter.at(position), digits) for (name, parameter), position in values})
+    return family.policy(
+        {name: rounded(parameter.at(position), digits) for (name, parameter), position in values}
+    )
 
 
 def optimise(
@@ -87,9 +88,7 @@ def fit(
     return finalists[int(scorer.means(finalists, episodes, PRECISION).argmin())]
 
 
-def shorter_constants(formula: Formula, place: int) -> list[Formula]:
-    """The formula with one constant cut to one digit, two digits and so on, short of what it has."""
-    value = formula.nodes[place]
-    assert isinstance(value, float)
-    options = dict.fromkeys(rounded(value, digits) for digits in (1, 2, 3, 4))
-    return [formula.with_subtree(place, Formula.of(option)) for option in options if option != value]
+def default_work(family: Family, scorer: Scorer) -> float:
+    """More for more constants and for dearer episodes."""
+    count = len(family.tunable)
+    return min(max(1 + count, 3000 * count**1.5 * scorer.cost(family.policy(), PRECISION)), 10 + 1.5 * count)

@@ -2,15 +2,16 @@
 
 A generation depends only on the seed and on the state before it. Budgets come from the task's cost
 model and never from a clock, so the number of workers and the machine's speed do not change a result.
+
+Time is divided into rounds, each as long as all those before it. A round has its own training
+episodes, more than the last had, so that luck on one set does not carry a formula far.
 """
 
 import itertools
 import math
 import random
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.task import Episodes, Model
@@ -28,23 +29,24 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 from formulasmith.search.variation import Variation
 
+ISLANDS = 4
+"""Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
+LEADER_SHARE = 0.3
+"""Of the generations go to the best island, on top of its turn."""
 OFFSPRING = 400
 SEEDING_TREES = 40_000
 """Evolution starts from all formulas up to the last size that has at most this many trees."""
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
-TUNING_SHARE = 0.2
+TUNING_SHARE = 0.15
 FULL_SCORE = 0.0008
 """Seconds of work that a candidate's full score may take, times the root of the search's work so far."""
+FIRST_ROUND_WORK = 2.0
+_PROPOSAL_WORK = 4e-5
 _REMEMBERED = 30_000
 _RACED_AT_ONCE = 2048
-_FIRST_ROUND_WORK = 1.0
-
-
-class Candidate(NamedTuple):
-    formula: Formula
-    move: str
-    parent: Member | None = None
+_EPISODES_A_ROUND = 1 << 18
+_SEED_SIZE = 5
 
 
 class Checkpoint(Model):
@@ -56,9 +58,8 @@ class Checkpoint(Model):
     candidates: int = 0
     complete_size: int = 0
     round: int = 0
-    """Each round has fresh and more training episodes, and lasts as long as all those before it."""
-    population: tuple[str, ...] = ()
-    tuned: tuple[int, ...] = ()
+    islands: tuple[tuple[tuple[str, bool], ...], ...] = ((),)
+    """Each member's formula, and whether its constants were tuned."""
     seen: tuple[int, ...] = ()
     """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
 
@@ -72,12 +73,12 @@ class Evolution:
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
         self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
         self._enumeration = Enumeration(self.grammar, self.screen.probes)
-        formulas = [parse(text, self.task.variables) for text in checkpoint.population]
-        self._start_round(checkpoint.round, formulas, checkpoint.tuned)
+        variables = self.task.variables
+        islands = [{parse(text, variables): tuned for text, tuned in island} for island in checkpoint.islands]
+        self._start_round(checkpoint.round, islands)
         scorer.work = checkpoint.work
 
     def checkpoint(self) -> Checkpoint:
-        members = self.population.members
         return Checkpoint(
             generations=self.generations,
             work=self.scorer.work,
@@ -85,10 +86,18 @@ class Evolution:
             candidates=self.candidates,
             complete_size=self.complete_size,
             round=self.round,
-            population=[str(member.formula) for member in members],
-            tuned=[place for place, member in enumerate(members) if member.tuned],
+            islands=[[(str(m.formula), m.tuned) for m in island.members] for island in self.islands],
             seen=[order << 8 | size for order, size in self._seen.items()],
         )
+
+    @property
+    def population(self) -> Population:
+        """The best of all islands."""
+        return self.islands[0].with_members(m for island in self.islands[1:] for m in island.members)
+
+    @property
+    def best(self) -> Member | None:
+        return next(iter(min(self.islands, key=Population.least_loss).members), None)
 
     @property
     def exhausted(self) -> bool:
@@ -97,50 +106,67 @@ class Evolution:
             return False
         return self.complete_size >= self.grammar.max_size or self._caught_up().next_count() > MOST_TREES
 
-    @property
-    def next_growth(self) -> float:
-        """About how many times as long as the last generation the next will take."""
-        return 16.0 if self.settings.method == "exhaustive" else 1.0
-
     def step(self) -> None:
+        """One generation. If it is interrupted, the search is as it was before."""
+        before, work = (
+            vars(self) | {"islands": list(self.islands), "_seen": dict(self._seen)},
+            self.scorer.work,
+        )
+        try:
+            self._step()
+        except BaseException:
+            vars(self).update(before, _enumeration=Enumeration(self.grammar, self.screen.probes))
+            self.scorer.work = work
+            raise
+
+    def _step(self) -> None:
         rng = random.Random(f"{self.settings.seed}/{self.generations}")
-        if self.scorer.work > _FIRST_ROUND_WORK * 2**self.round and not self.course.exact:
-            self._start_round(self.round + 1, [member.formula for member in self.population.members])
+        if self.scorer.work > FIRST_ROUND_WORK * 2**self.round:
+            self._start_round(self.round + 1, [{m.formula: m.tuned for m in i.members} for i in self.islands])
+            self._restart_worst_island()
         if not self.generations:
             self._begin(rng)
         elif self.settings.method == "exhaustive":
             self._enumerate()
-        elif self.settings.method == "random" or not self.population.members:
-            self._try(self._random(rng))
-        elif self.tuning_work < TUNING_SHARE * self.scorer.work and self._tune(rng):
-            pass
         else:
-            self._try(self._offspring(rng))
+            leader = self.islands.index(min(self.islands, key=Population.least_loss))
+            island = leader if rng.random() < LEADER_SHARE else rng.randrange(len(self.islands))
+            if self.settings.method == "random" or not self.islands[island].members:
+                self._try(island, self._random(rng))
+            elif self.tuning_work >= TUNING_SHARE * self.scorer.work or not self._tune(island, rng):
+                self._try(island, self._offspring(self.islands[island], rng))
         self.generations += 1
 
-    def _start_round(self, number: int, formulas: Sequence[Formula], tuned: Sequence[int] = ()) -> None:
-        seconds = FULL_SCORE * math.sqrt(_FIRST_ROUND_WORK * 2**number)
+    def _start_round(self, number: int, islands: Sequence[dict[Formula, bool]]) -> None:
+        seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
         fewest = 8 * self.scorer.criterion.fewest_episodes
-        count = whole_lanes(min(max(int(seconds / self.task.cost()), fewest), 1 << 18))
-        episodes = Episodes(self.settings.seed, "train", number << 18, (number << 18) + count)
+        count = whole_lanes(min(max(int(seconds / self.task.cost()), fewest), _EPISODES_A_ROUND))
+        first = number * _EPISODES_A_ROUND
+        episodes = Episodes(self.settings.seed, "train", first, first + count)
         self.round, self.course = number, Course(self.scorer, episodes, self.scorer.exact_cost < 2 * seconds)
-        records = self.course.race(formulas, [None] * len(formulas))
-        members = [Member(formulas[place], record, place in tuned) for place, record in records.items()]
-        self.population = Population(members, self.settings.size_penalty)
+        records = self.course.score(list(dict.fromkeys(itertools.chain(*islands))))
+        self.islands = [
+            Population(
+                [Member(f, records[f], tuned) for f, tuned in island.items() if f in records],
+                self.settings.size_penalty,
+            )
+            for island in islands
+        ]
+
+    def _restart_worst_island(self) -> None:
+        if len(self.islands) > 1:
+            worst = self.islands.index(max(self.islands, key=Population.least_loss))
+            smallest = min((m.formula.size for m in self.islands[worst].members), default=0)
+            seeds = [m for m in self.islands[worst].members if m.formula.size < smallest + _SEED_SIZE]
+            self.islands[worst] = Population(seeds, self.settings.size_penalty)
 
     @property
     def _batch(self) -> int:
         """Fewer candidates where episodes are so dear that a generation would take many seconds."""
-        return max(16, min(OFFSPRING, int(1 / (200 * self.task.cost()))))
+        return max(16, min(OFFSPRING, int(1 / (100 * self.task.cost()))))
 
     def _begin(self, rng: random.Random) -> None:
-        given = [self.settings.read(text, self.task.variables) for text in self.settings.start]
-        for formula in given:
-            if not self.screen.passing([formula]):
-                raise FormulasmithError(
-                    f"The search cannot start from {formula}: a part of it is not finite at a state that can occur, or it falls where it must rise."
-                )
-        self._try([Candidate(formula, "given") for formula in given])
+        self._try(0, [self.settings.read(text, self.task.variables) for text in self.settings.start])
         if self.settings.method == "exhaustive":
             self._enumerate()
             return
@@ -148,7 +174,8 @@ class Evolution:
             limit = SEEDING_TREES * (self._batch / OFFSPRING) ** 2
             while self._enumeration.size < self.grammar.max_size and self._enumeration.next_count() <= limit:
                 self._enumerate()
-        self._try(self._random(rng))
+        self._try(0, self._random(rng))
+        self.islands *= ISLANDS if self.settings.method == "evolution" else 1
 
     def _caught_up(self) -> Enumeration:
         while self._enumeration.size < self.complete_size:
@@ -159,60 +186,59 @@ class Evolution:
         classes = self._caught_up().grow()
         start, count = 0, 256
         while start < len(classes):
-            formulas = filter(self.screen.rises, classes[start : start + count])
-            self._race([Candidate(formula, "enumerated") for formula in formulas])
+            self._race(0, list(filter(self.screen.rises, classes[start : start + count])))
             start, count = start + count, min(2 * count, _RACED_AT_ONCE)
         self.complete_size = self._enumeration.size
 
-    def _random(self, rng: random.Random) -> list[Candidate]:
-        return [Candidate(self.grammar.tidy(formula), "random") for formula in self.grammar.sample(rng, self._batch)]
+    def _random(self, rng: random.Random) -> list[Formula]:
+        return [self.grammar.tidy(formula) for formula in self.grammar.sample(rng, self._batch)]
 
-    def _offspring(self, rng: random.Random) -> list[Candidate]:
+    def _offspring(self, island: Population, rng: random.Random) -> list[Formula]:
         variation = Variation(self.grammar, self.screen.states, rng)
-        offspring = []
         with genetics.seeded(rng.getrandbits(64)):
-            for _ in range(self._batch):
-                parent = self.population.parent(rng)
-                if child := variation.child(parent.formula, lambda: self.population.parent(rng).formula):
-                    offspring.append(Candidate(*child, parent))
-        return offspring
+            children = [variation.child(lambda: island.parent(rng).formula) for _ in range(self._batch)]
+        return [child for child in children if child]
 
-    def _try(self, candidates: Sequence[Candidate]) -> None:
-        found = self.screen.probes.fingerprints([candidate.formula for candidate in candidates])
+    def _try(self, island: int, formulas: Sequence[Formula]) -> None:
+        """Race those that are defined everywhere and behave in a new way, or in an old way with fewer nodes."""
+        self.scorer.work += _PROPOSAL_WORK * self._batch
+        found = self.screen.probes.fingerprints(formulas)
         novel = []
-        for candidate, defined, order in zip(candidates, found.defined, (found.order >> 19).tolist(), strict=True):
-            if defined and candidate.formula.size < self._seen.get(order, 256) and self.screen.rises(candidate.formula):
-                self._seen[order] = candidate.formula.size
-                novel.append(candidate)
+        for formula, defined, order in zip(
+            formulas, found.defined, (found.order >> 19).tolist(), strict=True
+        ):
+            if defined and formula.size < self._seen.get(order, 256) and self.screen.rises(formula):
+                self._seen[order] = formula.size
+                novel.append(formula)
         for order in list(itertools.islice(self._seen, max(0, len(self._seen) - _REMEMBERED))):
             del self._seen[order]
-        self._race(novel)
+        self._race(island, novel)
 
-    def _race(self, candidates: Sequence[Candidate]) -> None:
-        self.candidates += len(candidates)
-        formulas = [candidate.formula for candidate in candidates]
-        records = self.course.race(formulas, [self.population.rival(formula) for formula in formulas])
-        self._admit(Member(formulas[place], record) for place, record in records.items())
+    def _race(self, island: int, formulas: Sequence[Formula]) -> None:
+        self.candidates += len(formulas)
+        population = self.islands[island]
+        records = self.course.race(formulas, [population.rival(formula) for formula in formulas])
+        self.islands[island] = population.with_members(itertools.starmap(Member, records.items()))
 
-    def _admit(self, members: Iterable[Member]) -> None:
-        self.population = self.population.with_members(members)
-
-    def _tune(self, rng: random.Random) -> bool:
+    def _tune(self, island: int, rng: random.Random) -> bool:
         """Run CMA-ES on the constants of one promising formula. False if none is waiting for it."""
-        waiting = (m for m in self.population.promising if not m.tuned and self.grammar.free_places(m.formula))
-        member = next(waiting, None)
+        population = self.islands[island]
+        member = next(
+            (m for m in population.promising if not m.tuned and self.grammar.free_places(m.formula)), None
+        )
         if member is None:
             return False
         family, before = opened(member.formula, self.grammar), self.scorer.work
         episodes = None if self.course.exact else self.course.episodes
 
         def losses(policies: list[Policy], _: int) -> Array:
+            self.scorer.work += 2 * _PROPOSAL_WORK * len(policies)
             return self.scorer.means(policies, episodes, PRECISION)
 
         optimiser = Cma(len(family.parameters), rng.getrandbits(32), 0.15)
         found = optimise(family, optimiser, 2 + 2 * len(family.parameters), losses)
-        formulas = [f for f in self.screen.passing([policy.formula for policy in found[-4:]]) if self.grammar.allows(f)]
-        records = self.course.race(formulas, [None] * len(formulas))
-        self._admit([member._replace(tuned=True), *(Member(formulas[i], record, True) for i, record in records.items())])
+        records = self.course.score(self.screen.passing([policy.formula for policy in found[-4:]]))
+        tuned = [Member(formula, record, True) for formula, record in records.items()]
+        self.islands[island] = population.with_members([member._replace(tuned=True), *tuned])
         self.tuning_work += self.scorer.work - before
         return True

@@ -84,4 +84,7 @@ def fronts(points: Sequence[tuple[float, int]]) -> list[list[int]]:
     if len(points) < 2:
         return [[0]] * len(points)
     layers = tools.sortLogNondominated(_individuals(points), len(points))
-    return [sorted((member.place for member in layer), key=lambda place: (points[place][1], place)) for layer in layers]
+    return [
+        sorted((member.place for member in layer), key=lambda place: (points[place][1], place))
+        for layer in layers
+    ]

@@ -1,6 +1,7 @@
 """The formulas that a search keeps, and what a newcomer must beat to join them."""
 
 import functools
+import math
 import random
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Population:
             shape = member.formula.shape
             if shape not in self._by_shape or member.record.loss <= self._by_shape[shape].record.loss:
                 self._by_shape[shape] = member
-        ranked = sorted(self._by_shape.values(), key=lambda member: (self.point(member), str(member.formula.nodes)))
+        ranked = sorted(self._by_shape.values(), key=self.point)
         # The same loss to the last bit means the same choices: only the smallest such formula is kept.
         distinct = list({member.record.loss: member for member in reversed(ranked)}.values())[::-1]
         chosen = sorted(genetics.select([self.point(member) for member in distinct], CAPACITY))
@@ -38,6 +39,9 @@ class Population:
 
     def point(self, member: Member) -> tuple[float, int]:
         return member.record.loss + self.size_penalty * member.formula.size, member.formula.size
+
+    def least_loss(self) -> float:
+        return self.point(self.members[0])[0] if self.members else math.inf
 
     def with_members(self, newcomers: Iterable[Member]) -> "Population":
         added = list(newcomers)
@@ -74,7 +78,9 @@ class Population:
     def _gate(self, size: int) -> Member | None:
         """The best member no larger than `size` in the last front that has one."""
         if size not in self._gates:
-            fronts = self.fronts[:-1] if len(self.members) == CAPACITY and len(self.fronts) > 1 else self.fronts
+            fronts = (
+                self.fronts[:-1] if len(self.members) == CAPACITY and len(self.fronts) > 1 else self.fronts
+            )
             smaller = [member for front in fronts for member in front if member.formula.size <= size]
             if not smaller:
                 return None

@@ -15,10 +15,12 @@ from formulasmith.formulas.program import whole_lanes
 
 PRECISION = "single"
 GROWTH = 4
-PATIENCE = 0.8
+PATIENCE = 0.7
 """A candidate goes on while it trails its rival by less than this many standard errors."""
-SURVIVING_SHARE = 0.35
+SURVIVING_SHARE = 0.4
 """At most this share goes on at each stage, so that near-twins cannot eat the budget."""
+_EXACT_LENIENCY = 2
+"""Both are this much larger before an exact score, which is cheap and leaves no doubt."""
 _ALWAYS_SURVIVING = 4
 
 
@@ -43,16 +45,23 @@ class Course:
     def _part(self, start: int, stop: int) -> Episodes:
         return self.episodes._replace(start=self.episodes.start + start, stop=self.episodes.start + stop)
 
-    def race(self, formulas: Sequence[Formula], rivals: Sequence[tuple[Record, float] | None]) -> dict[int, Record]:
-        """The records of those that stayed finite and kept up, by their place in `formulas`.
+    def score(self, formulas: Sequence[Formula]) -> dict[Formula, Record]:
+        return self.race(formulas, [None] * len(formulas))
+
+    def race(
+        self, formulas: Sequence[Formula], rivals: Sequence[tuple[Record, float] | None]
+    ) -> dict[Formula, Record]:
+        """The records of those that stayed finite and kept up.
 
         Each comes with the record that it must beat and a handicap on its loss, or None to be scored in full.
         """
-        criterion = self.scorer.criterion
+        criterion, leniency = self.scorer.criterion, _EXACT_LENIENCY if self.exact else 1
         policies = [Policy(formula) for formula in formulas]
         alive, losses = np.arange(len(formulas)), np.empty((len(formulas), 0))
         for stop in self.checkpoints:
-            scores = self.scorer.losses([policies[i] for i in alive], self._part(losses.shape[1], stop), PRECISION)
+            scores = self.scorer.losses(
+                [policies[i] for i in alive], self._part(losses.shape[1], stop), PRECISION
+            )
             alive, losses = alive[scores.finite], np.hstack([losses, scores.values])[scores.finite]
             entries = [(row, rival) for row, i in enumerate(alive) if (rival := rivals[i])]
             if not entries:
@@ -63,9 +72,11 @@ class Course:
             lag = gaps.mean(axis=1) + np.array([handicap for _, (_, handicap) in entries])
             spread = gaps.std(axis=1) / math.sqrt(stop)
             # A candidate that has made all of its rival's choices so far has nothing to show.
-            lag = np.where(spread > 0, lag / np.where(spread > 0, spread, 1), np.where(lag < 0, -np.inf, np.inf))
-            most = max(math.ceil(SURVIVING_SHARE * len(rows)), _ALWAYS_SURVIVING)
-            keeps_up = (lag < PATIENCE) & (lag.argsort(kind="stable").argsort() < most)
+            lag = np.where(
+                spread > 0, lag / np.where(spread > 0, spread, 1), np.where(lag < 0, -np.inf, np.inf)
+            )
+            most = max(math.ceil(leniency * SURVIVING_SHARE * len(rows)), _ALWAYS_SURVIVING)
+            keeps_up = (lag < leniency * PATIENCE) & (lag.argsort(kind="stable").argsort() < most)
             kept = np.ones(len(alive), bool)
             kept[rows[~keeps_up]] = False
             alive, losses = alive[kept], losses[kept]
@@ -75,7 +86,9 @@ class Course:
             rows = np.arange(start, min(start + 64, len(alive)))
             scores = self.scorer.losses([policies[i] for i in alive[rows]], last, PRECISION)
             whole = scores.values if self.exact else np.hstack([losses[rows], scores.values])
-            for row, loss, finite in zip(rows, criterion.contributions(whole).mean(axis=1), scores.finite, strict=True):
+            for row, loss, finite in zip(
+                rows, criterion.contributions(whole).mean(axis=1), scores.finite, strict=True
+            ):
                 if finite and math.isfinite(loss):
-                    records[int(alive[row])] = Record(float(loss), losses[row].astype(np.float32))
+                    records[formulas[alive[row]]] = Record(float(loss), losses[row].astype(np.float32))
         return records

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import evaluate
@@ -14,7 +15,9 @@ SEARCH_OPTIONS = 48
 
 
 class Screen:
-    def __init__(self, task: Task, rising: Sequence[str], options: int = SEARCH_OPTIONS, seed: int = 0) -> None:
+    def __init__(
+        self, task: Task, rising: Sequence[str], options: int = SEARCH_OPTIONS, seed: int = 0
+    ) -> None:
         self.states = task.states(options, seed)
         self.probes = Probes(self.states)
         self._raised = [task.raised(self.states, name) for name in rising]
@@ -24,15 +27,32 @@ class Screen:
         if not self._raised:
             return True
         before = evaluate(formula, self.states)
-        return all(np.all(evaluate(formula, states) >= before - 1e-12 * np.abs(before)) for states in self._raised)
+        return all(
+            np.all(evaluate(formula, states) >= before - 1e-12 * np.abs(before)) for states in self._raised
+        )
 
     def passing(self, formulas: Sequence[Formula]) -> list[Formula]:
         defined = self.probes.fingerprints(formulas).defined
         return [formula for formula, ok in zip(formulas, defined, strict=True) if ok and self.rises(formula)]
 
+    def require_passing(self, formulas: Sequence[Formula]) -> None:
+        for formula in formulas:
+            if not self.passing([formula]):
+                flaw = (
+                    "it falls where it must rise"
+                    if not self.rises(formula)
+                    else "a part of it is undefined or infinite at a state that can occur"
+                )
+                raise FormulasmithError(f"The search cannot start from {formula}: {flaw}.")
 
-def pass_thorough_screen(formulas: Sequence[Formula], task: Task, rising: Sequence[str]) -> list[Formula]:
+
+class ThoroughScreen:
     """For finalists: 130,000 states, where the search itself tries under a thousand."""
-    for seed in range(1, 33):
-        formulas = Screen(task, rising, 256, seed).passing(formulas)
-    return list(formulas)
+
+    def __init__(self, task: Task, rising: Sequence[str], hurried: bool) -> None:
+        self._screens = [Screen(task, rising, 256, seed) for seed in range(1, 5 if hurried else 33)]
+
+    def passing(self, formulas: Sequence[Formula]) -> list[Formula]:
+        for screen in self._screens:
+            formulas = screen.passing(formulas)
+        return list(formulas)

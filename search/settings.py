@@ -61,7 +61,9 @@ class Settings(Model):
             require_choice("variable or operator", name, [*task.variables, *operators])
         template = Template(self.read(self.template, (*task.variables, HOLE)))
         if self.method == "exhaustive" and template.holes > 1:
-            raise FormulasmithError("An exhaustive search takes a template with one ?. Use evolution for more.")
+            raise FormulasmithError(
+                "An exhaustive search takes a template with one ?. Use evolution for more."
+            )
         variables = task.search_variables if self.variables is None else self.variables
         chosen = DEFAULT_OPERATORS if self.operators is None else [operators[name] for name in self.operators]
         grammar = Grammar(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
-from formulasmith.grammar.grammar import Grammar
+from formulasmith.grammar.grammar import Grammar, rounded
 from formulasmith.search import genetics
 
 _EDGE_ROWS = 6
@@ -26,22 +26,20 @@ MOVES = {
 _NEED_FREE_CONSTANTS = ("graft", "freeze", "constants")
 
 
-def rounded(value: float, digits: int = 3) -> float:
-    return float(f"{value:.{digits}g}") + 0.0
-
-
 class Variation:
     """Call it inside `genetics.seeded`."""
 
     def __init__(self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random) -> None:
         self.grammar, self.rng = grammar, rng
         self._columns = {name: values[_EDGE_ROWS:].ravel() for name, values in states.items()}
-        self._moves = [name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS]
+        self._moves = [
+            name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
+        ]
         self._weights = [MOVES[name] for name in self._moves]
 
-    def child(self, parent: Formula, mate: Callable[[], Formula]) -> tuple[Formula, str] | None:
-        """A changed formula and the move that made it, or None if the move led out of the grammar."""
-        template = self.grammar.template
+    def child(self, mate: Callable[[], Formula]) -> Formula | None:
+        """A change to a formula that `mate` gives, or None if the move led out of the grammar."""
+        template, parent = self.grammar.template, mate()
         parts = template.parts(parent) or []
         hole = self.rng.randrange(len(parts))
         move = self.rng.choices(self._moves, self._weights)[0]
@@ -53,7 +51,7 @@ class Variation:
             return None
         parts[hole] = part
         child = self.grammar.tidy(template.fill(parts))
-        return (child, move) if child != parent and self.grammar.allows(child) else None
+        return child if child != parent and self.grammar.allows(child) else None
 
     def _place(self, formula: Formula) -> int:
         return self.rng.randrange(formula.size)
@@ -133,7 +131,9 @@ class Variation:
     def _freeze(self, formula: Formula) -> Formula:
         """Replace a subtree by its value at a typical state."""
         place = self._place(formula)
-        return formula.with_subtree(place, Formula.of(rounded(formula.subtree(place)(**self._typical_state()))))
+        return formula.with_subtree(
+            place, Formula.of(rounded(formula.subtree(place)(**self._typical_state())))
+        )
 
     def _constants(self, formula: Formula) -> Formula:
         values = list(formula.constants)

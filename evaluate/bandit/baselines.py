@@ -69,10 +69,27 @@ def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward
         baseline("greedy", "mean"),
         baseline("even-split", "-(n + pending)"),
         baseline("ucb1", "mean + sqrt(c*log(t)/n)", c=Parameter(2.0)),
-        baseline("ucb1-tuned", "mean + sqrt(c*log(t)/n*min(0.25, std^2 + sqrt(2*log(t)/n)))", c=Parameter(1.0)),
-        baseline("ucb1-normal", "mean + sqrt(c*std^2*log(max(t - 1, 1))/max(n - 1, 1))", "forced", c=Parameter(16.0)),
-        baseline("ucb2", "mean + sqrt((1 + alpha)*(1 + log(t/n))/(2*n))", "epochs", alpha=Parameter(0.001, low=1e-6, high=1)),
-        baseline("ucb-v", "mean + sqrt(2*zeta*log(t)*std^2/n) + 3*c*zeta*log(t)/n", c=Parameter(1.0), zeta=Parameter(1.0)),
+        baseline(
+            "ucb1-tuned", "mean + sqrt(c*log(t)/n*min(0.25, std^2 + sqrt(2*log(t)/n)))", c=Parameter(1.0)
+        ),
+        baseline(
+            "ucb1-normal",
+            "mean + sqrt(c*std^2*log(max(t - 1, 1))/max(n - 1, 1))",
+            "forced",
+            c=Parameter(16.0),
+        ),
+        baseline(
+            "ucb2",
+            "mean + sqrt((1 + alpha)*(1 + log(t/n))/(2*n))",
+            "epochs",
+            alpha=Parameter(0.001, low=1e-6, high=1),
+        ),
+        baseline(
+            "ucb-v",
+            "mean + sqrt(2*zeta*log(t)*std^2/n) + 3*c*zeta*log(t)/n",
+            c=Parameter(1.0),
+            zeta=Parameter(1.0),
+        ),
         baseline("moss", "mean + sqrt(c*max(0, log((t + left)/(arms*n)))/n)", c=Parameter(1.0)),
         kl_ucb,
         baseline("thompson", estimate, f"{model}-draw", **prior),

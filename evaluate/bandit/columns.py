@@ -14,12 +14,23 @@ HEADER_WITHIN = 50
 _NAMES = {
     "experiment": ("experiment", "test abtest exp", "campaign study"),
     "variant": ("variant", "arm variation treatment", "group version bucket condition headline"),
-    "impressions": ("impressions", "visitors views users sessions visits trials exposures pageviews shown sent n"),
-    "clicks": ("clicks", "conversions successes converted clicked conversion click success purchases orders signups"),
+    "impressions": (
+        "impressions",
+        "visitors views users sessions visits trials exposures pageviews shown sent n",
+    ),
+    "clicks": (
+        "clicks",
+        "conversions successes converted clicked conversion click success purchases orders signups",
+    ),
     "reward": ("reward", "rewards revenue", "value outcome amount"),
     "std": ("std", "sd stdev stddev standarddeviation"),
 }
-_OTHER_ROLE = {"impression": "impressions", "visitors": "impressions", "conversions": "clicks", "revenue": "reward"}
+_OTHER_ROLE = {
+    "impression": "impressions",
+    "visitors": "impressions",
+    "conversions": "clicks",
+    "revenue": "reward",
+}
 
 
 class Header(NamedTuple):
@@ -60,17 +71,24 @@ def find_header(lines: Sequence[str], chosen: Mapping[str, str]) -> Header:
     options = []
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
-            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            names = [
+                name.strip()
+                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ]
             found = {role: places for role in _NAMES if (places := _candidates(names, role, chosen))}
             options.append(((len(found), -number, len(names)), number + 1, delimiter, names, found))
     if not options:
-        raise FormulasmithError("the file is empty. It needs the columns experiment, variant, impressions and clicks.")
+        raise FormulasmithError(
+            "the file is empty. It needs the columns experiment, variant, impressions and clicks."
+        )
     _, line_count, delimiter, names, found = max(options, key=lambda option: option[0])
     listed = ", ".join(repr(name[:30]) for name in names[:12])
 
     def missing(role: str) -> FormulasmithError:
         wanted = repr(chosen[role]) if role in chosen else f"for the {role}"
-        return FormulasmithError(f"there is no column {wanted} among {listed}. Name it with --column {role}=NAME.")
+        return FormulasmithError(
+            f"there is no column {wanted} among {listed}. Name it with --column {role}=NAME."
+        )
 
     for role in [*chosen, "variant"]:
         if role not in found:

@@ -69,7 +69,9 @@ def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
     if prior.kind == "uniform":
         nodes, weights = roots_legendre(int(n) // 2 + 1)  # exact for a polynomial of degree n
         means = a + (b - a) * (nodes + 1) / 2
-    return np.asarray(weights @ np.exp(log_ways + xlogy(wins, means[:, None]) + xlog1py(n - wins, -means[:, None])) / 2)
+    return np.asarray(
+        weights @ np.exp(log_ways + xlogy(wins, means[:, None]) + xlog1py(n - wins, -means[:, None])) / 2
+    )
 
 
 def _best_mean(prior: Prior) -> float:
@@ -97,7 +99,12 @@ def _tables(prior: Prior, horizon: int) -> _Tables:
         total = np.minimum(np.arange(starts[n + 1] - starts[n]), n)
         mean = total / max(n, 1)
         deviation = np.sqrt(np.maximum(mean - mean * mean, 0))
-        variables[[MEAN, STD, N, TOTAL], starts[n] : starts[n + 1]] = mean, deviation, np.full_like(mean, n), total
+        variables[[MEAN, STD, N, TOTAL], starts[n] : starts[n + 1]] = (
+            mean,
+            deviation,
+            np.full_like(mean, n),
+            total,
+        )
     return _Tables(starts, variables, chances, rewards, _best_mean(prior))
 
 
@@ -130,7 +137,14 @@ def _row(n: int, wins: int) -> int:
 
 @kernel
 def _earnings(
-    programs: Programs, tables: _Tables, horizon: int, opening: bool, negligible: float, earned: Array, faults: Array, like: Array
+    programs: Programs,
+    tables: _Tables,
+    horizon: int,
+    opening: bool,
+    negligible: float,
+    earned: Array,
+    faults: Array,
+    like: Array,
 ) -> None:
     starts, states = tables.starts, tables.starts[-1]
     memory = allocate(programs, len(VARIABLES), states, like)
@@ -171,7 +185,14 @@ def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
 
 @hot
 def _advance(
-    reach: Array, occupied: Array, stride: int, index: Array, starts: Array, t: int, in_turn: bool, negligible: float
+    reach: Array,
+    occupied: Array,
+    stride: int,
+    index: Array,
+    starts: Array,
+    t: int,
+    in_turn: bool,
+    negligible: float,
 ) -> None:
     """From t pulls to t + 1.
 

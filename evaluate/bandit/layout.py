@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline
-from formulasmith.formulas.simd import WIDTH, Lanes, gather, lane_numbers, load, scatter, store, store_where, where
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    gather,
+    lane_numbers,
+    load,
+    scatter,
+    store,
+    store_where,
+    where,
+)
 
 VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
 (MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
@@ -18,7 +28,9 @@ VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recen
 
 # Fields of the array that describes the arms, of shape (fields, arms, episodes).
 # The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
-(FIELD_MEAN, FIELD_PRIOR_A, FIELD_PRIOR_B, FIELD_LOCATION, FIELD_SCALE, FIELD_LOW, FIELD_SPAN, FIELDS) = range(8)
+(FIELD_MEAN, FIELD_PRIOR_A, FIELD_PRIOR_B, FIELD_LOCATION, FIELD_SCALE, FIELD_LOW, FIELD_SPAN, FIELDS) = (
+    range(8)
+)
 
 REWARDS = ("bernoulli", "gaussian", "truncated-gaussian", "revenue")
 BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
@@ -67,7 +79,11 @@ def fetch(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -
             arm = load(pulled, start + i)
             if block.arms >= _MANY_ARMS:
                 places = arm * block.episodes + lane_numbers()
-                x, y, z = gather(memory, a + i, places), gather(memory, b + i, places), gather(memory, c + i, places)
+                x, y, z = (
+                    gather(memory, a + i, places),
+                    gather(memory, b + i, places),
+                    gather(memory, c + i, places),
+                )
             else:
                 x, y, z = load(memory, a + i), load(memory, b + i), load(memory, c + i)
                 for k in range(1, block.arms):

@@ -35,7 +35,10 @@ class _BadRow(Exception):
 
 
 def read_log(
-    path: Path, columns: Mapping[str, str] | None = None, encoding: str | None = None, decimal: str | None = None
+    path: Path,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Log:
     if decimal is not None:
         require_choice("decimal mark", decimal, MARKS)
@@ -43,7 +46,9 @@ def read_log(
         raise FormulasmithError(f"{path} is over {MAX_BYTES >> 30} GB. Sum it to one row a variant first.")
     try:
         with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-            header = find_header([line for _ in range(HEADER_WITHIN) if (line := file.readline(_MAX_LINE))], columns or {})
+            header = find_header(
+                [line for _ in range(HEADER_WITHIN) if (line := file.readline(_MAX_LINE))], columns or {}
+            )
             try:
                 return _Tally(header, [decimal] if decimal else MARKS).read(_rows(file, header))
             except _BadRow as bad:
@@ -60,7 +65,9 @@ def read_log(
 
 def _rows(file: TextIO, header: Header) -> Iterator[list[str]]:
     file.seek(0)
-    return csv.reader(itertools.islice(file, header.line, None), delimiter=header.delimiter, skipinitialspace=True)
+    return csv.reader(
+        itertools.islice(file, header.line, None), delimiter=header.delimiter, skipinitialspace=True
+    )
 
 
 def _line_of(file: TextIO, header: Header, row: int) -> int:
@@ -75,7 +82,9 @@ class _Tally:
     def __init__(self, header: Header, marks: Sequence[str]) -> None:
         self.header = header
         self.roles = [role for role in header.columns if role not in ("experiment", "variant")]
-        self.labels = operator.itemgetter(*(header.columns.get(role, header.columns["variant"]) for role in ("experiment", "variant")))
+        self.labels = operator.itemgetter(
+            *(header.columns.get(role, header.columns["variant"]) for role in ("experiment", "variant"))
+        )
         self.numbers: dict[tuple[str, str], int] = {}  # the labels as spelt, to a variant's number or -1
         self.variants: dict[tuple[str, str], int] = {}
         self.sums = {mark: np.zeros((4, 64)) for mark in marks}
@@ -100,7 +109,9 @@ class _Tally:
         except (KeyError, IndexError):
             regular = False
         if not regular:
-            numbered = [(self.variant_of(row, place), row, place) for row, place in zip(rows, places, strict=True)]
+            numbered = [
+                (self.variant_of(row, place), row, place) for row, place in zip(rows, places, strict=True)
+            ]
             kept = [entry for entry in numbered if entry[0] >= 0]
             if not kept:
                 return
@@ -111,7 +122,9 @@ class _Tally:
         plain = not any(mark in "".join(column) for column in cells.values() for mark in MARKS)
         for mark in self.sums:
             try:
-                readings[mark] = readings[MARKS[0]] if plain and readings else self.row_sums(cells, mark, places)
+                readings[mark] = (
+                    readings[MARKS[0]] if plain and readings else self.row_sums(cells, mark, places)
+                )
             except _BadRow as failure:
                 failures.append(failure)
         if not readings:
@@ -137,13 +150,20 @@ class _Tally:
         if not filled or is_note or filled == [name for name in self.header.names if name]:
             return -1
         if any(cell.strip() for cell in row[width:]) or len(row) <= max(columns.values()):
-            raise _BadRow(place, f"it has {len(row)} cells and the header has {width}. Put quotes around a cell that holds {self.header.delimiter!r}.")
+            raise _BadRow(
+                place,
+                f"it has {len(row)} cells and the header has {width}. Put quotes around a cell that holds {self.header.delimiter!r}.",
+            )
         spelt = self.labels(row)
         experiment, variant = (" ".join(label.split()).casefold() for label in spelt)
-        if variant in _TOTALS or (not variant and (filled[0].casefold() in _TOTALS or experiment.endswith(" total"))):
+        if variant in _TOTALS or (
+            not variant and (filled[0].casefold() in _TOTALS or experiment.endswith(" total"))
+        ):
             return -1
         if not (experiment and variant):
-            raise _BadRow(place, f"the {'experiment' if variant else 'variant'} is empty. Fill it in on every row.")
+            raise _BadRow(
+                place, f"the {'experiment' if variant else 'variant'} is empty. Fill it in on every row."
+            )
         key = (experiment if "experiment" in columns else "", variant)
         self.numbers[spelt] = self.variants.setdefault(key, len(self.variants))
         if len(self.variants) > MAX_VARIANTS:
@@ -157,7 +177,9 @@ class _Tally:
             if bad.any():
                 row, name = int(bad.argmax()), self.header.names[self.header.columns[role]]
                 others = {other: column[row].strip() for other, column in cells.items()}
-                raise _BadRow(places[row], f"{name[:40]} is {cells[role][row][:40]!r}, {cause.format(**others)}.")
+                raise _BadRow(
+                    places[row], f"{name[:40]} is {cells[role][row][:40]!r}, {cause.format(**others)}."
+                )
 
         values = {role: read_numbers(column, mark) for role, column in cells.items()}
         for role, column in values.items():
@@ -165,7 +187,11 @@ class _Tally:
             if role != "reward":
                 refuse(column < 0, role, "which is negative")
             if role in ("impressions", "clicks"):
-                refuse(column != column.round(), role, "which is not a whole number. It must be a count, not a rate")
+                refuse(
+                    column != column.round(),
+                    role,
+                    "which is not a whole number. It must be a count, not a rate",
+                )
         visitors = values.get("impressions", np.ones(len(places)))
         clicks, reward = values.get("clicks"), values.get("reward")
         if clicks is not None:
@@ -196,11 +222,25 @@ class _Tally:
         if not usable:
             raise FormulasmithError("no experiment has two or more variants with impressions.")
         columns = self.header.columns
-        renamed = [f"{role} from {self.header.names[place][:40]!r}" for role, place in columns.items() if self.header.names[place].casefold() != role]
+        renamed = [
+            f"{role} from {self.header.names[place][:40]!r}"
+            for role, place in columns.items()
+            if self.header.names[place].casefold() != role
+        ]
         remarks = {
             f"Read {', '.join(renamed)}.": renamed,
-            f"Left out {len(tests) - len(usable):,} of the experiments, for having fewer than two variants with impressions.": len(tests) > len(usable),
-            "Rows of the same experiment and variant were added up.": "impressions" in columns and self.rows_used > len(self.variants),
-            "The file does not show how the amounts vary, so their deviation is taken to equal their mean.": {"impressions", "clicks", "reward"} <= set(columns) and "std" not in columns,
+            f"Left out {len(tests) - len(usable):,} of the experiments, for having fewer than two variants with impressions.": len(
+                tests
+            )
+            > len(usable),
+            "Rows of the same experiment and variant were added up.": "impressions" in columns
+            and self.rows_used > len(self.variants),
+            "The file does not show how the amounts vary, so their deviation is taken to equal their mean.": {
+                "impressions",
+                "clicks",
+                "reward",
+            }
+            <= set(columns)
+            and "std" not in columns,
         }
         return Log(usable, tuple(text for text, applies in remarks.items() if applies))

@@ -27,7 +27,9 @@ _SIMPLE = {mark: re.compile(rf"[-0-9eE{mark}\n]*") for mark in MARKS}
 def _read_one(text: str, mark: str) -> float:
     text = text.strip(_DECORATION).replace("−", "-")
     try:
-        return float(text.translate(_PLAIN[mark])) if _PATTERNS[mark].fullmatch(text) else _WORDS[text.lower()]
+        return (
+            float(text.translate(_PLAIN[mark])) if _PATTERNS[mark].fullmatch(text) else _WORDS[text.lower()]
+        )
     except (KeyError, ValueError):
         return np.nan
 

@@ -12,7 +12,14 @@ from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
-from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_HORIZON, BanditTask, Drawn, span_text
+from formulasmith.evaluate.bandit.task import (
+    MAX_ARMS,
+    MAX_HORIZON,
+    TRAINING_RUN,
+    BanditTask,
+    Drawn,
+    span_text,
+)
 from formulasmith.evaluate.task import Split
 from formulasmith.formulas.interpreter import Array
 
@@ -61,7 +68,9 @@ class PastTests(BanditTask):
         for test in self.experiments:
             require_between("an experiment's number of variants", len(test), 2, MAX_ARMS)
             if not all(0 <= hits <= visitors <= 1e15 and visitors >= 1 for visitors, hits, _, _ in test):
-                raise FormulasmithError("A variant needs visitors, and cannot have more rewards than visitors.")
+                raise FormulasmithError(
+                    "A variant needs visitors, and cannot have more rewards than visitors."
+                )
         self.require_driftable()
         return self
 
@@ -76,7 +85,10 @@ class PastTests(BanditTask):
     @functools.cached_property
     def _fit(self) -> _Fit:
         # Ordered by content, so that neither names nor the order of rows decide what is held out.
-        tests = sorted(map(sorted, self.experiments), key=lambda test: hashlib.sha256(np.float32(test).tobytes()).digest())
+        tests = sorted(
+            map(sorted, self.experiments),
+            key=lambda test: hashlib.sha256(np.float32(test).tobytes()).digest(),
+        )
         variants = np.array([variant for test in tests for variant in test]).T
         sizes = np.array([len(test) for test in tests])
         starts = np.cumsum(sizes) - sizes
@@ -94,7 +106,9 @@ class PastTests(BanditTask):
             total = np.where(hits, total, 0.5 * total.sum() / hits.sum())
             squares = np.where(hits, squares, 0.5 * squares.sum() / hits.sum())
             mean = total / visitors
-            within = (squares - np.where(hits, summed(variants[2] ** 2 / variants[0]), 0)) / np.maximum(visitors - sizes, 1)
+            within = (squares - np.where(hits, summed(variants[2] ** 2 / variants[0]), 0)) / np.maximum(
+                visitors - sizes, 1
+            )
             variance = np.maximum(within, 1e-12 * (1 + mean * mean))
             scale = np.maximum(mean, 1e-12) if self.reward_family == "revenue" else np.sqrt(variance)
         # Method of moments: the spread of the observed means, less what sampling alone would give.
@@ -114,7 +128,15 @@ class PastTests(BanditTask):
         if split == "all" or not self.holds_out:
             return range(count)
         half, three_quarters = count // 2, 3 * count // 4
-        return {"train": range(half), "validation": range(half, three_quarters)}.get(split, range(three_quarters, count))
+        return {"train": range(half), "validation": range(half, three_quarters)}.get(
+            split, range(three_quarters, count)
+        )
+
+    @functools.cached_property
+    def _training_order(self) -> Array:
+        by_size = np.argsort(self._fit.sizes[self._share("train")], kind="stable")
+        runs = np.split(by_size, range(TRAINING_RUN, len(by_size), TRAINING_RUN))
+        return np.concatenate([runs[place] for place in np.random.default_rng(0).permutation(len(runs))])
 
     def distinct_problems(self, split: Split) -> int | None:
         return len(self._share(split)) if self.holds_out else None
@@ -138,22 +160,34 @@ class PastTests(BanditTask):
 
     def describe(self) -> str:
         count, sizes = len(self.experiments), span_text((self.arm_counts.min(), self.arm_counts.max()))
-        rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[self.reward_family]
+        rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[
+            self.reward_family
+        ]
         return f"{count:,} past experiment{'s' * (count > 1)} of {sizes} variants, {rewards}, {self.describe_protocol()}"
 
     @property
     def notes(self) -> list[str]:
         if self.holds_out:
             counts = [len(self._share(split)) for split in ("train", "validation", "test")]
-            use = "A search trains on {:,} experiments, chooses on {:,} others and reports on {:,} more.".format(*counts)
+            use = "A search trains on {:,} experiments, chooses on {:,} others and reports on {:,} more.".format(
+                *counts
+            )
         else:
             use = f"Fewer than {FEWEST_TO_HOLD_OUT} experiments are too few to hold some out, so a search uses a prior fitted to them."
-        rates = "Observed means are shrunk towards their experiment's mean." if self.shrink else "Observed means are taken as true."
+        rates = (
+            "Observed means are shrunk towards their experiment's mean."
+            if self.shrink
+            else "Observed means are taken as true."
+        )
         return [*self.remarks, rates, use]
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
         share, fit = self._share(split), self._fit
-        tests = share.start + numbers % len(share)
+        tests = (
+            self._training_order[numbers % len(share)]
+            if split == "train"
+            else share.start + numbers % len(share)
+        )
         from_prior = split != "all" and not self.holds_out
         drawn = []
         for size in np.unique(fit.sizes[tests]):

@@ -17,7 +17,18 @@ from formulasmith.evaluate.bandit.layout import (
 )
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
-from formulasmith.formulas.simd import WIDTH, Lanes, absolute, flag_bits, full, lane, lane_numbers, load, sqrt, where
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    absolute,
+    flag_bits,
+    full,
+    lane,
+    lane_numbers,
+    load,
+    sqrt,
+    where,
+)
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _ALMOST_ONE = 1 - 1e-15
@@ -73,7 +84,9 @@ def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: Setup) -> tuple[Lanes, Lan
         low_tail, low_front = beta_tail(a, b, log_norm, full(setup.support_low, x))
         high_tail, high_front = beta_tail(a, b, log_norm, full(setup.support_high, x))
         mass, tail, front = low_tail - high_tail, tail - high_tail, front - high_front
-        return mean + (low_front - high_front) / ((a + b) * mass), ((mean - x) * tail + front / (a + b)) / mass
+        return mean + (low_front - high_front) / ((a + b) * mass), (
+            (mean - x) * tail + front / (a + b)
+        ) / mass
     return mean, (mean - x) * tail + front / (a + b)
 
 
@@ -108,7 +121,11 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
     # The best mean is the leader's, plus each other arm's excess over the best of those before it.
     best = leader_mean
     for k in range(block.arms):
-        pulls, n, total = load(counts, 3 * k * WIDTH), load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
+        pulls, n, total = (
+            load(counts, 3 * k * WIDTH),
+            load(counts, (3 * k + 1) * WIDTH),
+            load(counts, (3 * k + 2) * WIDTH),
+        )
         a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
         if setup.posterior == BETA_POSTERIOR:
             mean, excess = _beta_excess(a + total, b + (n - total), where(leader == k, 1, best), setup)
@@ -117,6 +134,6 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
             weight = noise * noise / (b * b)
             mean = (total + weight * a) / (n + weight)
             excess = _normal_excess(mean, noise / sqrt(n + weight), best)
-        lost += horizon * where(leader == k, mean, excess) - pulls * mean
+        lost += where(leader == k, 0, horizon * excess + pulls * (leader_mean - mean))
         best = at_least(field(arms, block, FIELD_MEAN, k, i), best)
     return lost

@@ -13,7 +13,15 @@ from formulasmith.evaluate.bandit import exact, layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
 from formulasmith.evaluate.bandit.priors import Prior
-from formulasmith.evaluate.bandit.task import MAX_ARMS, BanditTask, Drawn, Span, require_span, span_text
+from formulasmith.evaluate.bandit.task import (
+    MAX_ARMS,
+    TRAINING_RUN,
+    BanditTask,
+    Drawn,
+    Span,
+    require_span,
+    span_text,
+)
 from formulasmith.evaluate.policies import GREEDY, OPTIMAL, Policy
 from formulasmith.evaluate.task import Scores, Split
 from formulasmith.formulas.interpreter import Array
@@ -55,9 +63,13 @@ class Bandit(BanditTask):
             require_between("noise", self.noise, 1e-9, 1e9)
         low, high = self.means.support
         if self.rewards != "gaussian" and (low < 0 or high > 1):
-            raise FormulasmithError(f"{self.rewards} arms need means from 0 to 1, which {self.prior} does not give.")
+            raise FormulasmithError(
+                f"{self.rewards} arms need means from 0 to 1, which {self.prior} does not give."
+            )
         if self.means.kind == "fixed" and set(self.arms) != {len(self.means.numbers)}:
-            raise FormulasmithError(f"The prior fixes {len(self.means.numbers)} means, so leave out the arms.")
+            raise FormulasmithError(
+                f"The prior fixes {len(self.means.numbers)} means, so leave out the arms."
+            )
         self.require_driftable()
         return self
 
@@ -97,6 +109,8 @@ class Bandit(BanditTask):
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
         counts = rng.integers(self.arms[0], self.arms[1] + 1, len(numbers))
+        if split == "train":
+            counts = counts[np.arange(len(numbers)) // TRAINING_RUN]
         groups = [(int(count), numbers[counts == count]) for count in np.flatnonzero(np.bincount(counts))]
         return [Drawn(members, self._fields(rng, count, len(members))) for count, members in groups]
 
@@ -132,8 +146,12 @@ class Bandit(BanditTask):
         for policy in policies:
             if policy.rule == OPTIMAL and self.means.kind == "fixed":
                 raise FormulasmithError("The optimal policy needs a uniform or Beta prior.")
-            if policy.rule not in (GREEDY, OPTIMAL) or {"recent_mean", "recent_n"} & set(policy.formula.nodes):
-                raise FormulasmithError(f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact.")
+            if policy.rule not in (GREEDY, OPTIMAL) or {"recent_mean", "recent_n"} & set(
+                policy.formula.nodes
+            ):
+                raise FormulasmithError(
+                    f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact."
+                )
         formulas = [policy.formula for policy in policies]
         scores = exact.regrets(formulas, self.means, self.horizon[0], self.opening, precision)
         for row, policy in enumerate(policies):

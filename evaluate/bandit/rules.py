@@ -88,7 +88,11 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
                 odds -= noise.log_gamma_draw(losses, luck, t, stream + noise.GAMMA_STREAMS)
                 value = convert(odds, value)
             elif rule in (_NORMAL_DRAW, _NORMAL_QUANTILE):
-                u = noise.uniform(luck, t, stream) if rule == _NORMAL_DRAW else full(1 / max(t, 2), np.float32)
+                u = (
+                    noise.uniform(luck, t, stream)
+                    if rule == _NORMAL_DRAW
+                    else full(1 / max(t, 2), np.float32)
+                )
                 value -= third * convert(noise.normal_quantile(u), value) / sqrt(n + second)
             elif rule == _BETA_QUANTILE:
                 wins64, losses64 = convert(total, np.float64) + first, convert(n - total, np.float64) + second

@@ -35,15 +35,37 @@ from formulasmith.evaluate.bandit.layout import (
     Setup,
     T,
     episode_keys,
+    fetch,
     field,
     fill,
-    fetch,
     write_back,
 )
 from formulasmith.evaluate.choice import argmax, count_faults
-from formulasmith.formulas.interpreter import FIXED, MIXED, STATE, STEP, Array, Plan, Programs, aligned_zeros, allocate, lay_out, run
+from formulasmith.formulas.interpreter import (
+    FIXED,
+    MIXED,
+    STATE,
+    STEP,
+    Array,
+    Plan,
+    Programs,
+    aligned_zeros,
+    allocate,
+    lay_out,
+    run,
+)
 from formulasmith.formulas.jit import helper, hot, inline, kernel
-from formulasmith.formulas.simd import WIDTH, Lanes, convert, count, flag_bits, floor, full, load, sqrt, store, where
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    convert,
+    count,
+    full,
+    load,
+    sqrt,
+    store,
+    where,
+)
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, lane_sum
 
 _ROW_BYTES, _ARM_BYTES = 6144, 1536
@@ -83,7 +105,9 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     arm_count, episodes = job.arms.shape[1], job.arms.shape[2]
     horizon = int(job.horizons.max())
     waiting = min(setup.batch + setup.delay, horizon)
-    fitting = min(min(_ROW_BYTES // arm_count, _ARM_BYTES) // like.itemsize, _QUEUE_ENTRIES // waiting, episodes)
+    fitting = min(
+        min(_ROW_BYTES // arm_count, _ARM_BYTES) // like.itemsize, _QUEUE_ENTRIES // waiting, episodes
+    )
     width = max(fitting // WIDTH * WIDTH, WIDTH)
     stride = (arm_count + 1) * width + WIDTH
     memory = allocate(programs, ROWS, stride, like)
@@ -267,7 +291,9 @@ def _choose_best(job: Job, block: Block, work: _Work, source: int, head: int, t:
         store(work.pulled, head + i, arm)
         if not all_finite:
             playing = load(job.horizons, block.first + i) > t
-            count_faults(work.memory, source + i, block.episodes, block.arms, playing, job.faults[work.policy])
+            count_faults(
+                work.memory, source + i, block.episodes, block.arms, playing, job.faults[work.policy]
+            )
 
 
 @inline
@@ -292,7 +318,9 @@ def _draw_rewards(rewards: int, block: Block, work: _Work, head: int, delayed: b
 def _real_reward(rewards: int, memory: Array, stride: int, spare: int, u: Lanes) -> Lanes:
     """A normal variate from the part of its distribution that runs from LOW to LOW + SPAN."""
     if rewards != GAUSSIAN:
-        u = convert(load(memory, LOW * stride + spare), u) + u * convert(load(memory, SPAN * stride + spare), u)
+        u = convert(load(memory, LOW * stride + spare), u) + u * convert(
+            load(memory, SPAN * stride + spare), u
+        )
     z = convert(noise.normal_quantile(at_most(at_least(u, 2.0**-33), 1 - 2.0**-24)), memory)
     reward = load(memory, LOCATION * stride + spare) + load(memory, SCALE * stride + spare) * z
     if rewards == GAUSSIAN:
@@ -359,7 +387,9 @@ RECENT_FLOOR = 1e-9
 
 
 @hot
-def _record(job: Job, policy: int, setup: Setup, block: Block, memory: Array, pulled: Array, head: int, t: int) -> None:
+def _record(
+    job: Job, policy: int, setup: Setup, block: Block, memory: Array, pulled: Array, head: int, t: int
+) -> None:
     """Regret pull by pull, for curves and for means that move."""
     for i in range(0, block.episodes, WIDTH):
         arm = load(pulled, head + i)

@@ -25,7 +25,9 @@ class IndexPolicy:
 
     _COLUMNS = ("n", "total", "squares", "mean", "std", "pending", "recent_n", "recent_mean")
 
-    def __init__(self, arms: int | Iterable[Hashable] = 2, horizon: int | None = None, seed: int | None = None) -> None:
+    def __init__(
+        self, arms: int | Iterable[Hashable] = 2, horizon: int | None = None, seed: int | None = None
+    ) -> None:
         self.arms: list[Hashable] = []
         self.t = 0
         self.horizon = self.horizon if horizon is None else horizon
@@ -54,7 +56,9 @@ class IndexPolicy:
         if not self.variables:
             return [self.formula()] * count
         shared = {"t": self.t, "left": max(self.horizon - self.t, 1), "arms": count}
-        values = [columns[name] if name in columns else repeat(shared[name], count) for name in self.variables]
+        values = [
+            columns[name] if name in columns else repeat(shared[name], count) for name in self.variables
+        ]
         return list(map(self.formula, *values))
 
     def select(self) -> Hashable:
@@ -73,7 +77,9 @@ class IndexPolicy:
             if best == best and indices.count(best) == 1:
                 place = indices.index(best)
             else:
-                place = self._random.choice([k for k, index in enumerate(indices) if index == best] or range(len(n)))
+                place = self._random.choice(
+                    [k for k, index in enumerate(indices) if index == best] or range(len(n))
+                )
         pending[place] += 1
         self.t += 1
         return self.arms[place]

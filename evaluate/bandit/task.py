@@ -16,9 +16,9 @@ from formulasmith.evaluate.bandit import layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
 from formulasmith.evaluate.bandit.simulator import RECENT_FLOOR, Job, simulate
 from formulasmith.evaluate.bandit.standalone import IndexPolicy
-from formulasmith.formulas.exporting import Standalone
 from formulasmith.evaluate.policies import OPTIMAL, Family, Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
@@ -31,13 +31,17 @@ MAX_HORIZON = 10_000_000
 MAX_WAIT = 1_000_000
 MAX_DRIFT = 20
 
-_RULE_NANOSECONDS = {"beta-draw": 5.0, "beta-quantile": 32.0, "kl": 7.0, "greedy": 0.0}
+_RULE_NANOSECONDS = {"beta-draw": 4.0, "beta-quantile": 25.0, "kl": 6.0, "greedy": 0.0}
+TRAINING_RUN = 32
+"""Training episodes come in runs with one number of arms, so that a race's short stages fill their lanes."""
 
 
 def _read_span(value: Any) -> Any:
     if isinstance(value, str):
         plain = re.sub(r"(?<=\d)[,_](?=\d{3}\b)", "", value)
-        match = re.fullmatch(r"\s*(-?\d{1,12}(?:e\d)?)\s*(?:(?:-|–|\.\.|:|to)\s*(\d{1,12}(?:e\d)?)\s*)?", plain)
+        match = re.fullmatch(
+            r"\s*(-?\d{1,12}(?:e\d)?)\s*(?:(?:-|–|\.\.|:|to)\s*(\d{1,12}(?:e\d)?)\s*)?", plain
+        )
         if match is None:
             raise FormulasmithError(f"{value[:40]!r} is not a whole number, or a range such as 2-10.")
         return int(float(match[1])), int(float(match[2] or match[1]))
@@ -180,7 +184,9 @@ class BanditTask(Task):
 
     @functools.cached_property
     def _baselines(self) -> dict[str, Family]:
-        low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(self.reward_family, (0, 1))
+        low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
+            self.reward_family, (0, 1)
+        )
         return baselines(self.belief, self.reward_family, low, high)
 
     @property
@@ -224,7 +230,9 @@ class BanditTask(Task):
             for group in _groups(self, part):
                 playing += np.bincount(group.horizons.astype(int), minlength=len(playing))
         playing = np.maximum(playing[::-1].cumsum()[::-1][1:], 1)
-        return Curves(trace[..., 0].cumsum(axis=1) / episodes.length, trace[..., 1] / playing, trace[..., 2] / playing)
+        return Curves(
+            trace[..., 0].cumsum(axis=1) / episodes.length, trace[..., 1] / playing, trace[..., 2] / playing
+        )
 
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool, trace: Array
@@ -272,7 +280,11 @@ class BanditTask(Task):
         # The columns run from an episode's first decision to its last.
         progress = rng.random(WIDTH)
         progress[:2] = 0, 1
-        t = np.where(np.arange(WIDTH) % 2, first + progress * (last - first), (first + 1) * ((last + 1) / (first + 1)) ** progress - 1).round()
+        t = np.where(
+            np.arange(WIDTH) % 2,
+            first + progress * (last - first),
+            (first + 1) * ((last + 1) / (first + 1)) ** progress - 1,
+        ).round()
         counted = np.maximum(t // self.batch * self.batch - self.delay, 0)
         most = np.maximum(counted - fewest * (arms - 1), fewest)
         spread = rng.random(shape)
@@ -311,7 +323,9 @@ class BanditTask(Task):
     def _sample_sums(self, rng: np.random.Generator, n: Array) -> tuple[Array, Array]:
         """Plausible sums of n rewards and of their squares. Rows 0, 1, 3 and 4 are the extremes."""
         drawn = self.draw(rng, "train", np.arange(2 * WIDTH))
-        means = rng.choice(np.concatenate([group.arms[layout.FIELD_MEAN].ravel() for group in drawn]), n.shape)
+        means = rng.choice(
+            np.concatenate([group.arms[layout.FIELD_MEAN].ravel() for group in drawn]), n.shape
+        )
         if self.reward_family == "bernoulli":
             means[[0, 3]], means[[1, 4]] = 0, 1
             wins = rng.binomial(n.astype(int), means).astype(float)

@@ -1,0 +1,51 @@
+"""Discover small, readable exploration formulas."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from formulasmith.api.discovery import discover as discover
+    from formulasmith.api.exports import export as export
+    from formulasmith.api.runs import Run as Run
+    from formulasmith.api.runs import show as show
+    from formulasmith.api.scores import Scoreboard as Scoreboard
+    from formulasmith.api.scores import curves as curves
+    from formulasmith.api.scores import score as score
+    from formulasmith.api.scores import tune as tune
+    from formulasmith.errors import FormulasmithError as FormulasmithError
+    from formulasmith.evaluate.bandit.problem import Bandit as Bandit
+    from formulasmith.evaluate.problems import problem as problem
+    from formulasmith.evaluate.results import Result as Result
+    from formulasmith.formulas.formula import Formula as Formula
+    from formulasmith.formulas.parsing import parse as parse
+    from formulasmith.studies.catalogue import reproduce as reproduce
+
+# Names load on first use, so that `--help` does not wait for numba.
+_HOMES = {
+    "Bandit": "evaluate.bandit.problem",
+    "Formula": "formulas.formula",
+    "FormulasmithError": "errors",
+    "Result": "evaluate.results",
+    "Run": "api.runs",
+    "Scoreboard": "api.scores",
+    "curves": "api.scores",
+    "discover": "api.discovery",
+    "export": "api.exports",
+    "parse": "formulas.parsing",
+    "problem": "evaluate.problems",
+    "reproduce": "studies.catalogue",
+    "score": "api.scores",
+    "show": "api.runs",
+    "tune": "api.scores",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'formulasmith' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"formulasmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,11 @@ class FormulasmithError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+def printable(text: str) -> str:
+    """With line breaks and control characters escaped, so that a user's text stays on its line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> FormulasmithError:
     """The error for a name that is not among `known`, with its nearest match."""
     spellings = {option.lower(): option for option in known}

@@ -1,0 +1,115 @@
+"""From a population to a table: choose on the validation episodes, and report on the test episodes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.results import Result, result
+from formulasmith.evaluate.task import Episodes, Split
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.rephrasing import rephrasing
+from formulasmith.search.evolution import Evolution
+from formulasmith.search.polishing import NEGLIGIBLE, Polisher
+from formulasmith.search.racing import PRECISION
+from formulasmith.search.rivals import ranked_rivals
+from formulasmith.search.screening import ThoroughScreen
+
+_RIVALS, _VALIDATION, _POLISH, _TEST = 0.06, 0.05, 0.025, 0.045
+"""Shares of the search's own work."""
+_LEAST_WORK = 8.0
+_HURRIED_WORK = 1.0
+_RUNNERS_UP = 10
+_POLISH_EPISODES_FROM = 1 << 30
+
+
+class Findings(NamedTuple):
+    formulas: list[Result]
+    baselines: list[Result]
+
+
+def finishing_work(search: Evolution) -> float:
+    """About how much work `finish` would do now."""
+    task, fewest = search.task, 2 * search.scorer.criterion.fewest_episodes
+    unavoidable = fewest * (
+        150 * task.cost() + 3 * sum(task.cost(task.baselines[name].policy()) for name in task.rivals)
+    )
+    return (_RIVALS + _VALIDATION + _POLISH + _TEST) * max(search.scorer.work, _LEAST_WORK) + unavoidable
+
+
+def finish(search: Evolution, hurried: bool = False) -> Findings:
+    """In a hurry, nothing is polished or tuned, and few episodes are played."""
+    scorer, task, settings = search.scorer, search.task, search.settings
+    work = _HURRIED_WORK if hurried else max(scorer.work, _LEAST_WORK)
+    screen = ThoroughScreen(task, settings.rising, hurried)
+
+    def episodes(
+        split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0
+    ) -> Episodes:
+        count = scorer.affordable(share * work, policies, precision, most=1 << 18)
+        if (problems := task.distinct_problems(split)) and count > problems:
+            count -= count % problems
+        return Episodes(settings.seed, split, first, first + count)
+
+    def exact_or(simulated: Episodes) -> Episodes | None:
+        return None if scorer.exact_cost < 3 * simulated.length * task.cost() else simulated
+
+    population = search.population
+    best_first = [member.formula for member in population.members[:_RUNNERS_UP] + population.promising]
+    finalists = screen.passing(list(dict.fromkeys(best_first))) or screen.passing(
+        [m.formula for m in population.members]
+    )
+    if not finalists:
+        raise FormulasmithError(
+            "The search found no formula that meets the constraints. Loosen them, or search for longer."
+        )
+    validation = exact_or(episodes("validation", 0.7 * _VALIDATION, [*map(Policy, finalists)], "double"))
+    losses: dict[Formula, float] = {}
+
+    def front(formulas: Sequence[Formula]) -> list[Formula]:
+        """The best formula at each size that improves on the smaller ones, best first."""
+        new = [formula for formula in formulas if formula not in losses]
+        losses.update(zip(new, scorer.means([*map(Policy, new)], validation, "double").tolist(), strict=True))
+        kept, least = [], math.inf
+        for formula in sorted(formulas, key=lambda formula: (formula.size, losses[formula])):
+            loss = losses[formula] + settings.size_penalty * formula.size
+            if loss + NEGLIGIBLE * abs(loss) < least:
+                kept.append(formula)
+                least = loss
+        return kept[::-1]
+
+    chosen = front(finalists)
+    if hurried:
+        rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work, tuned=False)
+    else:
+        with rephrasing(chosen, task.variables, task.identities) as wait_for_suggestions:
+            rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work)
+            suggestions = wait_for_suggestions()
+        trials = [Policy(formula) for formula in chosen for _ in range(1 + 2 * len(formula.constants))]
+        course = exact_or(episodes("train", _POLISH, trials, PRECISION, _POLISH_EPISODES_FROM))
+        polisher = Polisher(scorer, search.grammar, screen, course)
+        chosen = front([polisher.polish(formula, suggestions.get(formula, ())) for formula in chosen])
+
+    policies = [rivals[0], *map(Policy, chosen)]
+    test = episodes("test", 0.8 * _TEST, policies, "double")
+    scores = scorer.losses(policies, test, "double")
+    reference = scores.values[0]
+    baselines = [result(scorer, rivals[0], "test", reference, scores.faults[0])]
+    for rival in rivals[1:]:
+        count = min(episodes("test", 0.2 * _TEST / len(rivals), [rival], "double").stop, test.stop)
+        played = scorer.losses([rival], test._replace(stop=count), "double")
+        baselines.append(result(scorer, rival, "test", played.values[0], played.faults[0], reference))
+    sound = [row for row in range(1, len(policies)) if scores.finite[row]]
+    if not sound:
+        raise FormulasmithError(
+            "Every finalist was undefined in some test episode. Search for longer with --resume."
+        )
+    formulas = []
+    for row in sound:
+        gap = scorer.estimate(scores.values[row], "test", minus=scores.values[sound[0]])
+        more = {"validation": scorer.sign * losses[policies[row].formula], "tied": gap.low <= 0 <= gap.high}
+        formulas.append(
+            result(scorer, policies[row], "test", scores.values[row], scores.faults[row], reference, **more)
+        )
+    return Findings(formulas, baselines)

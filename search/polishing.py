@@ -1,0 +1,58 @@
+"""Making finalists easier to read without making them worse."""
+
+from collections.abc import Mapping, Sequence
+
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.task import Episodes
+from formulasmith.formulas.formula import Formula
+from formulasmith.grammar.grammar import Grammar, rounded
+from formulasmith.search.racing import PRECISION
+from formulasmith.search.screening import ThoroughScreen
+
+NEGLIGIBLE = 1e-4
+"""A loss that is higher by this share costs nothing."""
+_WITHIN_NOISE = 0.5
+"""Nor does one that is higher by this many standard errors of the paired difference."""
+
+
+class Polisher:
+    def __init__(
+        self, scorer: Scorer, grammar: Grammar, screen: ThoroughScreen, episodes: Episodes | None
+    ) -> None:
+        self.scorer, self.grammar, self.screen, self.episodes = scorer, grammar, screen, episodes
+
+    def polish(self, formula: Formula, suggestions: Sequence[Formula]) -> Formula:
+        """Its plainest form with the fewest digits, among those that score as it does."""
+        original = self.scorer.losses([Policy(formula)], self.episodes, PRECISION).values[0]
+        identities = self.scorer.task.identities
+
+        def first_as_good(options: Sequence[Formula], otherwise: Formula) -> Formula:
+            for option in self.screen.passing([option for option in options if self.grammar.allows(option)]):
+                scores = self.scorer.losses([Policy(option)], self.episodes, PRECISION)
+                change = self.scorer.estimate(scores.values[0], "train", minus=original)
+                allowed = max(NEGLIGIBLE * abs(original.mean()), _WITHIN_NOISE * change.stderr)
+                if scores.finite[0] and self.scorer.sign * change.value <= allowed:
+                    return option
+            return otherwise
+
+        forms = {self.grammar.tidy(form) for form in suggestions if self.grammar.template.parts(form)}
+        plainer = [form for form in forms if _clutter(form, identities) < _clutter(formula, identities)]
+        best = first_as_good(
+            sorted(plainer, key=lambda form: (_clutter(form, identities), str(form))), formula
+        )
+        for place in self.grammar.free_places(best):
+            best = first_as_good(_shorter_constants(best, place), best)
+        tidied = self.grammar.tidy(best)  # a constant may have become 1
+        return first_as_good([tidied], best) if tidied.size < best.size else best
+
+
+def _clutter(formula: Formula, identities: Mapping[str, Formula]) -> tuple[int, int]:
+    return formula.size, sum(node in identities for node in formula.nodes)
+
+
+def _shorter_constants(formula: Formula, place: int) -> list[Formula]:
+    value = formula.nodes[place]
+    assert isinstance(value, float)
+    options = dict.fromkeys(rounded(value, digits) for digits in (1, 2, 3))
+    return [formula.with_subtree(place, Formula.of(option)) for option in options if option != value]

@@ -1,0 +1,160 @@
+"""The run record: one JSON file in a folder, replaced atomically. Reading it executes nothing."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.problems import AnyTask
+from formulasmith.evaluate.results import Result
+from formulasmith.evaluate.task import Model
+from formulasmith.formulas.parsing import parse
+from formulasmith.search.evolution import Checkpoint
+from formulasmith.search.settings import Settings
+
+FORMAT = 1
+FILE = "run.json"
+_PARTIAL = "run.json.partial"
+_LOCK = "run.lock"
+_MAX_BYTES = 256 << 20
+
+
+class Milestone(Model):
+    """A new best formula, with its score on the training episodes of the time."""
+
+    generation: int
+    seconds: float
+    value: float
+    formula: str
+
+
+class Report(Model):
+    """The results after a number of generations."""
+
+    generations: int
+    candidates: int
+    complete_size: int
+    hurried: bool
+    formulas: tuple[Result, ...]
+    """Rank 1 first."""
+    baselines: tuple[Result, ...]
+    """The best on the validation episodes first. Differences are from that one."""
+    best_possible: float | None
+
+
+class Record(Model):
+    format: int = FORMAT
+    problem: AnyTask
+    settings: Settings
+    status: Literal["unfinished", "finished"] = "unfinished"
+    time_limit: float | None = None
+    generation_limit: int | None = None
+    seconds: float = 0.0
+    versions: dict[str, str] = {}
+    report: Report | None = None
+    milestones: tuple[Milestone, ...] = ()
+    checkpoint: Checkpoint = Checkpoint()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.report and not (self.report.formulas and self.report.baselines):
+            raise FormulasmithError("its results are empty.")
+        for found in self.report.formulas if self.report else ():
+            parse(found.formula, self.problem.variables)
+        return self
+
+
+def read_record(folder: Path) -> Record:
+    path = folder if folder.name == FILE else folder / FILE
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ValueError(f"it is over {_MAX_BYTES >> 20} MB")
+        fields = json.loads(path.read_bytes())
+        newer = fields["format"] > FORMAT
+        if not newer:
+            return Record(**fields)
+    except (FileNotFoundError, NotADirectoryError):
+        raise FormulasmithError(
+            f"There is no run at {folder}. Give the folder that discover wrote."
+        ) from None
+    except OSError as error:
+        raise FormulasmithError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = str(error).rstrip(".") if isinstance(error, ValueError) else "it is not a run record"
+        raise FormulasmithError(
+            f"{path} is damaged: {cause}. Restore it from a copy, or search again."
+        ) from None
+    raise FormulasmithError(
+        f"{path} has format {fields['format']}, from a newer formulasmith. Upgrade to open it."
+    )
+
+
+def write_record(folder: Path, record: Record) -> None:
+    partial = folder / _PARTIAL
+    try:
+        with partial.open("wb") as file:
+            file.write(record.model_dump_json().encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(folder / FILE)
+    except OSError as error:
+        raise FormulasmithError(
+            f"Cannot write to {folder}: {error.strerror}. Any earlier checkpoint is whole; make room, then use --resume."
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def new_folder(problem_name: str) -> Path:
+    """The first free `runs/NAME-1`, `runs/NAME-2` and so on."""
+    stem = re.sub(r"[^\w-]+", "-", Path(problem_name).stem)[:40].strip("-") or "run"
+    with _writing(Path("runs")):
+        Path("runs").mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            with contextlib.suppress(FileExistsError):
+                (folder := Path("runs") / f"{stem}-{number}").mkdir()
+                break
+    return folder
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FormulasmithError(
+            f"Cannot write a run to {folder}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, resume: bool) -> Iterator[None]:
+    """Hold the folder against other processes. The system releases the lock if this one is killed."""
+    import filelock
+
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / FILE).exists() and {path.name for path in folder.iterdir()} - {_LOCK, _PARTIAL}:
+            raise FormulasmithError(f"{folder} holds other files. Choose a new or empty folder for --out.")
+        lock = filelock.FileLock(folder / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise FormulasmithError(
+                f"Another search is writing to {folder}. Wait for it, or choose another --out."
+            ) from None
+    try:
+        if not resume and (folder / FILE).exists():
+            raise FormulasmithError(
+                f"{folder} holds an earlier run. Add --resume to continue it, or choose another --out."
+            )
+        yield
+    finally:
+        lock.release()

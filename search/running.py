@@ -1,0 +1,133 @@
+"""A search from start to finish: its limits, its checkpoints, and Ctrl-C."""
+
+import importlib.metadata
+import math
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.task import Episodes
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.program import PRECISIONS
+from formulasmith.search.evolution import Evolution
+from formulasmith.search.finishing import finish, finishing_work
+from formulasmith.search.record import Milestone, Record, Report, write_record
+
+CHECKPOINT_SECONDS = 2.0
+_SYMPY_SECONDS = 0.8
+_SIZE_GROWTH = 12
+"""About how many times as long each size of an exhaustive search takes as the last."""
+
+
+class Status(NamedTuple):
+    seconds: float
+    generations: int
+    candidates: int
+    best: Milestone | None
+    finishing: bool = False
+
+
+def _compile(search: Evolution) -> None:
+    """Before the clock starts, so that a first run searches as long as any other."""
+    formula, task = Formula.of(search.grammar.variables[0]), search.task
+    search.screen.passing([formula])
+    for precision in PRECISIONS:
+        task.play([Policy(formula)], Episodes(0, "train", 0, 1), precision, True)
+        if search.scorer.exact_cost < 0.05:
+            task.exact([Policy(formula)], precision)
+    task.best_possible()
+
+
+def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], None]) -> Record:
+    """Continue `record` up to its limits. After Ctrl-C the result is unfinished, with a hurried report."""
+    search = Evolution(scorer, record.settings, record.checkpoint)
+    versions = {
+        name: importlib.metadata.version(name) for name in ("formulasmith", "numpy", "numba", "deap", "cmaes")
+    }
+    record = record.model_copy(
+        update={"status": "unfinished", "versions": versions | {"python": platform.python_version()}}
+    )
+    write_record(folder, record)
+    _compile(search)
+    began = saved = time.monotonic()
+    earlier, work_before, milestones = record.seconds, scorer.work, list(record.milestones)
+
+    def status(finishing: bool = False) -> Status:
+        best = milestones[-1] if milestones else None
+        return Status(
+            earlier + time.monotonic() - began, search.generations, search.candidates, best, finishing
+        )
+
+    def save() -> Record:
+        changes = {
+            "seconds": status().seconds,
+            "milestones": tuple(milestones),
+            "checkpoint": search.checkpoint(),
+        }
+        write_record(folder, latest := record.model_copy(update=changes))
+        return latest
+
+    def has_time(last_step: float) -> bool:
+        if record.time_limit is None or not search.generations:
+            return True
+        pace = (time.monotonic() - began) / max(scorer.work - work_before, 1e-9) if last_step else 1
+        ahead = last_step * (_SIZE_GROWTH if record.settings.method == "exhaustive" else 1)
+        ending = _SYMPY_SECONDS + min(pace, 1.5 / scorer.workers.count) * finishing_work(search)
+        return status().seconds + ahead + min(ending, 0.6 * (record.time_limit - earlier)) < record.time_limit
+
+    interrupted, last_step = False, 0.0
+    try:
+        while (
+            search.generations < (record.generation_limit or math.inf)
+            and not search.exhausted
+            and has_time(last_step)
+        ):
+            started = time.monotonic()
+            search.step()
+            last_step = time.monotonic() - started
+            best = search.best
+            if best and (not milestones or milestones[-1].formula != str(best.formula)):
+                value = scorer.sign * best.record.loss
+                milestones.append(
+                    Milestone(
+                        generation=search.generations,
+                        seconds=round(status().seconds, 2),
+                        value=value,
+                        formula=str(best.formula),
+                    )
+                )
+            watch(status())
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                save()
+                saved = time.monotonic()
+    except KeyboardInterrupt:
+        interrupted = True
+    record = save()
+    if interrupted and not search.best:
+        raise KeyboardInterrupt
+    watch(status(finishing=True))
+    try:
+        findings = finish(search, hurried=interrupted)
+    except KeyboardInterrupt:
+        if interrupted:
+            raise
+        interrupted, findings = True, finish(search, hurried=True)
+    report = Report(
+        generations=search.generations,
+        candidates=search.candidates,
+        complete_size=search.complete_size,
+        hurried=interrupted,
+        best_possible=search.task.best_possible() if scorer.criterion.kind == "mean" else None,
+        **findings._asdict(),
+    )
+    ending = {
+        "status": "unfinished" if interrupted else "finished",
+        "seconds": status().seconds,
+        "report": report,
+    }
+    write_record(folder, record := record.model_copy(update=ending))
+    return record

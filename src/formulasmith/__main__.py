@@ -1,0 +1,3 @@
+from formulasmith.cli import main
+
+main()

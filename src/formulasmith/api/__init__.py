@@ -1,0 +1,1 @@
+"""The functions behind the commands, and how their results are shown."""

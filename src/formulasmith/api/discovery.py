@@ -1,0 +1,112 @@
+"""`discover`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from formulasmith.api.progress import progress_line
+from formulasmith.api.runs import Run
+from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate import problems
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.statistics import Criterion
+from formulasmith.evaluate.task import Task
+from formulasmith.search import running
+from formulasmith.search.record import FILE, Record, claimed, new_folder, read_record
+from formulasmith.search.screening import Screen
+from formulasmith.search.settings import Settings
+
+DEFAULT_SECONDS = 60.0
+
+
+def discover(
+    problem: problems.Source | Sequence[problems.Source],
+    *,
+    time: float | None = None,
+    generations: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Search for formulas, save the run in `out` (by default a new folder in `runs/`), and return it.
+
+    `options` are the search's settings, such as `seed` and `max_size`, and the problem's, such as `horizon`.
+    With `resume`, `time` is added to the run, and `generations` is its new total.
+    """
+    given = {name: value for name in Settings.model_fields if (value := options.pop(name, None)) is not None}
+    task = problems.problem(problem, **options)
+    if "criterion" in given:
+        given["criterion"] = str(Criterion.read(given["criterion"]))
+    if time is not None:
+        require_between("time", time, 0.1, 10_000_000)
+    if generations is not None:
+        require_between("generations", generations, 1, 10**9)
+    if resume and out is None:
+        raise FormulasmithError("--resume needs the run's folder. Give it with --out.")
+    earlier = (
+        read_record(Path(out)).settings.model_dump() if resume and out and Path(out, FILE).exists() else {}
+    )
+    settings = Settings(**earlier | given)
+    settings.grammar(task)
+    Screen(task, settings.rising).require_passing(
+        [settings.read(text, task.variables) for text in settings.start]
+    )
+
+    with Scorer(task, Criterion.read(settings.criterion), workers) as scorer:
+        folder = new_folder(task.name) if out is None else Path(out)
+        with claimed(folder, resume), progress_line(progress) as show:
+            record = (
+                read_record(folder) if (folder / FILE).exists() else Record(problem=task, settings=settings)
+            )
+            _require_unchanged(record, task, settings)
+            record = _with_limits(record, time, generations)
+            record = running.run(record, folder, scorer, lambda status: show(_status_text(status, record)))
+    assert record.report is not None
+    return Run(folder, record, record.report)
+
+
+def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:
+    for old, new in ((record.problem, task), (record.settings, settings)):
+        before, after = (model.model_dump(exclude={"name", "remarks"}) for model in (old, new))
+        for name in sorted(before, key=lambda name: name != "kind"):
+            if before[name] != after[name]:
+                values = [
+                    value[0]
+                    if isinstance(value, tuple) and len(value) == 2 and value[0] == value[1]
+                    else value
+                    for value in (before[name], after[name])
+                ]
+                change = f"{name} was {values[0]} and is now {values[1]}"
+                change = change if len(change) < 200 else f"the {name} have changed"
+                raise FormulasmithError(
+                    f"Cannot resume: {change}. Repeat the run's own, or choose another --out."
+                )
+
+
+def _with_limits(record: Record, time: float | None, generations: int | None) -> Record:
+    if time is None and generations is None:
+        if record.status == "unfinished" and (record.time_limit or record.generation_limit):
+            return record
+        time = DEFAULT_SECONDS
+    if generations is not None and generations < record.checkpoint.generations:
+        raise FormulasmithError(
+            f"The run already has {record.checkpoint.generations:,} generations. Ask for at least that many."
+        )
+    return record.model_copy(
+        update={"time_limit": time and record.seconds + time, "generation_limit": generations}
+    )
+
+
+def _status_text(status: running.Status, record: Record) -> str:
+    clock = f"{status.seconds:.0f}" + (f"/{record.time_limit:.0f} s" if record.time_limit else " s")
+    if status.finishing:
+        return f"{clock}  tuning the baselines and testing the finalists"
+    best = (
+        f"  training {record.problem.measure} {status.best.value:.5g}  {status.best.formula}"
+        if status.best
+        else ""
+    )
+    return f"{clock}  generation {status.generations:,}  {status.candidates:,} candidates{best}"

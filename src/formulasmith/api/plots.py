@@ -1,0 +1,45 @@
+"""Plots. They are matplotlib figures that belong to no window, so they work in any thread and on any server."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from formulasmith.api.files import output_file
+from formulasmith.errors import require_choice
+from formulasmith.evaluate.bandit.task import Curves
+
+_MOST_POINTS = 1000
+
+
+def plain(text: str, longest: int = 60) -> str:
+    """Text that matplotlib does not take for mathematics."""
+    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
+
+
+def save(figure: Figure, out: str | os.PathLike[str], overwrite: bool) -> None:
+    require_choice("picture format", Path(out).suffix.lower(), (".png", ".svg", ".pdf"))
+    with output_file(out, overwrite) as path:
+        figure.savefig(path, dpi=150)
+
+
+def over_time(curves: Curves, labels: Sequence[str], first: str = "regret") -> Figure:
+    """`first` is "regret" or "reward"; the share of best-arm pulls goes below it."""
+    figure = Figure(figsize=(7, 6), layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True)
+    horizon = curves.regret.shape[1]
+    steps = np.unique(np.linspace(0, horizon - 1, _MOST_POINTS).astype(int))
+    for row, label in enumerate(labels):
+        top.plot(steps + 1, getattr(curves, first)[row, steps], label=plain(label), linewidth=1.2)
+        bottom.plot(steps + 1, curves.best_arm[row, steps], linewidth=1.2)
+    top.set_ylabel("regret so far" if first == "regret" else "expected reward")
+    bottom.set(xlabel="pull", ylabel="best arm chosen", ylim=(0, 1))
+    bottom.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in (top, bottom):
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=1 if max(map(len, labels)) > 30 else 3, frameon=False)
+    return figure

@@ -1,0 +1,59 @@
+"""The columns and lines that every table of results shares."""
+
+from collections.abc import Sequence
+
+from formulasmith.api.tables import decimals, interval
+from formulasmith.evaluate.results import Result
+from formulasmith.evaluate.statistics import Estimate
+from formulasmith.evaluate.task import Task
+
+_LONGEST_LABEL = 150
+
+
+def heading(task: Task, criterion: str) -> list[str]:
+    title = f"{task.name}: {task.describe()}" if task.name else task.describe()
+    return [
+        title,
+        *task.notes,
+        *([f"Criterion: {criterion} of the {task.measure}."] if criterion != "mean" else []),
+    ]
+
+
+class Rows:
+    """Formats results with one number of decimals. Columns that would be empty are left out."""
+
+    def __init__(
+        self, results: Sequence[Result], task: Task, best_possible: float | None, reference: str
+    ) -> None:
+        self.style = decimals(
+            [found.value for found in results], [found.high - found.value for found in results]
+        )
+        self.best_possible = best_possible
+        self.bound = "floor" if task.lower_is_better else "ceiling"
+        self._shown = {
+            "formula": True,
+            ">size": True,
+            f">{task.measure}": True,
+            f">vs {reference}": any(found.difference for found in results),
+            f">to {self.bound}": best_possible is not None,
+            ">NaN": any(found.nan_share for found in results),
+        }
+        self.columns = [name for name, shown in self._shown.items() if shown]
+
+    def cells(self, found: Result) -> list[str]:
+        cells = [
+            found.formula
+            if len(found.formula) <= _LONGEST_LABEL or not found.is_baseline
+            else found.formula[:60] + "…",
+            str(found.size or ""),
+            interval(Estimate(found.value, found.stderr, found.low, found.high), self.style),
+            interval(found.difference, self.style, signed=True),
+            format(found.value - (self.best_possible or 0), "+" + self.style),
+            f"{100 * found.nan_share:.3g}%" if found.nan_share else "",
+        ]
+        return [cell for cell, shown in zip(cells, self._shown.values(), strict=True) if shown]
+
+    def bound_lines(self) -> list[str]:
+        if self.best_possible is None:
+            return []
+        return [f"The {self.bound} is {self.best_possible:{self.style}}: no policy can do better on average."]

@@ -1,0 +1,114 @@
+"""A finished or interrupted search, and its table."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from formulasmith.api.rows import Rows, heading
+from formulasmith.api.tables import Table, Tabular
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.results import Result
+from formulasmith.evaluate.task import Task
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.parsing import parse
+from formulasmith.search.record import FILE, Record, Report, read_record
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Tabular):
+    path: Path
+    record: Record
+    report: Report
+
+    @property
+    def problem(self) -> Task:
+        return self.record.problem
+
+    @property
+    def formulas(self) -> tuple[Result, ...]:
+        """Rank 1 first."""
+        return self.report.formulas
+
+    @property
+    def baselines(self) -> tuple[Result, ...]:
+        """The best first."""
+        return self.report.baselines
+
+    @property
+    def best(self) -> Formula:
+        return self.formula(1)
+
+    def formula(self, rank: int) -> Formula:
+        if not 1 <= rank <= len(self.formulas):
+            raise FormulasmithError(f"There is no rank {rank}. This run has ranks 1 to {len(self.formulas)}.")
+        return parse(self.formulas[rank - 1].formula, self.problem.variables)
+
+    def as_json(self) -> list[dict[str, Any]]:
+        more = {"floor": self.report.best_possible}
+        return [{"rank": rank, **found.as_json(), **more} for rank, found in enumerate(self.formulas, 1)]
+
+    @property
+    def tables(self) -> list[Table]:
+        report, record = self.report, self.record
+        rows = Rows([*self.formulas, *self.baselines], self.problem, report.best_possible, "best baseline")
+        any_tie = sum(found.tied for found in self.formulas) > 1
+        ranked = [
+            [f"{'=' * (found.tied and any_tie)}{rank}", *rows.cells(found)]
+            for rank, found in enumerate(self.formulas, 1)
+        ]
+        effort = f"{report.candidates:,} candidates in {report.generations:,} generations, {record.seconds:.0f} s, seed {record.settings.seed}."
+        if report.complete_size:
+            constants = (
+                "" if record.settings.constants is not None else " with the constants 1, 2, 3, 5 and 7"
+            )
+            effort += f" Complete up to size {report.complete_size}{constants}."
+        below = [f"Rank 1: {self.best.pretty}", self._verdict(), *rows.bound_lines()]
+        if any_tie:
+            simplest = max(rank for rank, found in enumerate(self.formulas, 1) if found.tied)
+            below.append(
+                f"= marks those that cannot be told from rank 1. The simplest is rank {simplest}: {self.formula(simplest).pretty}"
+            )
+        below.append(
+            f"Ranks come from validation, figures from {self.formulas[0].episodes:,} other episodes. ± is a 95% interval."
+        )
+        if record.status == "unfinished":
+            untuned = ", so the baselines are not tuned" if report.hurried else ""
+            below.append(
+                f"This search was stopped early{untuned}. Continue it with --out {shlex.quote(str(self.path))} --resume."
+            )
+        above = [*heading(self.problem, record.settings.criterion), effort]
+        return [
+            Table(
+                above,
+                [">rank", *rows.columns],
+                [ranked, [["", *rows.cells(found)] for found in self.baselines]],
+                below,
+            )
+        ]
+
+    def _verdict(self) -> str:
+        gap, rival = self.formulas[0].difference, self.baselines[0]
+        if gap is None or not (gap.high < 0 if self.problem.lower_is_better else gap.low > 0):
+            return f"Nothing beat the best baseline, {rival.formula}, by more than chance."
+        share = f", by {abs(gap.value / rival.value):.1%}" if rival.value else ""
+        return f"It beats the best baseline, {rival.formula}{share}."
+
+
+def is_run(source: object) -> bool:
+    return isinstance(source, Run) or (
+        isinstance(source, str | os.PathLike) and (Path(source, FILE).exists() or Path(source).name == FILE)
+    )
+
+
+def show(run: Run | str | os.PathLike[str]) -> Run:
+    """Open a run's folder. The result prints as its table."""
+    if isinstance(run, Run):
+        return run
+    record = read_record(Path(run))
+    if record.report is None:
+        raise FormulasmithError(
+            f"The search in {run} has no results yet. If it is not running, continue it with --resume."
+        )
+    return Run(Path(run), record, record.report)

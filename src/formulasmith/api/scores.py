@@ -1,0 +1,187 @@
+"""`score`, `tune` and `curves`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from formulasmith.api.files import write_csv
+from formulasmith.api.progress import progress_line
+from formulasmith.api.rows import Rows, heading
+from formulasmith.api.tables import Table, Tabular
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate import problems
+from formulasmith.evaluate.bandit.task import BanditTask, Curves
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.results import MAX_EPISODES, Result, compare
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.statistics import Criterion
+from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.program import PRECISIONS
+
+Problem = problems.Source | Sequence[problems.Source]
+
+
+@dataclass(frozen=True, repr=False)
+class Scoreboard(Tabular):
+    """Results in the order given. It can be indexed and iterated, and prints as a table."""
+
+    problem: Task
+    results: tuple[Result, ...]
+    criterion: str
+    best_possible: float | None
+    remarks: tuple[str, ...] = ()
+
+    def __getitem__(self, place: int) -> Result:
+        return self.results[place]
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [found.as_json() | {"floor": self.best_possible} for found in self]
+
+    @property
+    def tables(self) -> list[Table]:
+        rows = Rows(self.results, self.problem, self.best_possible, "first")
+        episodes = max(found.episodes for found in self)
+        below = [*self.remarks, *rows.bound_lines()]
+        below.append(
+            f"{episodes:,} episodes, the same for each. ± is a 95% interval." if episodes else "Exact values."
+        )
+        if any(found.nan_share for found in self):
+            below.append(
+                "NaN is the share of a formula's values that were undefined. NaN never beats a number."
+            )
+        return [Table(heading(self.problem, self.criterion), rows.columns, [[*map(rows.cells, self)]], below)]
+
+
+def _episodes(task: Task, count: int | None, seed: int, split: str = "all") -> Episodes:
+    require_between("seed", seed, 0, (1 << 63) - 1)
+    require_choice("split", split, SPLITS)
+    if count is None:
+        count = int(float(f"{min(max(0.1 / task.cost(), 100), 100_000):.1g}"))
+        if distinct := task.distinct_problems(cast(Split, split)):
+            count = max(count // distinct, 1) * distinct
+    require_between("episodes", count, 2, MAX_EPISODES)
+    return Episodes(seed, cast(Split, split), 0, int(count))
+
+
+def _policies(task: Task, given: Sequence[str | Formula | Sequence[str | Formula]]) -> list[Policy]:
+    flat = [item for entry in given for item in ([entry] if isinstance(entry, str | Formula) else entry)]
+    if not flat:
+        raise FormulasmithError("Give at least one formula or baseline, such as 'mean + 2/n' or thompson.")
+    return [task.policy(policy) for policy in flat]
+
+
+def _board(scorer: Scorer, results: Sequence[Result], *remarks: str) -> Scoreboard:
+    best_possible = scorer.task.best_possible() if scorer.criterion.kind == "mean" else None
+    return Scoreboard(scorer.task, tuple(results), str(scorer.criterion), best_possible, remarks)
+
+
+def score(
+    problem: Problem,
+    *policies: str | Formula | Sequence[str | Formula],
+    episodes: int | None = None,
+    exact: bool = False,
+    precision: str = "double",
+    criterion: str = "mean",
+    split: str = "all",
+    seed: int = 0,
+    workers: int | None = None,
+    **options: Any,
+) -> Scoreboard:
+    """Score formulas and baselines on the same episodes. `options` change the problem, as `horizon` does."""
+    require_choice("precision", precision, PRECISIONS)
+    if exact and (episodes is not None or criterion != "mean"):
+        raise FormulasmithError(
+            "--exact gives the mean without episodes. Leave out --episodes and --criterion."
+        )
+    task = problems.problem(problem, **options)
+    chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split)
+    with Scorer(task, Criterion.read(criterion), workers) as scorer:
+        return _board(scorer, compare(scorer, chosen, played, precision, exact))
+
+
+def tune(
+    problem: Problem,
+    policy: str | Formula,
+    *,
+    method: str = "cma",
+    effort: float | None = None,
+    iterations: int | None = None,
+    episodes: int | None = None,
+    criterion: str = "mean",
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Scoreboard:
+    """Fit the named constants of a formula (`mean + c/n`), or a baseline's parameters, and score the result.
+
+    `effort` is the simulation to spend, in seconds of one typical core. `episodes` are for the final score.
+    """
+    from formulasmith.search.constants import default_work, fit
+    from formulasmith.search.optimisers import OPTIMISERS
+
+    require_choice("method", method, OPTIMISERS)
+    task = problems.problem(problem, **options)
+    family, played = task.family(str(policy), free_constants=True), _episodes(task, episodes, seed, "test")
+    if not family.tunable:
+        raise FormulasmithError(
+            f"{policy} has nothing to tune. Name each free constant with a letter, as in 'mean + c/n'."
+        )
+    require_between("the number of constants", len(family.tunable), 1, 20 if method == "gp" else 200)
+    if effort is not None:
+        require_between("effort", effort, 0.001, 10_000_000)
+    if iterations is not None:
+        require_between("iterations", iterations, 1, 100_000)
+    optimiser = OPTIMISERS[method](len(family.tunable), seed)
+    with Scorer(task, Criterion.read(criterion), workers) as scorer, progress_line(progress) as show:
+        work = effort or default_work(family, scorer)
+        best = fit(
+            family, scorer, optimiser, seed, work, iterations, lambda share: show(f"tuning: {share:.0%}")
+        )
+        found = compare(scorer, [best], played, "double", exact=False)[0]
+        values = dict(best.values)
+        remarks = (
+            [", ".join(f"{name} = {value:g}" for name, value in values.items())] if len(values) < 10 else []
+        )
+        return _board(scorer, [found.model_copy(update={"parameters": values})], *remarks)
+
+
+def curves(
+    problem: Problem,
+    *policies: str | Formula | Sequence[str | Formula],
+    episodes: int | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Curves:
+    """A bandit's regret so far, share of best-arm pulls and expected reward at each step, one row a policy.
+
+    `out` names a picture or a CSV file to write them to.
+    """
+    task = problems.problem(problem, **options)
+    if not isinstance(task, BanditTask):
+        raise FormulasmithError("Curves need a single bandit problem.")
+    chosen = _policies(task, policies)
+    found, labels = task.curves(chosen, _episodes(task, episodes, seed)), list(map(str, chosen))
+    if out is not None and Path(out).suffix.lower() == ".csv":
+        rows = (
+            [label, step, *values]
+            for row, label in enumerate(labels)
+            for step, values in enumerate(zip(*(curve[row].tolist() for curve in found), strict=True), 1)
+        )
+        write_csv(out, force, ["policy", "pull", *found._fields], rows)
+    elif out is not None:
+        from formulasmith.api import plots
+
+        plots.save(plots.over_time(found, labels), out, force)
+    return found

@@ -1,0 +1,97 @@
+"""A table with lines above and below it, for a terminal or a notebook. All its text stays text."""
+
+import html
+import io
+import math
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from formulasmith.errors import printable
+from formulasmith.evaluate.statistics import Estimate
+
+
+def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
+    """A format that shows two digits of the smallest error, or seven of an exact value."""
+    largest = max(map(abs, values), default=0) or 1
+    finest = min((error for error in errors if error > 1e-9 * largest), default=largest * 1e-5)
+    return f".{max(0, 1 - math.floor(math.log10(finest)))}f" if largest < 1e7 else ".4g"
+
+
+def interval(estimate: Estimate | None, style: str, signed: bool = False) -> str:
+    if estimate is None:
+        return ""
+    value = format(estimate.value, "+" * signed + style)
+    return f"{value} ± {estimate.high - estimate.value:{style}}" if estimate.stderr else value
+
+
+@dataclass(frozen=True)
+class Table:
+    above: list[str]
+    columns: list[str]
+    """A name that starts with > is right-aligned."""
+    sections: list[list[list[str]]]
+    below: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        import rich.box
+        import rich.table
+        from rich.console import Console
+        from rich.text import Text
+
+        table = rich.table.Table(
+            box=rich.box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
+        )
+        for name in self.columns:
+            right = name.startswith(">")
+            table.add_column(
+                Text(name.lstrip(">")), justify="right" if right else "left", no_wrap=right, overflow="fold"
+            )
+        for section in self.sections:
+            for row in section:
+                table.add_row(*(Text(printable(cell)) for cell in row))
+            table.add_section()
+        output = io.StringIO()
+        Console(
+            file=output,
+            width=max(shutil.get_terminal_size((160, 0)).columns, 70),
+            force_jupyter=False,
+            color_system=None,
+        ).print(table)
+        lines = [
+            *map(printable, self.above),
+            "",
+            *output.getvalue().splitlines(),
+            "",
+            *map(printable, self.below),
+        ]
+        return "\n".join(line.rstrip() for line in lines).strip("\n")
+
+    def html(self) -> str:
+        def cells(tag: str, row: Sequence[str]) -> str:
+            sides = ("right" if name.startswith(">") else "left" for name in self.columns)
+            return "".join(
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for side, cell in zip(sides, row, strict=True)
+            )
+
+        def paragraph(lines: Sequence[str]) -> str:
+            return f"<p>{'<br>'.join(map(html.escape, lines))}</p>" if lines else ""
+
+        head = f"<thead><tr>{cells('th', [name.lstrip('>') for name in self.columns])}</tr></thead>"
+        bodies = ("".join(f"<tr>{cells('td', row)}</tr>" for row in section) for section in self.sections)
+        return f"{paragraph(self.above)}<table>{head}{''.join(f'<tbody>{body}</tbody>' for body in bodies)}</table>{paragraph(self.below)}"
+
+
+class Tabular:
+    """Something that prints as its `tables`, in a terminal and in Jupyter."""
+
+    @property
+    def tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self.tables))
+
+    def _repr_html_(self) -> str:
+        return "".join(table.html() for table in self.tables)

@@ -1,0 +1,207 @@
+"""The command line. Each command is a thin call of the Python function of the same name."""
+
+import io
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import formulasmith
+from formulasmith.cli_options import CRITERION, PROBLEM, RUNNING, SEARCH, with_options
+from formulasmith.errors import FormulasmithError
+
+app = typer.Typer(
+    help="Discover small, readable exploration formulas.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+_TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
+
+Problem = Annotated[
+    str, typer.Argument(help="A built-in problem such as bernoulli, or a .csv or .toml file.")
+]
+Source = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's folder, or a problem if a formula follows.")
+]
+OwnFormula = Annotated[str | None, typer.Argument(help="A formula of your own, in place of the run's.")]
+Rank = Annotated[int | None, typer.Option(metavar="N", help="Which of the run's formulas. [default: 1]")]
+Episodes = Annotated[int | None, typer.Option(metavar="N", help="How many episodes to score on.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+
+
+def _given(options: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
+    """The options that the user gave, as the Python functions take them."""
+    for text in formulas:
+        if text and re.match(r"--[a-z]", text):
+            raise FormulasmithError(f"There is no option {text.partition('=')[0]}. See --help.")
+    given = {name: value for name, value in options.items() if value not in (None, [], ())}
+    if "column" in given:
+        if not all("=" in pair for pair in given["column"]):
+            raise FormulasmithError("Write --column as ROLE=NAME, as in --column clicks=Purchases.")
+        given["columns"] = dict(pair.split("=", 1) for pair in given.pop("column"))
+    if "horizon" in given:
+        horizons = given.pop("horizon")
+        given |= {"horizon": horizons[0]} if len(horizons) == 1 else {"horizons": horizons}
+    return given
+
+
+def _print(found: Any, as_json: bool) -> None:
+    print(json.dumps(found.as_json(), indent=2) if as_json else found)
+
+
+@app.command()
+@with_options(RUNNING, CRITERION, SEARCH, PROBLEM)
+def discover(
+    problem: Problem,
+    time: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long to search. [default: 60]")
+    ] = None,
+    generations: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop here instead; this repeats exactly.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="The run's folder. [default: a new one in runs/]")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue or extend the run in --out.")] = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Search for formulas, and print the best at each size."""
+    run = formulasmith.discover(
+        problem,
+        time=time,
+        generations=generations,
+        out=out,
+        resume=resume,
+        progress=not quiet,
+        **_given(options),
+    )
+    print(f"{run}\n\nSaved. To use rank 1: formulasmith export {shlex.quote(str(run.path))} --out policy.py")
+    if run.record.status != "finished":
+        raise KeyboardInterrupt
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(RUNNING, CRITERION, PROBLEM)
+def score(
+    problem: Problem,
+    policies: Annotated[
+        list[str], typer.Argument(help="Formulas, or baselines such as thompson or 'ucb1(c=0.2)'.")
+    ],
+    episodes: Episodes = None,
+    exact: Annotated[bool, typer.Option("--exact", help="No noise. For two Bernoulli arms.")] = False,
+    precision: Annotated[str, typer.Option(metavar="NAME", help="single or double.")] = "double",
+    split: Annotated[
+        str, typer.Option(metavar="NAME", help="all, or a search's train, validation or test.")
+    ] = "all",
+    curves: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write regret over time (.png, .svg, .pdf or .csv)."),
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Score formulas and baselines on the same episodes."""
+    given = _given(options, *policies)
+    board = formulasmith.score(
+        problem, policies, episodes=episodes, exact=exact, precision=precision, split=split, **given
+    )
+    if curves:
+        formulasmith.curves(
+            board.problem, policies, episodes=episodes, seed=given.get("seed", 0), out=curves, force=force
+        )
+    _print(board, as_json)
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(RUNNING, CRITERION, PROBLEM)
+def tune(
+    problem: Problem,
+    policy: Annotated[
+        str, typer.Argument(help="A formula with named constants, such as 'mean + c/n', or a baseline.")
+    ],
+    method: Annotated[str, typer.Option(metavar="NAME", help="cma, eda or gp (a Gaussian process).")] = "cma",
+    effort: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Simulation to spend, in seconds of one core.")
+    ] = None,
+    iterations: Annotated[int | None, typer.Option(metavar="N", help="Of the optimiser.")] = None,
+    episodes: Episodes = None,
+    quiet: Quiet = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Fit the constants of a formula or a baseline."""
+    given = _given(options, policy) | {"effort": effort, "iterations": iterations, "episodes": episodes}
+    _print(formulasmith.tune(problem, policy, method=method, progress=not quiet, **given), as_json)
+
+
+@app.command()
+def show(run: Annotated[Path, typer.Argument(help="A run's folder.")], as_json: Json = False) -> None:
+    """Print a run's table."""
+    _print(formulasmith.show(run), as_json)
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(PROBLEM)
+def export(
+    source: Source,
+    formula: OwnFormula = None,
+    rank: Rank = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
+    ] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="TARGET", help="python, numpy, sympy or latex. [default: python]")
+    ] = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Write a formula as a Python file that needs only the standard library."""
+    text = formulasmith.export(
+        source, formula, rank=rank, out=out, to=to, force=force, **_given(options, source, formula)
+    )
+    print(f"Wrote {out}." if out else text.rstrip())
+
+
+@app.command()
+@with_options(RUNNING)
+def reproduce(
+    study: Annotated[str, typer.Argument(help="talk, talk-default, talk-tuned, talk-gaussian or testbed.")],
+    episodes: Episodes = None,
+    effort: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="For training each learned policy; 0 leaves them out."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write the study's figure.")
+    ] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Run a published study, and print our figures beside its own."""
+    given = _given(options) | {"episodes": episodes, "effort": effort, "out": out}
+    _print(formulasmith.reproduce(study, force=force, progress=not quiet, **given), as_json)
+
+
+def main() -> None:
+    # Idle BLAS threads spin, and take time from the kernels.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="formulasmith")
+    except FormulasmithError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

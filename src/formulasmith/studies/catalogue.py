@@ -1,0 +1,41 @@
+"""`reproduce`."""
+
+import functools
+import os
+from collections.abc import Callable
+
+from formulasmith.api.progress import progress_line
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.results import MAX_EPISODES
+from formulasmith.studies import talk, testbed
+from formulasmith.studies.comparison import Reproduction, Request
+
+STUDIES: dict[str, Callable[[Request], Reproduction]] = {
+    "talk": functools.partial(talk.tables, ["default", "tuned", "gaussian"]),
+    **{
+        f"talk-{table}": functools.partial(talk.tables, [table]) for table in ("default", "tuned", "gaussian")
+    },
+    "testbed": testbed.figure,
+}
+
+
+def reproduce(
+    study: str,
+    *,
+    episodes: int | None = None,
+    effort: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> Reproduction:
+    """Run a published study. `effort` is for training each learned policy, and 0 leaves those out."""
+    require_choice("study", study, STUDIES)
+    require_between("seed", seed, 0, (1 << 63) - 1)
+    if episodes is not None:
+        require_between("episodes", episodes, 2, MAX_EPISODES)
+    if out is not None and study.startswith("talk"):
+        raise FormulasmithError("The talk's study has tables and no figure. Leave out --out, or use --json.")
+    with progress_line(progress) as show:
+        return STUDIES[study](Request(episodes, effort, seed, workers, out, force, show))

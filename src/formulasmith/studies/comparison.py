@@ -1,0 +1,67 @@
+"""Our figures beside published ones."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from formulasmith.api.tables import Table, Tabular
+
+TOLERANCE = 0.05
+
+
+class Request(NamedTuple):
+    episodes: int | None
+    effort: float | None
+    seed: int
+    workers: int | None
+    out: str | os.PathLike[str] | None
+    force: bool
+    show: Callable[[str], None]
+    """For progress."""
+
+
+class Cell(NamedTuple):
+    table: str
+    row: str
+    column: str
+    published: float | None
+    value: float
+    stderr: float
+    published_stderr: float = 0.0
+    """Our estimate of the published figure's own sampling error."""
+
+    @property
+    def matches(self) -> bool | None:
+        """Within 5%, or within two standard errors of the difference."""
+        if self.published is None:
+            return None
+        noise = 2 * (self.stderr**2 + self.published_stderr**2) ** 0.5
+        return bool(abs(self.value - self.published) <= max(TOLERANCE * abs(self.published), noise))
+
+    def __str__(self) -> str:
+        ours = f"{self.value:#.3g}".rstrip(".")
+        return (
+            ours if self.published is None else f"{ours} ({self.published:g}){' ' if self.matches else '*'}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Tabular):
+    cells: Sequence[Cell]
+    notes: Sequence[str]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [cell._asdict() | {"matches": cell.matches} for cell in self.cells]
+
+    @property
+    def tables(self) -> list[Table]:
+        tables = []
+        for title in dict.fromkeys(cell.table for cell in self.cells):
+            cells = {(cell.row, cell.column): str(cell) for cell in self.cells if cell.table == title}
+            rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+            body = [[row, *(cells.get((row, column), "") for column in columns)] for row in rows]
+            tables.append(Table([title], ["policy", *(f">{column}" for column in columns)], [body]))
+        key = "Published figures are in brackets. * marks a gap of over 5% that sampling error does not explain."
+        tables[-1].below.extend([key, *self.notes])
+        return tables

@@ -1,0 +1,143 @@
+"""The bandit tables of Ernst (2011), "Learning for exploration-exploitation in reinforcement learning"."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulasmith.api.scores import tune
+from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN
+from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.bandit.task import Drawn
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.statistics import estimate
+from formulasmith.evaluate.task import Episodes, Split
+from formulasmith.formulas.interpreter import Array
+from formulasmith.studies.comparison import Cell, Reproduction, Request
+
+HORIZONS = (10, 100, 1000)
+_AUTHORS_EPISODES = 10_000
+_EPISODES = 100_000
+
+Figures = tuple[float, float, float]
+
+DEFAULT: dict[str, Figures] = {
+    "ucb1": (1.07, 5.57, 20.1),
+    "ucb1-tuned": (0.75, 2.28, 5.43),
+    "ucb1-normal": (1.71, 13.1, 31.7),
+    "ucb2": (0.97, 3.13, 7.26),
+    "ucb-v": (1.45, 8.59, 25.5),
+    "epsilon-n-greedy": (1.07, 3.21, 11.5),
+}
+# The talk's parameters for each training horizon, with its Bernoulli and its Gaussian figures.
+TUNED: dict[str, tuple[Figures, Figures]] = {
+    "ucb1(c=0.170)": ((0.74, 2.05, 4.85), (1.05, 6.05, 32.1)),
+    "ucb1(c=0.173)": ((0.74, 2.05, 4.84), (1.05, 6.06, 32.3)),
+    "ucb1(c=0.187)": ((0.74, 2.08, 4.91), (1.05, 6.17, 33.0)),
+    "ucb2(alpha=0.0316)": ((0.97, 3.15, 7.39), (1.28, 7.91, 40.5)),
+    "ucb2(alpha=0.000749)": ((0.97, 3.12, 7.26), (1.33, 8.14, 40.4)),
+    "ucb2(alpha=0.00398)": ((0.97, 3.13, 7.25), (1.28, 7.89, 40.0)),
+    "ucb-v(c=1.542, zeta=0.0631)": ((0.75, 2.36, 5.15), (1.01, 5.75, 26.8)),
+    "ucb-v(c=1.681, zeta=0.0347)": ((0.75, 2.28, 7.07), (1.01, 5.30, 27.4)),
+    "ucb-v(c=1.304, zeta=0.0852)": ((0.77, 2.43, 5.14), (1.13, 5.99, 27.5)),
+    "epsilon-n-greedy(c=0.0499, d=1.505)": ((0.79, 3.86, 32.5), (1.01, 7.31, 67.57)),
+    "epsilon-n-greedy(c=1.096, d=1.349)": ((0.95, 3.19, 14.8), (1.12, 6.38, 46.6)),
+    "epsilon-n-greedy(c=0.845, d=0.738)": ((1.23, 3.48, 9.93), (1.32, 6.28, 37.7)),
+}
+LEARNED: dict[int, tuple[Figures, Figures]] = {
+    10: ((0.72, 2.37, 15.7), (0.97, 6.16, 55.5)),
+    100: ((0.76, 1.82, 5.81), (1.05, 5.03, 29.6)),
+    1000: ((0.83, 2.07, 3.95), (1.12, 5.61, 27.3)),
+}
+
+_LEARNED_NOTE = (
+    "POWER-2 is trained anew here. Its weights are not the authors', and training pins its regret only on "
+    "Bernoulli arms at its own horizon, so its other cells need not match."
+)
+_GAUSSIAN_NOTE = (
+    "The authors counted regret against each arm's mean before its rewards were cut to [0, 1]. Cutting moves the "
+    "mean, and reorders the arms in one problem in seven, so even a perfect player is charged about 15.5 at T = 1000. "
+    "True regret counts against the mean of the rewards that are really paid."
+)
+
+
+class _AuthorsGaussian(Bandit):
+    """Regret against the means before truncation. Nothing but this reproduction uses it."""
+
+    def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
+        drawn = super().draw(rng, split, numbers)
+        for group in drawn:
+            group.arms[FIELD_MEAN] = group.arms[FIELD_LOCATION]
+        return drawn
+
+
+def _table(
+    title: str,
+    kind: type[Bandit],
+    rewards: str,
+    rows: dict[str, tuple[str, Figures | None]],
+    request: Request,
+) -> list[Cell]:
+    cells = []
+    episodes = Episodes(request.seed, "test", 0, request.episodes or _EPISODES)
+    for column, horizon in enumerate(HORIZONS):
+        # The name keeps the two kinds of Gaussian problem apart in the cache of episodes.
+        task = kind(name=title, rewards=rewards, horizon=horizon)
+        with Scorer(task, workers=request.workers) as scorer:
+            for label, (text, published) in rows.items():
+                request.show(f"{title}: {label}, T = {horizon}")
+                policy = task.policy(text)
+                ours = estimate(scorer.losses([policy], episodes, "double").values[0])
+                # The authors averaged plain regrets, which are noisier than our estimate.
+                plain = task.play([policy], episodes._replace(stop=min(episodes.stop, 8192)), "double", False)
+                theirs = float(plain.values.std()) / math.sqrt(_AUTHORS_EPISODES)
+                cells.append(
+                    Cell(
+                        title,
+                        label,
+                        f"T = {horizon}",
+                        published and published[column],
+                        ours.value,
+                        ours.stderr,
+                        theirs,
+                    )
+                )
+    return cells
+
+
+def tables(wanted: Sequence[str], request: Request) -> Reproduction:
+    learned = {}
+    for horizon in LEARNED if request.effort != 0 else ():
+        request.show(f"training POWER-2 for T = {horizon}")
+        settings = {"effort": request.effort, "seed": request.seed, "workers": request.workers, "episodes": 2}
+        learned[horizon] = tune(Bandit(horizon=horizon), "power-2", progress=False, **settings)[0].formula  # type: ignore[arg-type]
+
+    def with_learned(published: dict[str, Figures], side: int) -> dict[str, tuple[str, Figures | None]]:
+        rows: dict[str, tuple[str, Figures | None]] = {
+            text: (text, figures) for text, figures in published.items()
+        }
+        return rows | {
+            f"power-2 for T = {horizon}": (text, LEARNED[horizon][side]) for horizon, text in learned.items()
+        }
+
+    cells, notes = [], [_LEARNED_NOTE] * bool(learned)
+    if "default" in wanted:
+        cells += _table(
+            "Bernoulli arms, default parameters", Bandit, "bernoulli", with_learned(DEFAULT, 0), request
+        )
+    if "tuned" in wanted:
+        rows = with_learned({text: both[0] for text, both in TUNED.items()}, 0)
+        cells += _table("Bernoulli arms, the talk's tuned parameters", Bandit, "bernoulli", rows, request)
+    if "gaussian" in wanted:
+        rows = with_learned({text: both[1] for text, both in TUNED.items()}, 1)
+        cells += _table(
+            "Truncated Gaussian arms, the authors' convention",
+            _AuthorsGaussian,
+            "truncated-gaussian",
+            rows,
+            request,
+        )
+        rows = {label: (text, None) for label, (text, _) in rows.items()}
+        cells += _table("Truncated Gaussian arms, true regret", Bandit, "truncated-gaussian", rows, request)
+        notes.append(_GAUSSIAN_NOTE)
+    return Reproduction(cells, notes)
