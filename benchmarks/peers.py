@@ -47,10 +47,7 @@ def jax_ucb1(horizon, arms_first):
         def step(state, t):
             n, total = state
             index = total / n + jnp.sqrt(2 * jnp.log(t.astype(means.dtype)) / n)
-            if arms == 2:
-                best = jnp.take(index, 1, axis) > jnp.take(index, 0, axis)
-            else:
-                best = index.argmax(axis)
+            best = jnp.take(index, 1, axis) > jnp.take(index, 0, axis) if arms == 2 else index.argmax(axis)
             pulled = numbers == jnp.expand_dims(best, axis)
             return (n + pulled, total + (pulled & (uniform(counters + t) < means))), None
 

@@ -1,5 +1,6 @@
 """Scoring many policies on many episodes, shared out among workers."""
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -73,7 +74,9 @@ class Scorer:
         if not policies:
             return Scores(values, faults)
         if episodes is None:
-            costs = [self.task.exact_cost * (_DOUBLE_COST if precision == "double" else 1)] * len(policies)
+            costs = [min(self.task.exact_cost, 1) * (_DOUBLE_COST if precision == "double" else 1)] * len(
+                policies
+            )
             count = 1
         else:
             costs, count = [self.cost(policy, precision) for policy in policies], episodes.length
@@ -92,7 +95,7 @@ class Scorer:
             ranges = [episodes._replace(start=i, stop=min(i + count, episodes.stop)) for i in starts]
         work = np.cumsum(np.array(costs) * count + _POLICY_OVERHEAD) // share
         cuts = [0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), len(policies)]
-        groups = [slice(*pair) for pair in zip(cuts, cuts[1:], strict=False) if pair[0] < pair[1]]
+        groups = [slice(*pair) for pair in itertools.pairwise(cuts)]
 
         smooth = self.criterion.kind == "mean"
         jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]

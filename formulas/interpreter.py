@@ -149,7 +149,7 @@ def _execute(code: Array, first: int, last: int, memory: Array, start: int, stop
         elif op == _SUB:
             for i in states:
                 store(memory, target + i, load(memory, a + (i & a_mask)) - load(memory, b + (i & b_mask)))
-        elif op == _MUL or op == _SQUARE:
+        elif op in (_MUL, _SQUARE):
             for i in states:
                 store(memory, target + i, load(memory, a + (i & a_mask)) * load(memory, b + (i & b_mask)))
         elif op == _DIV:

@@ -32,6 +32,11 @@ ALGEBRAIC_RULES = """
 """
 """These may change rounding or an undefined value, so their result is a new formula to score."""
 
+BRACKET_RULES = """
+    a + (b + x) -> a + b + x;  a + (b - x) -> a + b - x;  a - (b + x) -> a - b - x;  a - (b - x) -> a - b + x
+    a*(b*x) -> a*b*x;  a*(b/x) -> a*b/x;  a/(b/x) -> a*x/b
+"""
+
 _Rules = dict[Node, list[tuple[Nodes, Formula]]]
 
 
@@ -130,3 +135,6 @@ simplify = _rewriter(_read(EXACT_RULES), reorder=False)
 
 normalise = _rewriter(_read(EXACT_RULES, ALGEBRAIC_RULES), reorder=True)
 """A formula that is equal in ordinary algebra, in a standard order. It must be scored as a new one."""
+
+unbracket = _rewriter(_read(BRACKET_RULES), reorder=False)
+"""The same size with fewer brackets. It too must be scored as a new formula."""

@@ -34,7 +34,7 @@ ISLANDS = 4
 LEADER_SHARE = 0.3
 """Of the generations go to the best island, on top of its turn."""
 OFFSPRING = 400
-SEEDING_TREES = 40_000
+SEEDING_TREES = 100_000
 """Evolution starts from all formulas up to the last size that has at most this many trees."""
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""

@@ -6,6 +6,7 @@ from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.simplifying import unbracket
 from formulasmith.grammar.grammar import Grammar, rounded
 from formulasmith.search.racing import PRECISION
 from formulasmith.search.screening import ThoroughScreen
@@ -44,7 +45,8 @@ class Polisher:
         for place in self.grammar.free_places(best):
             best = first_as_good(_shorter_constants(best, place), best)
         tidied = self.grammar.tidy(best)  # a constant may have become 1
-        return first_as_good([tidied], best) if tidied.size < best.size else best
+        best = first_as_good([tidied], best) if tidied.size < best.size else best
+        return first_as_good(list({unbracket(best)} - {best}), best)
 
 
 def _clutter(formula: Formula, identities: Mapping[str, Formula]) -> tuple[int, int]:

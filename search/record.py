@@ -106,7 +106,8 @@ def write_record(folder: Path, record: Record) -> None:
         partial.replace(folder / FILE)
     except OSError as error:
         raise FormulasmithError(
-            f"Cannot write to {folder}: {error.strerror}. Any earlier checkpoint is whole; make room, then use --resume."
+            f"Cannot write to {folder}: {error.strerror}. "
+            "Any earlier checkpoint is whole; make room, then use --resume."
         ) from None
     finally:
         partial.unlink(missing_ok=True)

@@ -55,7 +55,8 @@ def read_log(
                 raise FormulasmithError(f"line {_line_of(file, header, bad.row)}: {bad.cause}") from None
     except UnicodeError:
         raise FormulasmithError(
-            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16."
         ) from None
     except LookupError:
         raise FormulasmithError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
@@ -132,7 +133,10 @@ class _Tally:
         if len(readings) > 1 and not plain and not self.first_difference:
             for row in np.flatnonzero((readings["."] != readings[","]).any(axis=0))[:1]:
                 shown = next(column[row] for column in cells.values() if set(column[row]) & set(MARKS))
-                cause = f"{shown!r} could have a decimal mark or a thousands separator. Say which mark is decimal, with --decimal . or --decimal ,"
+                cause = (
+                    f"{shown!r} could have a decimal mark or a thousands separator. "
+                    "Say which mark is decimal, with --decimal . or --decimal ,"
+                )
                 self.first_difference = _BadRow(places[row], cause)
         self.sums = {mark: self.sums[mark] for mark in readings}
         where = np.array(variants)
@@ -152,7 +156,10 @@ class _Tally:
         if any(cell.strip() for cell in row[width:]) or len(row) <= max(columns.values()):
             raise _BadRow(
                 place,
-                f"it has {len(row)} cells and the header has {width}. Put quotes around a cell that holds {self.header.delimiter!r}.",
+                (
+                    f"it has {len(row)} cells and the header has {width}. "
+                    f"Put quotes around a cell that holds {self.header.delimiter!r}."
+                ),
             )
         spelt = self.labels(row)
         experiment, variant = (" ".join(label.split()).casefold() for label in spelt)
@@ -197,7 +204,10 @@ class _Tally:
         if clicks is not None:
             cause = "which is more than the {impressions} impressions. Check whether the columns are swapped"
             if "impressions" not in values:
-                cause = "but with no column of impressions a row is one visitor. Name it with --column impressions=NAME"
+                cause = (
+                    "but with no column of impressions a row is one visitor. "
+                    "Name it with --column impressions=NAME"
+                )
             refuse(clicks > visitors, "clicks", cause)
         if reward is None:
             return np.array([visitors, clicks, clicks, clicks])
@@ -210,7 +220,10 @@ class _Tally:
         if clicks is not None:
             refuse((clicks == 0) & (reward != 0), "reward", "but there were no conversions")
             return np.array([visitors, clicks, reward, 2 * reward * reward / np.maximum(clicks, 1)])
-        cause = "a sum that does not show how rewards vary. Add a column of conversions or a std column, or give one row a visitor"
+        cause = (
+            "a sum that does not show how rewards vary. "
+            "Add a column of conversions or a std column, or give one row a visitor"
+        )
         refuse(visitors > 1, "reward", cause)
         return np.array([visitors, reward != 0, reward, reward * reward])
 
@@ -229,10 +242,10 @@ class _Tally:
         ]
         remarks = {
             f"Read {', '.join(renamed)}.": renamed,
-            f"Left out {len(tests) - len(usable):,} of the experiments, for having fewer than two variants with impressions.": len(
-                tests
-            )
-            > len(usable),
+            (
+                f"Left out {len(tests) - len(usable):,} of the experiments, "
+                "for having fewer than two variants with impressions."
+            ): len(tests) > len(usable),
             "Rows of the same experiment and variant were added up.": "impressions" in columns
             and self.rows_used > len(self.variants),
             "The file does not show how the amounts vary, so their deviation is taken to equal their mean.": {

@@ -163,17 +163,23 @@ class PastTests(BanditTask):
         rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[
             self.reward_family
         ]
-        return f"{count:,} past experiment{'s' * (count > 1)} of {sizes} variants, {rewards}, {self.describe_protocol()}"
+        return (
+            f"{count:,} past experiment{'s' * (count > 1)} of {sizes} variants, "
+            f"{rewards}, {self.describe_protocol()}"
+        )
 
     @property
     def notes(self) -> list[str]:
         if self.holds_out:
             counts = [len(self._share(split)) for split in ("train", "validation", "test")]
-            use = "A search trains on {:,} experiments, chooses on {:,} others and reports on {:,} more.".format(
-                *counts
-            )
+            use = (
+                "A search trains on {:,} experiments, chooses on {:,} others and reports on {:,} more."
+            ).format(*counts)
         else:
-            use = f"Fewer than {FEWEST_TO_HOLD_OUT} experiments are too few to hold some out, so a search uses a prior fitted to them."
+            use = (
+                f"Fewer than {FEWEST_TO_HOLD_OUT} experiments are too few to hold some out, "
+                "so a search uses a prior fitted to them."
+            )
         rates = (
             "Observed means are shrunk towards their experiment's mean."
             if self.shrink

@@ -26,6 +26,7 @@ from formulasmith.formulas.simd import (
     lane,
     lane_numbers,
     load,
+    opposite,
     sqrt,
     where,
 )
@@ -58,7 +59,7 @@ def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lan
     a, b, x = where(mirrored, b, a), where(mirrored, a, b), where(mirrored, 1 - x, x)
     # Each lane stops by itself, so that its result does not depend on its neighbours.
     above_last, below_last, value = full(0, x), full(1, x), full(1, x)
-    moving = front > 1e-14
+    moving = front > 0
     for m in range(100_000):
         if not flag_bits(moving):
             break
@@ -68,9 +69,9 @@ def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lan
         scale = 1 / (below + even)
         better = (above + even * value) * scale
         above_last, below_last = above * scale, below * scale
-        settled = absolute(better - value) * front <= 1e-11 * a
+        settled = absolute(better - value) <= 1e-10 * better
         value = where(moving, better, value)
-        moving = moving & (where(settled, full(0, x), better) > 0)
+        moving &= opposite(settled) & (better > 0)
     part = front * value / a
     return where(mirrored, part, 1 - part), front
 

@@ -204,8 +204,8 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: _Work) -> None
             while seen + setup.delay <= t:
                 if delayed:
                     _fetch(block, work, tail)
-                    _add_pending(block, work, seen, -1)
-                _observe(plan, setup, block, work, tail, seen)
+                    _add_pending(block, work, t, -1)
+                _observe(plan, setup, block, work, tail, t)
                 _write_back(block, work, tail)
                 tail = 0 if tail + block.episodes == ring else tail + block.episodes
                 seen += 1
@@ -347,7 +347,7 @@ def _add_pending(block: Block, work: _Work, t: int, change: int) -> None:
 
 @inline
 def _observe(plan: Plan, setup: Setup, block: Block, work: _Work, tail: int, t: int) -> None:
-    """In the spare arm, count the reward of the pull made at time t, and run the formula's STATE part."""
+    """In the spare arm, count the oldest reward awaited, and run the formula's STATE part."""
     memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
     for i in range(0, block.episodes, WIDTH):
         place, one = spare + i, _playing(block, work, i, t)

@@ -26,7 +26,12 @@ class IndexPolicy:
     _COLUMNS = ("n", "total", "squares", "mean", "std", "pending", "recent_n", "recent_mean")
 
     def __init__(
-        self, arms: int | Iterable[Hashable] = 2, horizon: int | None = None, seed: int | None = None
+        self,
+        arms: int | Iterable[Hashable] = 2,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        nbArms: int | None = None,
     ) -> None:
         self.arms: list[Hashable] = []
         self.t = 0
@@ -34,6 +39,7 @@ class IndexPolicy:
         self._seed = seed
         self._random = random.Random(seed)
         self._columns: dict[str, list[float]] = {name: [] for name in self._COLUMNS}
+        arms = arms if nbArms is None else nbArms  # SMPyBandits' name
         for arm in range(arms) if isinstance(arms, int) else arms:
             self.add_arm(arm)
 

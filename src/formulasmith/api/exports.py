@@ -56,7 +56,10 @@ def _header(about: Subject) -> list[str]:
         f"Formula: {about.formula}",
         f"Problem: {about.task.name}",
         f"Tested on: {about.task.describe()}",
-        f"Score: {criterion} {about.task.measure} {found.value:.5g}, 95% interval {found.low:.5g} to {found.high:.5g}, on {found.episodes:,} episodes",
+        (
+            f"Score: {criterion} {about.task.measure} {found.value:.5g}, "
+            f"95% interval {found.low:.5g} to {found.high:.5g}, on {found.episodes:,} episodes"
+        ),
     ]
     if about.run:
         lines.append(

@@ -58,7 +58,10 @@ class Run(Tabular):
             [f"{'=' * (found.tied and any_tie)}{rank}", *rows.cells(found)]
             for rank, found in enumerate(self.formulas, 1)
         ]
-        effort = f"{report.candidates:,} candidates in {report.generations:,} generations, {record.seconds:.0f} s, seed {record.settings.seed}."
+        effort = (
+            f"{report.candidates:,} candidates in {report.generations:,} generations, "
+            f"{record.seconds:.0f} s, seed {record.settings.seed}."
+        )
         if report.complete_size:
             constants = (
                 "" if record.settings.constants is not None else " with the constants 1, 2, 3, 5 and 7"
@@ -68,15 +71,18 @@ class Run(Tabular):
         if any_tie:
             simplest = max(rank for rank, found in enumerate(self.formulas, 1) if found.tied)
             below.append(
-                f"= marks those that cannot be told from rank 1. The simplest is rank {simplest}: {self.formula(simplest).pretty}"
+                "= marks those that cannot be told from rank 1. "
+                f"The simplest is rank {simplest}: {self.formula(simplest).pretty}"
             )
         below.append(
-            f"Ranks come from validation, figures from {self.formulas[0].episodes:,} other episodes. ± is a 95% interval."
+            "Ranks come from validation, "
+            f"figures from {self.formulas[0].episodes:,} other episodes. ± is a 95% interval."
         )
         if record.status == "unfinished":
             untuned = ", so the baselines are not tuned" if report.hurried else ""
             below.append(
-                f"This search was stopped early{untuned}. Continue it with --out {shlex.quote(str(self.path))} --resume."
+                f"This search was stopped early{untuned}. "
+                f"Continue it with --out {shlex.quote(str(self.path))} --resume."
             )
         above = [*heading(self.problem, record.settings.criterion), effort]
         return [

@@ -62,6 +62,9 @@ class Reproduction(Tabular):
             rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
             body = [[row, *(cells.get((row, column), "") for column in columns)] for row in rows]
             tables.append(Table([title], ["policy", *(f">{column}" for column in columns)], [body]))
-        key = "Published figures are in brackets. * marks a gap of over 5% that sampling error does not explain."
+        key = (
+            "Published figures are in brackets. "
+            "* marks a gap of over 5% that sampling error does not explain."
+        )
         tables[-1].below.extend([key, *self.notes])
         return tables

@@ -1,0 +1,38 @@
+"""What the benchmarks share."""
+
+import os
+import time
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def best_time(function, repeats=5):
+    """Seconds for the quickest of a few calls, after one that may compile."""
+    function()
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def true_score(task, formula, seconds=3.0, workers=None):
+    """Exact where that is quick, and otherwise on many episodes that no search has seen."""
+    import formulasmith
+
+    if task.exact_cost < 0.1:
+        return formulasmith.score(task, formula, exact=True)[0]
+    episodes = min(int(seconds / task.cost()), 2_000_000)
+    return formulasmith.score(
+        task, formula, episodes=episodes, split="test", seed=987654321, workers=workers
+    )[0]
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))

@@ -1,0 +1,30 @@
+import types
+
+from hypothesis import strategies as st
+
+from formulasmith import Formula
+from formulasmith.formulas.operators import OPERATORS
+
+NAMES = ("mean", "std", "n", "t")
+CONSTANTS = st.sampled_from([0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 0.1 + 0.2, 1e-7, 1e22, 700.0])
+UNARY = st.sampled_from([op for op in OPERATORS.values() if op.arity == 1])
+BINARY = st.sampled_from([op for op in OPERATORS.values() if op.arity == 2])
+
+formulas = st.recursive(
+    st.one_of(st.sampled_from(NAMES), CONSTANTS).map(Formula.of),
+    lambda smaller: st.one_of(
+        st.builds(Formula.of, UNARY, smaller), st.builds(Formula.of, BINARY, smaller, smaller)
+    ),
+    max_leaves=9,
+)
+
+
+def imported(source):
+    module = types.ModuleType("exported")
+    exec(compile(source.encode(), "exported.py", "exec"), vars(module))  # noqa: S102
+    return module
+
+
+def agrees(result, value, error=0.0):
+    """Within four standard errors, counting the reference's own."""
+    return abs(result.value - value) <= 4 * (result.stderr**2 + error**2) ** 0.5 + 1e-9

@@ -1,0 +1,141 @@
+import itertools
+
+import numpy as np
+import pytest
+from helpers import agrees
+
+import formulasmith
+from formulasmith import FormulasmithError, parse, score, tune
+
+
+def discover(problem="bernoulli", generations=12, **options):
+    return formulasmith.discover(problem, generations=generations, progress=False, **options)
+
+
+def found(run):
+    return [run.formula(rank) for rank in range(1, len(run.formulas) + 1)]
+
+
+def test_a_short_search_beats_the_textbook(bandit_run):
+    assert score("bernoulli", bandit_run.best, exact=True)[0].value < 1.87
+    assert bandit_run.formulas[0].difference.high < 0
+    assert parse("mean + 1/n").shape in [formula.shape for formula in found(bandit_run)]
+
+
+def test_the_table_is_a_front_with_honest_figures(bandit_run):
+    for larger, smaller in itertools.pairwise(bandit_run.formulas):
+        assert larger.size > smaller.size and larger.validation < smaller.validation
+    exact = score("bernoulli", found(bandit_run), exact=True)
+    assert all(agrees(result, truth.value) for result, truth in zip(bandit_run.formulas, exact, strict=True))
+    assert bandit_run.formulas[0].tied and not bandit_run.formulas[-1].tied
+
+
+def test_baselines_are_tuned(bandit_run):
+    ucb1 = next(result for result in bandit_run.baselines if result.formula.startswith("ucb1("))
+    assert score("bernoulli", ucb1.formula, exact=True)[0].value < 2.07
+
+
+def test_it_says_when_nothing_beat_the_baselines():
+    assert "Nothing beat the best baseline" in str(discover(max_size=1, generations=1))
+
+
+def test_exhaustive_search_finds_the_best_of_its_grammar():
+    grammar = {"variables": "mean,n", "operators": "+,-,*,/", "constants": "1,2"}
+    run = discover(method="exhaustive", max_size=5, horizon=30, **grammar)
+    leaves = ["mean", "n", "1", "2"]
+    shapes = ("({} {} {}) {} {}", "{} {} ({} {} {})")
+    texts = [
+        shape.format(*parts)
+        for shape in shapes
+        for parts in itertools.product(leaves, "+-*/", leaves, "+-*/", leaves)
+    ]
+    task = run.problem
+    scores = task.exact([task.policy(text) for text in texts], "double")
+    assert run.formulas[0].validation == pytest.approx(scores.values[scores.finite].min())
+    assert "Complete up to size 5" in str(run)
+
+
+def test_steering():
+    run = discover(
+        template="mean + 0.123456*?",
+        require="t",
+        forbid="left,log",
+        nesting={"sqrt": 1},
+        max_size=11,
+        rising="mean",
+        horizon=30,
+    )
+    for formula in found(run):
+        assert str(formula).startswith("mean + 0.123456*") and formula.size <= 11
+        assert "t" in formula.variables and "left" not in formula.variables and "log" not in str(formula)
+        mean = np.arange(6) / 5
+        index = formula.lambdify(["mean", "std", "total", "n", "t"])(
+            mean, np.sqrt(mean - mean**2), 5 * mean, 5, 20
+        )
+        assert (np.diff(index) > -1e-9).all()
+
+
+def test_an_operator_of_ones_own_is_used_and_stored():
+    run = discover(
+        define="bonus(x) = 1/(x + 0.5)", operators="+", variables="mean,n", constants=[], max_size=4
+    )
+    assert formulasmith.show(run.path).best == parse("mean + bonus(n); bonus(x) = 1/(x + 0.5)")
+    assert run.formulas[0].validation == pytest.approx(1.920674, abs=1e-6)
+
+
+def test_a_start_is_never_lost():
+    start = "(total + 1)/(n + 2) + sqrt(0.01*left/n)"
+    assert (
+        discover(start=start, generations=1).formulas[0].validation
+        <= score("bernoulli", start, exact=True)[0].value + 1e-3
+    )
+    with pytest.raises(FormulasmithError, match="undefined or infinite"):
+        discover(start="log(mean)")
+
+
+def test_a_size_penalty_picks_a_smaller_formula():
+    assert 3 <= discover(size_penalty=0.2).best.size <= 5
+
+
+def test_risk_aversion_gives_a_better_tail(bandit_run):
+    careful = discover(criterion="cvar(0.99)", generations=25).best
+    assert score("bernoulli", bandit_run.best, careful, criterion="cvar(0.99)")[1].difference.high < 0
+
+
+def test_several_horizons_at_once(bandit_run):
+    run = discover(horizons=[10, 400], generations=25)
+    board = score(run.problem, run.best, "mean + 0.8/n", "thompson")
+    assert board[0].value < min(board[1].value, board[2].value)
+    assert formulasmith.show(run.path).problem == run.problem
+
+
+def test_past_tests_give_a_formula_that_beats_thompson(tests_csv):
+    run = discover(tests_csv, horizon=1500, generations=10)
+    assert score(tests_csv, "thompson", run.best, horizon=1500, split="test")[1].difference.high < 0
+
+
+@pytest.mark.parametrize("method", ["cma", "eda", "gp"])
+def test_tuning_reaches_the_best_constant(method):
+    grid = score("bernoulli", [f"mean + {c}/n" for c in np.arange(0.3, 2, 0.02)], horizon=50, exact=True)
+    tuned = tune("bernoulli", "mean + c/n", horizon=50, method=method, iterations=12, progress=False)[0]
+    assert tuned.formula == f"mean + {tuned.parameters['c']:g}/n"
+    assert score("bernoulli", tuned.formula, horizon=50, exact=True)[0].value < 1.003 * min(
+        result.value for result in grid
+    )
+
+
+def test_tuning_a_baseline_and_a_polynomial():
+    tuned = tune("bernoulli", "epsilon-greedy(mean + c/n)", effort=0.5, progress=False)[0]
+    assert tuned.parameters["epsilon"] < 0.02 and agrees(
+        score("bernoulli", tuned.formula)[0], tuned.value, tuned.stderr
+    )
+    power = tune("bernoulli", "power-2", horizon=10, iterations=60, progress=False)[0]
+    assert score("bernoulli", power.formula, horizon=10, exact=True)[0].value < 0.72 * 1.03
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("mena + c/n", "Did you mean 'mean'"), ("mean + 2/n", "nothing to tune")]
+)
+def test_tuning_refuses(text, cause):
+    with pytest.raises(FormulasmithError, match=cause):
+        tune("bernoulli", text)
