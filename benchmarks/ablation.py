@@ -17,11 +17,18 @@ from formulasmith.evaluate.scorer import Scorer
 from formulasmith.search import evolution, racing, variation
 from formulasmith.search.settings import Settings
 
+
+def scaled(**changes):
+    return mock.patch.dict(
+        evolution.SCALES, {limit: scale._replace(**changes) for limit, scale in evolution.SCALES.items()}
+    )
+
+
 VARIANTS = {
     "default": lambda: mock.patch.dict(variation.MOVES),
-    "one-island": lambda: mock.patch.object(evolution, "ISLANDS", 1),
+    "one-island": lambda: scaled(islands=1),
     "no-cma": lambda: mock.patch.object(evolution, "TUNING_SHARE", 0),
-    "no-seeding": lambda: mock.patch.object(evolution, "SEEDING_TREES", 0),
+    "no-seeding": lambda: scaled(seeding_trees=0),
     "no-memory": lambda: mock.patch.object(evolution, "_REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),

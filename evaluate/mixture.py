@@ -96,6 +96,14 @@ class Mixture(Task):
         return sum(member.cost(policy) for member in self.members)
 
     @property
+    def double_cost(self) -> float:
+        return self.members[0].double_cost
+
+    @property
+    def fewest_episodes(self) -> int:
+        return self.members[0].fewest_episodes
+
+    @property
     def episodes_at_once(self) -> int:
         return min(member.episodes_at_once for member in self.members)
 
@@ -122,5 +130,5 @@ def _suited(policy: Policy, member: Task) -> Policy:
     """A baseline takes its defaults, such as its prior, from each member."""
     if not policy.baseline:
         return policy
-    family = replace(member.baselines[policy.baseline], index=policy.index)
+    family = replace(member.baselines[policy.baseline], played=policy.played)
     return family.policy(dict(policy.given))

@@ -25,7 +25,7 @@ class Policy(NamedTuple):
     baseline: str = ""
     given: tuple[tuple[str, float], ...] = ()
     """The baseline's parameters that were not left at their defaults."""
-    index: Formula | None = None
+    played: Formula | None = None
     """The user's formula, when a baseline plays one."""
     values: tuple[tuple[str, float], ...] = ()
     """What was put in for its family's open constants."""
@@ -33,12 +33,12 @@ class Policy(NamedTuple):
     @property
     def size(self) -> int | None:
         """None for a baseline that is not a formula."""
-        return self.formula.size if self.rule == GREEDY or self.index else None
+        return self.formula.size if self.rule == GREEDY or self.played else None
 
     def __str__(self) -> str:
         if not self.baseline:
             return str(self.formula)
-        parts = [str(self.index)] if self.index else []
+        parts = [str(self.played)] if self.played else []
         parts += [f"{name}={number_text(value)}" for name, value in self.given]
         return f"{self.baseline}({', '.join(parts)})" if parts else self.baseline
 
@@ -78,7 +78,7 @@ class Family:
     plays_any_formula: bool = False
     unsuited: str = ""
     """Why it cannot play this problem, if it cannot."""
-    index: Formula | None = None
+    played: Formula | None = None
     given: Mapping[str, float] = field(default_factory=dict)
 
     @property
@@ -92,7 +92,7 @@ class Family:
     def policy(self, values: Mapping[str, float] | None = None) -> Policy:
         given = {**self.given, **(values or {})}
         numbers = {name: float(given.get(name, spec.default)) for name, spec in self.parameters.items()}
-        formula = (self.index or self.formula).substitute(numbers)
+        formula = (self.played or self.formula).substitute(numbers)
         settings = () if self.rule == GREEDY else tuple(numbers.values())
         own = self.own_constants
         shown = tuple((name, numbers[name]) for name in numbers if name in given and name not in own)
@@ -102,14 +102,14 @@ class Family:
             settings,
             self.name,
             shown,
-            formula if self.index else None,
+            formula if self.played else None,
             tuple((values or {}).items()),
         )
 
     @property
     def own_constants(self) -> tuple[str, ...]:
         """Names in the user's formula, whose values are shown in it."""
-        return self.index.variables if self.index else () if self.name else self.formula.variables
+        return self.played.variables if self.played else () if self.name else self.formula.variables
 
 
 def baseline(name: str, text: str, rule: str = GREEDY, **parameters: Parameter) -> Family:
@@ -149,7 +149,7 @@ def read_family(
                 f"Give {family.name}'s parameters as name=number, not {positional[:40]!r}."
             )
         inner = _formula_family(positional, variables, free_constants)
-        family = replace(family, index=inner.formula, parameters={**family.parameters, **inner.parameters})
+        family = replace(family, played=inner.formula, parameters={**family.parameters, **inner.parameters})
     return replace(family, given=dict(_read_parameter(family, *pair) for pair in given.items()))
 
 

@@ -44,9 +44,7 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
     """
     settings = {name: value for name, value in settings.items() if value is not None}
     if also := settings.pop("also", None):
-        return problem(
-            [source, *([also] if isinstance(also, str | os.PathLike | Task) else also)], **settings
-        )  # type: ignore[list-item]
+        return problem([*_listed(source), *_listed(also)], **settings)
     if horizons := settings.pop("horizons", None):
         if not isinstance(horizons, list | tuple):
             raise FormulasmithError("horizons must be a list, such as [10, 100, 1000].")
@@ -60,7 +58,7 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
             member for task in tasks for member in (task.members if isinstance(task, Mixture) else [task])
         ]
         names = ", ".join(dict.fromkeys(member.name for member in members))
-        return members[0] if len(members) == 1 else Mixture(name=names, members=members)
+        return members[0] if len(members) == 1 else Mixture.of(name=names, members=members)
     name = os.fspath(source).strip().lower().replace("_", "-")
     if name in BUILT_IN:
         kind, defaults = BUILT_IN[name]
@@ -81,6 +79,10 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
     except OSError as error:
         raise FormulasmithError(f"Cannot read {path}: {error.strerror}.") from None
     raise FormulasmithError(f"{path} is not a .csv or .toml file. Save a spreadsheet as CSV first.")
+
+
+def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike | Task) else sources
 
 
 def _changed(task: Task, settings: Mapping[str, Any]) -> Task:

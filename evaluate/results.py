@@ -65,7 +65,8 @@ def compare(
     scorer: Scorer, policies: Sequence[Policy], episodes: Episodes, precision: str, exact: bool
 ) -> list[Result]:
     """Each policy's score, and its paired difference from the first one's."""
-    results, reference = [], None
+    results: list[Result] = []
+    reference: Array | None = None
     for policy in policies:
         scores = scorer.losses([policy], None if exact or policy.rule == OPTIMAL else episodes, precision)
         losses, faults = scores.values[0], scores.faults[0]

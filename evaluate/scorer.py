@@ -14,15 +14,13 @@ from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.evaluate.workers import Threads
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
+from formulasmith.formulas.simd import WIDTH
 
 _LONGEST_JOB = 0.05
 """Seconds. Ctrl-C waits for a running kernel."""
 _SHORTEST_JOB = 0.0005
 _FULL_BLOCK = 256
 """Fewer episodes than this leave a kernel's rows short."""
-_SHORT_BLOCK = 24
-"""A step of a block costs about as much as this many further episodes."""
-_DOUBLE_COST = 2.2
 _POLICY_OVERHEAD = 1e-5
 
 
@@ -32,6 +30,11 @@ def _job(
     if episodes is None:
         return task.exact(policies, precision)
     return task.play(policies, episodes, precision, smooth)
+
+
+def tidy_count(episodes: int) -> int:
+    """Whole lanes, unless episodes are so dear that only a few are played."""
+    return episodes if episodes < WIDTH else whole_lanes(episodes)
 
 
 class Scorer:
@@ -58,14 +61,26 @@ class Scorer:
         return self.task.exact_cost if self.criterion.kind == "mean" else math.inf
 
     def cost(self, policy: Policy | None, precision: str) -> float:
-        return self.task.cost(policy) * (_DOUBLE_COST if precision == "double" else 1)
+        return self.task.cost(policy) * (self.task.double_cost if precision == "double" else 1)
+
+    @property
+    def fewest_episodes(self) -> int:
+        return max(self.task.fewest_episodes, self.criterion.fewest_episodes)
 
     def affordable(
-        self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 20
+        self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 18
     ) -> int:
         """How many episodes all of `policies` can play in about that much work."""
         each = sum(self.cost(policy, precision) for policy in policies)
-        return whole_lanes(max(min(int(seconds / each), most), 2 * self.criterion.fewest_episodes))
+        return tidy_count(max(min(int(seconds / each), most), self.fewest_episodes))
+
+    def episodes(self, seed: int, split: Split, count: int, first: int = 0) -> Episodes:
+        """About `count` episodes from `first` on, or all of a split that is a fixed list."""
+        if fixed := self.task.fixed_episodes(split):
+            return Episodes(seed, split, 0, fixed)
+        if (problems := self.task.distinct_problems(split)) and count > problems:
+            count -= count % problems
+        return Episodes(seed, split, first, first + count)
 
     def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Scores:
         """One row a policy. Without `episodes`, the exact expectation as a single column."""
@@ -74,13 +89,17 @@ class Scorer:
         if not policies:
             return Scores(values, faults)
         if episodes is None:
-            costs = [min(self.task.exact_cost, 1) * (_DOUBLE_COST if precision == "double" else 1)] * len(
-                policies
-            )
+            costs = [
+                min(self.task.exact_cost, 1) * (self.task.double_cost if precision == "double" else 1)
+            ] * len(policies)
             count = 1
         else:
             costs, count = [self.cost(policy, precision) for policy in policies], episodes.length
-        total = sum(costs) * (count + (_SHORT_BLOCK if episodes else 0)) + len(policies) * _POLICY_OVERHEAD
+        # A short block costs more for each episode.
+        total = (
+            sum(costs) * (count + (0.75 * self.task.fewest_episodes if episodes else 0))
+            + len(policies) * _POLICY_OVERHEAD
+        )
         self.work += total
         share = min(_LONGEST_JOB, max(total / (4 * self.workers.count), _SHORTEST_JOB))
 
@@ -133,4 +152,6 @@ class Scorer:
             values = self.criterion.contributions(losses[:common]) - self.criterion.contributions(
                 minus[:common]
             )
+        if self.task.fixed_episodes(split):
+            values = values.mean(keepdims=True)
         return estimate(values, self.task.distinct_problems(split)).times(self.sign)

@@ -27,7 +27,7 @@ def estimate(values: Array, problems: int | None = None) -> Estimate:
     from scipy.special import stdtrit
 
     mean = float(values.mean())
-    residuals = values - mean
+    residuals: Array = values - mean
     if problems and 1 < problems < len(values):
         residuals = np.bincount(np.arange(len(values)) % problems, residuals)
     count = len(residuals)
@@ -60,7 +60,7 @@ class Criterion(NamedTuple):
     @property
     def fewest_episodes(self) -> int:
         """A tail says nothing until some episodes lie in it."""
-        return 16 if self.kind == "mean" else math.ceil(8 / (1 - self.level))
+        return 1 if self.kind == "mean" else math.ceil(16 / (1 - self.level))
 
     def contributions(self, losses: Array) -> Array:
         """One number an episode, whose mean is the criterion and whose spread gives its error.

@@ -5,7 +5,7 @@ import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -52,11 +52,16 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    def __init__(self, **fields: Any) -> None:
+    def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
         except ValidationError as error:
             raise _explained(error, type(self)) from None
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """For values that validation converts or narrows, which a type checker cannot follow."""
+        return cls(**fields)
 
 
 def _explained(error: ValidationError, model: type[BaseModel]) -> FormulasmithError:
@@ -126,9 +131,23 @@ class Task(Model):
         """Rough seconds for one episode in single precision. Budgets use it, so it must not be timed."""
 
     @property
+    def double_cost(self) -> float:
+        """How many times as much double precision costs. 1 if the task always uses it."""
+        return 1.0
+
+    @property
     def episodes_at_once(self) -> int:
         """The most that one call of `play` should be given."""
         return 4096
+
+    @property
+    def fewest_episodes(self) -> int:
+        """On which a race can tell a bad formula from a good one."""
+        return 32
+
+    def fixed_episodes(self, split: Split) -> int | None:
+        """If the split is a fixed list of episodes without chance, their number. Its mean then has no error."""
+        return None
 
     def distinct_problems(self, split: Split) -> int | None:
         """If episode e replays problem `e % count`, that count."""

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
 from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
@@ -91,10 +91,10 @@ def _reads_better_swapped(op: Operator, a: Nodes, b: Nodes) -> bool:
 
 def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
     @functools.cache
-    def applicable(op: Operator, *heads: Operator | type) -> list[tuple[Nodes, Formula]]:
+    def applicable(op: Operator, *heads: object) -> list[tuple[Nodes, Formula]]:
         """The rules that operands with these roots could match. A leaf is given by its type."""
 
-        def fits(expected: Node, head: Operator | type) -> bool:
+        def fits(expected: Node, head: object) -> bool:
             if isinstance(expected, Operator):
                 return expected is head
             return head is float or (isinstance(expected, str) and expected not in "cd")
@@ -118,7 +118,8 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
             if op is ADD and (positive := _without_sign(operands[0])):
                 return branch(SUB, operands[1], positive)
         nodes: Nodes = sum(operands, (op,))
-        for pattern, result in applicable(op, *(v if isinstance(v, Operator) else type(v) for v in values)):
+        heads: list[Hashable] = [value if isinstance(value, Operator) else type(value) for value in values]
+        for pattern, result in applicable(op, *heads):
             # Negating a zero gives no constant, so the sign rules would go round in circles.
             if (bound := _match(pattern, nodes)) is not None and not (NEG in pattern and 0.0 in nodes):
                 return rewrite(result.substitute(bound)).nodes

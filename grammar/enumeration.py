@@ -25,7 +25,7 @@ class Enumeration:
     def __init__(self, grammar: Grammar, probes: Probes) -> None:
         self.grammar, self.probes = grammar, probes
         constants = AUTHORS_CONSTANTS if grammar.constants is None else grammar.constants
-        self.leaves = (*grammar.variables, *constants)
+        self.leaves: tuple[Node, ...] = (*grammar.variables, *constants)
         self.nodes: list[Node] = list(
             dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes])
         )

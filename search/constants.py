@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from formulasmith.evaluate.policies import GREEDY, Family, Policy, free
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.grammar.grammar import Grammar, rounded
@@ -67,7 +66,7 @@ def fit(
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
         if start.rule == GREEDY and scorer.exact_cost * len(policies) < 2 * seconds:
             return None
-        return scorer.affordable(seconds, policies, PRECISION, most=1 << 18)
+        return scorer.affordable(seconds, policies, PRECISION)
 
     def losses(policies: list[Policy], iteration: int) -> Array:
         nonlocal used
@@ -77,14 +76,14 @@ def fit(
         else:
             # Fresh episodes, so that none can be overfitted, and more of them as the candidates draw together.
             count = episodes_for(policies, 0.8 * work / iterations * (0.3 + 1.4 * iteration / iterations))
-        episodes = count and Episodes(seed, "train", used, used + count)
+        episodes = scorer.episodes(seed, "train", count, used) if count else None
         used += 0 if optimiser.wants_fixed_losses else count or 0
-        return scorer.means(policies, episodes or None, PRECISION)
+        return scorer.means(policies, episodes, PRECISION)
 
     found = list(dict.fromkeys(optimise(family, optimiser, iterations, losses, digits)[::-1]))
     finalists = [start, *found[: _FINALISTS // 2], *found[_FINALISTS // 2 :: max(1, len(found) // 5)]]
     count = episodes_for(finalists, 0.2 * work)
-    episodes = Episodes(seed, "validation", 0, count) if count else None
+    episodes = scorer.episodes(seed, "validation", count) if count else None
     return finalists[int(scorer.means(finalists, episodes, PRECISION).argmin())]
 
 

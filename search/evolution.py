@@ -11,14 +11,14 @@ import itertools
 import math
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes, Model
+from formulasmith.evaluate.scorer import Scorer, tidy_count
+from formulasmith.evaluate.task import Model
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
-from formulasmith.formulas.program import whole_lanes
 from formulasmith.grammar.enumeration import Enumeration
 from formulasmith.search import genetics
 from formulasmith.search.constants import opened, optimise
@@ -29,13 +29,25 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 from formulasmith.search.variation import Variation
 
-ISLANDS = 4
-"""Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
+
+class Scale(NamedTuple):
+    islands: int
+    """Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
+    capacity: int
+    offspring: int
+    seeding_trees: int
+    """Evolution starts from all formulas up to the last size that has at most this many trees."""
+
+
+SCALES = {
+    3e-4: Scale(4, 120, 400, 100_000),
+    2e-3: Scale(2, 60, 300, 20_000),
+    2e-2: Scale(1, 40, 120, 3_000),
+    math.inf: Scale(1, 20, 24, 100),
+}
+"""By the seconds that a race's first stage takes for one candidate."""
 LEADER_SHARE = 0.3
 """Of the generations go to the best island, on top of its turn."""
-OFFSPRING = 400
-SEEDING_TREES = 100_000
-"""Evolution starts from all formulas up to the last size that has at most this many trees."""
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
 TUNING_SHARE = 0.15
@@ -68,6 +80,8 @@ class Evolution:
     def __init__(self, scorer: Scorer, settings: Settings, checkpoint: Checkpoint) -> None:
         self.scorer, self.settings, self.task = scorer, settings, scorer.task
         self.grammar = settings.grammar(self.task)
+        first_stage = scorer.fewest_episodes * self.task.cost()
+        self.scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
         self.screen = Screen(self.task, settings.rising)
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
@@ -86,8 +100,10 @@ class Evolution:
             candidates=self.candidates,
             complete_size=self.complete_size,
             round=self.round,
-            islands=[[(str(m.formula), m.tuned) for m in island.members] for island in self.islands],
-            seen=[order << 8 | size for order, size in self._seen.items()],
+            islands=tuple(
+                tuple((str(m.formula), m.tuned) for m in island.members) for island in self.islands
+            ),
+            seen=tuple(order << 8 | size for order, size in self._seen.items()),
         )
 
     @property
@@ -139,16 +155,16 @@ class Evolution:
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, bool]]) -> None:
         seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
-        fewest = 8 * self.scorer.criterion.fewest_episodes
-        count = whole_lanes(min(max(int(seconds / self.task.cost()), fewest), _EPISODES_A_ROUND))
-        first = number * _EPISODES_A_ROUND
-        episodes = Episodes(self.settings.seed, "train", first, first + count)
+        fewest = self.scorer.fewest_episodes * max(4, 2 ** (1 + number / 2))
+        count = tidy_count(int(min(max(seconds / self.task.cost(), fewest), _EPISODES_A_ROUND)))
+        episodes = self.scorer.episodes(self.settings.seed, "train", count, number * _EPISODES_A_ROUND)
         self.round, self.course = number, Course(self.scorer, episodes, self.scorer.exact_cost < 2 * seconds)
         records = self.course.score(list(dict.fromkeys(itertools.chain(*islands))))
         self.islands = [
             Population(
                 [Member(f, records[f], tuned) for f, tuned in island.items() if f in records],
                 self.settings.size_penalty,
+                self.scale.capacity,
             )
             for island in islands
         ]
@@ -158,12 +174,7 @@ class Evolution:
             worst = self.islands.index(max(self.islands, key=Population.least_loss))
             smallest = min((m.formula.size for m in self.islands[worst].members), default=0)
             seeds = [m for m in self.islands[worst].members if m.formula.size < smallest + _SEED_SIZE]
-            self.islands[worst] = Population(seeds, self.settings.size_penalty)
-
-    @property
-    def _batch(self) -> int:
-        """Fewer candidates where episodes are so dear that a generation would take many seconds."""
-        return max(16, min(OFFSPRING, int(1 / (100 * self.task.cost()))))
+            self.islands[worst] = Population(seeds, self.settings.size_penalty, self.scale.capacity)
 
     def _begin(self, rng: random.Random) -> None:
         self._try(0, [self.settings.read(text, self.task.variables) for text in self.settings.start])
@@ -171,11 +182,11 @@ class Evolution:
             self._enumerate()
             return
         if self.settings.method == "evolution" and self.grammar.template.holes == 1:
-            limit = SEEDING_TREES * (self._batch / OFFSPRING) ** 2
+            limit = self.scale.seeding_trees
             while self._enumeration.size < self.grammar.max_size and self._enumeration.next_count() <= limit:
                 self._enumerate()
         self._try(0, self._random(rng))
-        self.islands *= ISLANDS if self.settings.method == "evolution" else 1
+        self.islands *= self.scale.islands if self.settings.method == "evolution" else 1
 
     def _caught_up(self) -> Enumeration:
         while self._enumeration.size < self.complete_size:
@@ -191,17 +202,19 @@ class Evolution:
         self.complete_size = self._enumeration.size
 
     def _random(self, rng: random.Random) -> list[Formula]:
-        return [self.grammar.tidy(formula) for formula in self.grammar.sample(rng, self._batch)]
+        return [self.grammar.tidy(formula) for formula in self.grammar.sample(rng, self.scale.offspring)]
 
     def _offspring(self, island: Population, rng: random.Random) -> list[Formula]:
         variation = Variation(self.grammar, self.screen.states, rng)
         with genetics.seeded(rng.getrandbits(64)):
-            children = [variation.child(lambda: island.parent(rng).formula) for _ in range(self._batch)]
+            children = [
+                variation.child(lambda: island.parent(rng).formula) for _ in range(self.scale.offspring)
+            ]
         return [child for child in children if child]
 
     def _try(self, island: int, formulas: Sequence[Formula]) -> None:
         """Race those that are defined everywhere and behave in a new way, or in an old way with fewer nodes."""
-        self.scorer.work += _PROPOSAL_WORK * self._batch
+        self.scorer.work += _PROPOSAL_WORK * self.scale.offspring
         found = self.screen.probes.fingerprints(formulas)
         novel = []
         for formula, defined, order in zip(

@@ -31,7 +31,7 @@ class Findings(NamedTuple):
 
 def finishing_work(search: Evolution) -> float:
     """About how much work `finish` would do now."""
-    task, fewest = search.task, 2 * search.scorer.criterion.fewest_episodes
+    task, fewest = search.task, search.scorer.fewest_episodes
     unavoidable = fewest * (
         150 * task.cost() + 3 * sum(task.cost(task.baselines[name].policy()) for name in task.rivals)
     )
@@ -47,10 +47,9 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
     def episodes(
         split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0
     ) -> Episodes:
-        count = scorer.affordable(share * work, policies, precision, most=1 << 18)
-        if (problems := task.distinct_problems(split)) and count > problems:
-            count -= count % problems
-        return Episodes(settings.seed, split, first, first + count)
+        return scorer.episodes(
+            settings.seed, split, scorer.affordable(share * work, policies, precision), first
+        )
 
     def exact_or(simulated: Episodes) -> Episodes | None:
         return None if scorer.exact_cost < 3 * simulated.length * task.cost() else simulated

@@ -1,5 +1,6 @@
 """Optimisers of a few numbers. Each proposes points around the origin, and is told their losses."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -102,4 +103,4 @@ class GaussianProcess:
         return np.array(self._points[self._losses.argmin()])
 
 
-OPTIMISERS = {"cma": Cma, "eda": Eda, "gp": GaussianProcess}
+OPTIMISERS: dict[str, Callable[[int, int], Optimiser]] = {"cma": Cma, "eda": Eda, "gp": GaussianProcess}

@@ -10,8 +10,6 @@ from formulasmith.formulas.formula import Formula, Nodes
 from formulasmith.search import genetics
 from formulasmith.search.racing import Record
 
-CAPACITY = 120
-
 
 class Member(NamedTuple):
     formula: Formula
@@ -22,8 +20,8 @@ class Member(NamedTuple):
 class Population:
     """Immutable. It holds one formula of each shape, so that variants of one idea cannot fill it."""
 
-    def __init__(self, members: Iterable[Member], size_penalty: float) -> None:
-        self.size_penalty = size_penalty
+    def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int) -> None:
+        self.size_penalty, self.capacity = size_penalty, capacity
         self._by_shape: dict[Nodes, Member] = {}
         for member in members:
             shape = member.formula.shape
@@ -32,7 +30,7 @@ class Population:
         ranked = sorted(self._by_shape.values(), key=self.point)
         # The same loss to the last bit means the same choices: only the smallest such formula is kept.
         distinct = list({member.record.loss: member for member in reversed(ranked)}.values())[::-1]
-        chosen = sorted(genetics.select([self.point(member) for member in distinct], CAPACITY))
+        chosen = sorted(genetics.select([self.point(member) for member in distinct], capacity))
         self.members = [distinct[place] for place in chosen]
         """Lowest loss first."""
         self._by_shape = {member.formula.shape: member for member in self.members}
@@ -45,7 +43,7 @@ class Population:
 
     def with_members(self, newcomers: Iterable[Member]) -> "Population":
         added = list(newcomers)
-        return Population([*self.members, *added], self.size_penalty) if added else self
+        return Population([*self.members, *added], self.size_penalty, self.capacity) if added else self
 
     @functools.cached_property
     def fronts(self) -> list[list[Member]]:
@@ -79,7 +77,9 @@ class Population:
         """The best member no larger than `size` in the last front that has one."""
         if size not in self._gates:
             fronts = (
-                self.fronts[:-1] if len(self.members) == CAPACITY and len(self.fronts) > 1 else self.fronts
+                self.fronts[:-1]
+                if len(self.members) == self.capacity and len(self.fronts) > 1
+                else self.fronts
             )
             smaller = [member for front in fronts for member in front if member.formula.size <= size]
             if not smaller:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.scorer import Scorer, tidy_count
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.program import whole_lanes
 
 PRECISION = "single"
 GROWTH = 4
@@ -39,8 +38,8 @@ class Course:
         self.scorer, self.episodes, self.exact = scorer, episodes, exact
         length = int(scorer.exact_cost / scorer.task.cost()) if exact else episodes.length
         self.checkpoints: list[int] = []
-        while (length := length // GROWTH) >= 2 * scorer.criterion.fewest_episodes:
-            self.checkpoints.insert(0, whole_lanes(length))
+        while (length := length // GROWTH) >= scorer.fewest_episodes:
+            self.checkpoints.insert(0, tidy_count(length))
 
     def _part(self, start: int, stop: int) -> Episodes:
         return self.episodes._replace(start=self.episodes.start + start, stop=self.episodes.start + stop)
@@ -63,7 +62,7 @@ class Course:
                 [policies[i] for i in alive], self._part(losses.shape[1], stop), PRECISION
             )
             alive, losses = alive[scores.finite], np.hstack([losses, scores.values])[scores.finite]
-            entries = [(row, rival) for row, i in enumerate(alive) if (rival := rivals[i])]
+            entries = [(row, rival) for row, i in enumerate(alive.tolist()) if (rival := rivals[i])]
             if not entries:
                 continue
             rows = np.array([row for row, _ in entries])

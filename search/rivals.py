@@ -4,7 +4,6 @@ import numpy as np
 
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes
 from formulasmith.search.constants import fit
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
@@ -20,14 +19,18 @@ def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) ->
     for family in families:
         policy = family.policy()
         # A dear baseline gets fewer iterations, since fewer episodes would only fit the noise.
-        one_iteration = 8 * 4 * scorer.criterion.fewest_episodes * scorer.cost(policy, PRECISION)
-        iterations = min(_ITERATIONS, int(2 * each / one_iteration))
+        one_iteration = (
+            max(8, len(family.tunable)) * 2 * scorer.fewest_episodes * scorer.cost(policy, PRECISION)
+        )
+        iterations = min(_ITERATIONS + len(family.tunable) ** 2, int(2 * each / one_iteration))
         if tuned and family.tunable and iterations:
             policy = fit(family, scorer, Cma(len(family.tunable), seed, 1.2), seed, each, iterations)
         policies.append(policy)
     # All of them play a little, and then the three best play more.
     for count in (len(policies), 3):
-        episodes = Episodes(seed, "validation", 0, scorer.affordable(work / 8, policies[:count], PRECISION))
+        episodes = scorer.episodes(
+            seed, "validation", scorer.affordable(work / 8, policies[:count], PRECISION)
+        )
         order = np.argsort(scorer.means(policies[:count], episodes, PRECISION), kind="stable")
         policies[:count] = [policies[place] for place in order]
     return policies

@@ -117,8 +117,8 @@ class Variation:
         elif way < 0.6:
             op = rng.choice((ADD, SUB))
             new = Formula.of(op, Formula.of(rounded(was - size if op is ADD else was + size)), term)
-        elif way < 0.7 and (op := self.grammar.sample_operator(rng, 1)):
-            term = Formula.of(op, old)
+        elif way < 0.7 and (wrapper := self.grammar.sample_operator(rng, 1)):
+            term = Formula.of(wrapper, old)
             size = term(**state)
             new = scaled(was) if size and math.isfinite(size) else old
         elif way < 0.8:

@@ -119,7 +119,8 @@ class _Tally:
             variants, rows, places = map(list, zip(*kept, strict=True))
         self.rows_used += len(rows)
         cells = {role: list(map(operator.itemgetter(self.header.columns[role]), rows)) for role in self.roles}
-        readings, failures = {}, []
+        readings: dict[str, Array] = {}
+        failures = []
         plain = not any(mark in "".join(column) for column in cells.values() for mark in MARKS)
         for mark in self.sums:
             try:

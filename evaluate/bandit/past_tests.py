@@ -75,7 +75,7 @@ class PastTests(BanditTask):
         return self
 
     @functools.cached_property
-    def reward_family(self) -> str:  # type: ignore[override]
+    def reward_family(self) -> str:
         variants = [variant for test in self.experiments for variant in test]
         if all(hits == total == squares for _, hits, total, squares in variants):
             return "bernoulli"
@@ -87,7 +87,7 @@ class PastTests(BanditTask):
         # Ordered by content, so that neither names nor the order of rows decide what is held out.
         tests = sorted(
             map(sorted, self.experiments),
-            key=lambda test: hashlib.sha256(np.float32(test).tobytes()).digest(),
+            key=lambda test: hashlib.sha256(np.array(test, np.float32).tobytes()).digest(),
         )
         variants = np.array([variant for test in tests for variant in test]).T
         sizes = np.array([len(test) for test in tests])
@@ -146,7 +146,7 @@ class PastTests(BanditTask):
         return self._fit.sizes
 
     @functools.cached_property
-    def belief(self) -> Belief:  # type: ignore[override]
+    def belief(self) -> Belief:
         drawn = self.draw(np.random.default_rng(0), "train", np.arange(max(len(self._share("train")), 1024)))
         means = np.concatenate([group.arms[FIELD_MEAN].ravel() for group in drawn])
         noise = math.sqrt(self._fit.variance[self._share("train")].mean())

@@ -86,7 +86,7 @@ class Bandit(BanditTask):
         return np.arange(self.arms[0], self.arms[1] + 1)
 
     @functools.cached_property
-    def belief(self) -> Belief:  # type: ignore[override]
+    def belief(self) -> Belief:
         if self.rewards != "truncated-gaussian":
             return Belief(*self.means.moments, self.noise or 1.0)
         fields = self._fields(np.random.default_rng(0), self.arms[0], max(8192 // self.arms[0], 1))

@@ -215,6 +215,10 @@ class BanditTask(Task):
         return 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self._typical_arms)
 
     @property
+    def double_cost(self) -> float:
+        return 2.2
+
+    @property
     def episodes_at_once(self) -> int:
         return max(WIDTH, 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7)))))
 

@@ -141,7 +141,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Fit the constants of a formula or a baseline."""
-    given = _given(options, policy) | {"effort": effort, "iterations": iterations, "episodes": episodes}
+    given = _given(options | {"effort": effort, "iterations": iterations, "episodes": episodes}, policy)
     _print(formulasmith.tune(problem, policy, method=method, progress=not quiet, **given), as_json)
 
 
@@ -191,7 +191,7 @@ def reproduce(
     **options: Any,
 ) -> None:
     """Run a published study, and print our figures beside its own."""
-    given = _given(options) | {"episodes": episodes, "effort": effort, "out": out}
+    given = _given(options | {"episodes": episodes, "effort": effort, "out": out})
     _print(formulasmith.reproduce(study, force=force, progress=not quiet, **given), as_json)
 
 

@@ -59,7 +59,9 @@ def discover(
         folder = new_folder(task.name) if out is None else Path(out)
         with claimed(folder, resume), progress_line(progress) as show:
             record = (
-                read_record(folder) if (folder / FILE).exists() else Record(problem=task, settings=settings)
+                read_record(folder)
+                if (folder / FILE).exists()
+                else Record.of(problem=task, settings=settings)
             )
             _require_unchanged(record, task, settings)
             record = _with_limits(record, time, generations)

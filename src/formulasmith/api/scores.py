@@ -64,6 +64,8 @@ class Scoreboard(Tabular):
 def _episodes(task: Task, count: int | None, seed: int, split: str = "all") -> Episodes:
     require_between("seed", seed, 0, (1 << 63) - 1)
     require_choice("split", split, SPLITS)
+    if fixed := task.fixed_episodes(cast(Split, split)):
+        return Episodes(seed, cast(Split, split), 0, fixed)
     if count is None:
         count = int(float(f"{min(max(0.1 / task.cost(), 100), 100_000):.1g}"))
         if distinct := task.distinct_problems(cast(Split, split)):

@@ -23,13 +23,9 @@ def subject(
     source: Run | problems.Source, formula: str | Formula | None, rank: int | None, **options: Any
 ) -> Subject:
     if formula is None:
-        if (
-            isinstance(source, Task)
-            or str(source) in problems.BUILT_IN
-            or str(source).endswith((".csv", ".toml"))
-        ):
-            if not is_run(source):
-                raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
+        is_problem = str(source) in problems.BUILT_IN or str(source).endswith((".csv", ".toml", ".py"))
+        if isinstance(source, Task) or (is_problem and not is_run(source)):
+            raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
         run = show(cast(str, source))
         rank = 1 if rank is None else rank
         task, chosen = problems.problem(run.problem, **options), run.formula(rank)

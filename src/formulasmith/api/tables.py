@@ -80,7 +80,8 @@ class Table:
 
         head = f"<thead><tr>{cells('th', [name.lstrip('>') for name in self.columns])}</tr></thead>"
         bodies = ("".join(f"<tr>{cells('td', row)}</tr>" for row in section) for section in self.sections)
-        return f"{paragraph(self.above)}<table>{head}{''.join(f'<tbody>{body}</tbody>' for body in bodies)}</table>{paragraph(self.below)}"
+        body = "".join(f"<tbody>{rows}</tbody>" for rows in bodies)
+        return f"{paragraph(self.above)}<table>{head}{body}</table>{paragraph(self.below)}"
 
 
 class Tabular:

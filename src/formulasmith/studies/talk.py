@@ -89,7 +89,7 @@ def _table(
     episodes = Episodes(request.seed, "test", 0, request.episodes or _EPISODES)
     for column, horizon in enumerate(HORIZONS):
         # The name keeps the two kinds of Gaussian problem apart in the cache of episodes.
-        task = kind(name=title, rewards=rewards, horizon=horizon)
+        task = kind.of(name=title, rewards=rewards, horizon=horizon)
         with Scorer(task, workers=request.workers) as scorer:
             for label, (text, published) in rows.items():
                 request.show(f"{title}: {label}, T = {horizon}")
@@ -117,7 +117,7 @@ def tables(wanted: Sequence[str], request: Request) -> Reproduction:
     for horizon in LEARNED if request.effort != 0 else ():
         request.show(f"training POWER-2 for T = {horizon}")
         settings = {"effort": request.effort, "seed": request.seed, "workers": request.workers, "episodes": 2}
-        learned[horizon] = tune(Bandit(horizon=horizon), "power-2", progress=False, **settings)[0].formula  # type: ignore[arg-type]
+        learned[horizon] = tune(Bandit.of(horizon=horizon), "power-2", progress=False, **settings)[0].formula  # type: ignore[arg-type]
 
     def with_learned(published: dict[str, Figures], side: int) -> dict[str, tuple[str, Figures | None]]:
         rows: dict[str, tuple[str, Figures | None]] = {
