@@ -9,15 +9,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.bandit.past_tests import PastTests
-from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.kinds import SingleTask
 from formulasmith.evaluate.policies import Family, Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-
-SingleTask = Annotated[Bandit | PastTests, Field(discriminator="kind")]
 
 _SCALING_SECONDS = 0.02
 
@@ -27,7 +24,9 @@ class Mixture(Task):
     member's best untuned baseline, so that a long horizon does not drown a short one."""
 
     kind: Literal["mixture"] = "mixture"
-    members: tuple[SingleTask, ...] = Field(min_length=2, max_length=32)
+    members: tuple[Annotated[SingleTask, Field(discriminator="kind")], ...] = Field(
+        min_length=2, max_length=32
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -58,6 +57,7 @@ class Mixture(Task):
         return {
             name: replace(family, unsuited=max(member.baselines[name].unsuited for member in self.members))
             for name, family in self.members[0].baselines.items()
+            if all(name in member.baselines for member in self.members)
         }
 
     @property
@@ -119,8 +119,16 @@ class Mixture(Task):
         }
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
-        alike = len({member.reward_family for member in self.members}) == 1
+        alike = len({getattr(member, "reward_family", "") for member in self.members}) == 1
         return self.members[0].raised(states, variable) if alike else super().raised(states, variable)
+
+    @property
+    def dials(self) -> tuple[float, ...]:
+        return self.members[0].dials
+
+    def trust_code(self) -> None:
+        for member in self.members:
+            member.trust_code()
 
     def standalone(self, formula: Formula) -> Standalone:
         return self.members[-1].standalone(formula)

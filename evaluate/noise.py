@@ -43,7 +43,7 @@ def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
 
 @inline
 def normal_quantile(u: Lanes) -> Lanes:
-    """For u in (0, 1), to about seven digits."""
+    """For u in (0, 1), to about seven digits. It stops at 5.5 deviations."""
     w = 0 - positive_log(4 * u * (1 - u))
     ratio = _polynomial(_CENTRE, w - 2.5)
     if flag_bits(w >= 5):

@@ -1,33 +1,48 @@
-"""From what a user names (a built-in problem, a CSV file or a TOML file) to a Task."""
+"""From what a user names (a built-in problem or a file) to a Task."""
 
 import os
+import re
 import tomllib
+import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from formulasmith.errors import FormulasmithError, unknown
+from formulasmith.errors import FormulasmithError, require_choice, unknown
 from formulasmith.evaluate.bandit.logs import read_log
 from formulasmith.evaluate.bandit.past_tests import PastTests
 from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.kinds import SingleTask
+from formulasmith.evaluate.mdp.arrays import OwnMdp
+from formulasmith.evaluate.mdp.problem import Mdp
 from formulasmith.evaluate.mixture import Mixture
+from formulasmith.evaluate.own_code import run_source
+from formulasmith.evaluate.planning.look_ahead import LookAhead
+from formulasmith.evaluate.planning.monte_carlo import FunctionSearch, MonteCarlo
+from formulasmith.evaluate.planning.systems import OwnSystem
 from formulasmith.evaluate.task import Model, Task
 
-AnyTask = Annotated[Bandit | PastTests | Mixture, Field(discriminator="kind")]
+AnyTask = Annotated[SingleTask | Mixture, Field(discriminator="kind")]
 Source = str | os.PathLike[str] | Task
 
+_GAUSSIAN = {"rewards": "gaussian", "prior": "normal(0, 1)"}
 BUILT_IN: dict[str, tuple[type[Task], dict[str, Any]]] = {
     "bernoulli": (Bandit, {}),
-    "gaussian": (Bandit, {"rewards": "gaussian", "prior": "normal(0, 1)"}),
+    "gaussian": (Bandit, _GAUSSIAN),
     "truncated-gaussian": (Bandit, {"rewards": "truncated-gaussian"}),
-    "testbed": (
-        Bandit,
-        {"rewards": "gaussian", "prior": "normal(0, 1)", "arms": 10, "horizon": 1000, "opening": False},
-    ),
+    "testbed": (Bandit, {**_GAUSSIAN, "arms": 10, "horizon": 1000, "opening": False}),
+    "double-integrator": (LookAhead, {"system": "double-integrator"}),
+    "hiv": (LookAhead, {"system": "hiv"}),
+    "pendulum": (LookAhead, {"system": "pendulum"}),
+    "function-search": (FunctionSearch, {}),
+    "random-mdp": (Mdp, {"discount": 0.995}),
+    **{name: (Mdp, {"world": name, "horizon": 250}) for name in ("chain", "double-loop", "grid")},
 }
-_MAX_TOML_BYTES = 16 << 20
+_PLANNERS = {"best-first": LookAhead, "mcts": MonteCarlo}
+_MDP_ARRAYS = ("transitions", "rewards", "start", "terminal")
+_MAX_TEXT_BYTES = 64 << 20
 
 
 class _Reading(Model):
@@ -37,7 +52,7 @@ class _Reading(Model):
 
 
 def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
-    """A built-in problem, a `.csv` or `.toml` file, or a Task, with `settings` changed.
+    """A built-in problem, a Gymnasium id, a `.csv`, `.toml` or `.py` file, or a Task, with `settings` changed.
 
     Several sources, further ones in `also`, or several `horizons` make one problem, on all of which a
     formula must do well.
@@ -59,26 +74,16 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
         ]
         names = ", ".join(dict.fromkeys(member.name for member in members))
         return members[0] if len(members) == 1 else Mixture.of(name=names, members=members)
-    name = os.fspath(source).strip().lower().replace("_", "-")
-    if name in BUILT_IN:
+    if (name := _built_in_name(source)) in BUILT_IN:
         kind, defaults = BUILT_IN[name]
         return _changed(kind(name=name, **defaults), settings)
-    path = Path(source)
-    try:
-        if not path.suffix and not path.exists():
-            raise FormulasmithError(
-                f"{unknown('problem', str(source), BUILT_IN)} Or give a .csv or .toml file."
-            )
-        if path.suffix.lower() == ".toml":
-            return _from_toml(path, settings)
-        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-            return _from_csv(path, settings)
-        path.stat()
-    except FileNotFoundError as error:
-        raise FormulasmithError(f"There is no file {error.filename}. Check the path.") from None
-    except OSError as error:
-        raise FormulasmithError(f"Cannot read {path}: {error.strerror}.") from None
-    raise FormulasmithError(f"{path} is not a .csv or .toml file. Save a spreadsheet as CSV first.")
+    if isinstance(source, str) and re.fullmatch(r"\w+-v\d+", source):
+        return _own_mdp(source, {"environment": source}, settings)
+    return _from_file(Path(source), settings)
+
+
+def _built_in_name(source: str | os.PathLike[str]) -> str:
+    return os.fspath(source).strip().lower().replace("_", "-")
 
 
 def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
@@ -90,10 +95,50 @@ def _changed(task: Task, settings: Mapping[str, Any]) -> Task:
         return task
     if isinstance(task, Mixture):
         return problem(task.members, **settings)
-    fields = {name: getattr(task, name) for name in task.model_fields_set}
-    if "prior" in settings and "fixed" in str(settings["prior"]).lower():
+    kind, fields = type(task), {name: getattr(task, name) for name in task.model_fields_set} | dict(settings)
+    if "fixed" in str(settings.get("prior")).lower() and "arms" not in settings:
         fields.pop("arms", None)
-    return type(task)(**fields | dict(settings))
+    if kind in _PLANNERS.values() and "planner" in fields:
+        require_choice("planner", planner := str(fields.pop("planner")), _PLANNERS)
+        kind = _PLANNERS[planner]
+        fields.pop("kind", None)
+    if isinstance(task, Mdp) and {"states", "actions"} & set(fields):
+        fields["size"] = (fields.pop("states", task.size[0]), fields.pop("actions", task.size[1]))
+    return kind(**fields)
+
+
+def _from_file(path: Path, settings: dict[str, Any]) -> Task:
+    readers = {
+        ".toml": _from_toml,
+        ".py": _from_python,
+        ".csv": _from_csv,
+        ".tsv": _from_csv,
+        ".txt": _from_csv,
+    }
+    try:
+        if not path.suffix and not path.exists():
+            raise FormulasmithError(
+                f"{unknown('problem', str(path), BUILT_IN)} Or give a .csv, .toml or .py file."
+            )
+        if path.suffix.lower() in readers:
+            return readers[path.suffix.lower()](path, settings)
+        path.stat()
+    except FileNotFoundError as error:
+        raise FormulasmithError(f"There is no file {error.filename}. Check the path.") from None
+    except OSError as error:
+        raise FormulasmithError(f"Cannot read {path}: {error.strerror}.") from None
+    raise FormulasmithError(f"{path} is not a .csv, .toml or .py file. Save a spreadsheet as CSV first.")
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > _MAX_TEXT_BYTES:
+        raise FormulasmithError(
+            f"{path} is over {_MAX_TEXT_BYTES >> 20} MB, which is too large for a problem file."
+        )
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeError:
+        raise FormulasmithError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
@@ -106,31 +151,59 @@ def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
     return PastTests(**{"name": path.name, **log._asdict(), **settings})
 
 
-def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
-    if path.stat().st_size > _MAX_TOML_BYTES:
-        raise FormulasmithError(
-            f"{path} is over {_MAX_TOML_BYTES >> 20} MB, which is too large for a problem file."
+def _from_python(path: Path, settings: dict[str, Any]) -> Task:
+    source, folder = _text(path), str(path.resolve().parent)
+    names = run_source(source, path.name, folder)
+    if "step" not in names and {"transitions", "environment"} & names.keys():
+        declared = {
+            name: names[name] for name in ("discount", "horizon", "sweeps", "on_terminal") if name in names
+        }
+        return _own_mdp(path.name, names, declared | settings)
+    declared = {name: names[name] for name in ("budget", "planner", "rollout") if name in names}
+    return _changed(
+        LookAhead(name=path.name, system=OwnSystem.load(source, path.name, folder)), declared | settings
+    )
+
+
+def _own_mdp(name: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
+    if "environment" in given:
+        world = OwnMdp.from_environment(given["environment"])
+    else:
+        world = OwnMdp.from_arrays(
+            **{"rewards": None} | {key: given[key] for key in _MDP_ARRAYS if key in given}
         )
+    return _changed(Mdp(name=name, world=world, discount=0.99), settings)
+
+
+def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
+    text = _text(path)
     try:
-        written = tomllib.loads(path.read_text("utf-8-sig"))
-    except (UnicodeError, RecursionError, ValueError) as error:
-        raise FormulasmithError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+        written = tomllib.loads(text)
+    except (RecursionError, ValueError) as error:
+        raise FormulasmithError(f"{path} is not valid TOML: {error}.") from None
     fields = {key.lower().replace("-", "_"): value for key, value in written.items()}
+    sources = ("problem", "data", "transitions", "environment")
+    known = {name for kind in typing.get_args(SingleTask) for name in kind.model_fields}
+    known -= {"kind", "system", "world", "size", "experiments", "remarks"}
+    known |= {*sources, *_MDP_ARRAYS, *_Reading.model_fields, "horizons", "planner", "states", "actions"}
     try:
         if len(fields) < len(written):
             raise FormulasmithError("a setting is given twice, in different spellings. Remove one.")
-        known = {"problem", "data", "horizons", *_Reading.model_fields}
-        known |= {name for kind, _ in BUILT_IN.values() for name in kind.model_fields} | {"shrink"}
-        for key in fields.keys() - known:
-            raise unknown("setting", key, sorted(known - {"kind"}))
-        if {"problem", "data"} <= fields.keys():
-            raise FormulasmithError("give either `problem` or `data`, not both.")
-        base = str(fields.pop("problem", "bernoulli"))
-        if base.strip().lower().replace("_", "-") not in BUILT_IN:
-            raise unknown("problem", base, BUILT_IN)
-        source = path.parent / str(fields.pop("data")) if "data" in fields else base
-        if isinstance(source, Path) and source.suffix.lower() == ".toml":
-            raise FormulasmithError("`data` must name a CSV file.")
-        return problem(source, **{"name": path.name, **fields, **settings})
+        for key in fields:
+            require_choice("setting", key, sorted(known))
+        if len(given := [key for key in sources if key in fields]) > 1:
+            raise FormulasmithError(f"give either `{given[0]}` or `{given[1]}`, not both.")
+        fields = {"name": path.name, **fields}
+        if given in (["transitions"], ["environment"]):
+            arrays = {key: fields.pop(key) for key in (*_MDP_ARRAYS, "environment") if key in fields}
+            return problem(_own_mdp(path.name, arrays, {}), **fields | settings)
+        source: Source = str(fields.pop("data", "") or fields.pop("problem", "bernoulli"))
+        if _built_in_name(str(source)) not in BUILT_IN:
+            source = path.parent / str(source)
+            if source.suffix.lower() == ".toml":
+                raise FormulasmithError(
+                    "a problem file cannot name another. Name a built-in problem, a CSV or a Python file."
+                )
+        return problem(source, **fields | settings)
     except FormulasmithError as error:
         raise FormulasmithError(f"{path}: {error}") from None

@@ -101,6 +101,14 @@ class Task(Model):
         return self.variables
 
     @property
+    def dials(self) -> tuple[float, ...]:
+        """Constants that a search first tries in the variables that take one."""
+        return ()
+
+    def trust_code(self) -> None:
+        """Allow a user's code that was read from a run record to be executed."""
+
+    @property
     def identities(self) -> dict[str, Formula]:
         """Variables that can be written with others, which may give a formula a plainer form."""
         return {}

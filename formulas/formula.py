@@ -16,6 +16,35 @@ Nodes = tuple[Node, ...]
 T = TypeVar("T")
 
 
+DIALLED = ("Q_opt", "V_opt")
+
+
+class Dial(str):
+    """A variable with a constant of its own, such as `Q_opt(60)`. A formula's dials share one constant."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(variable: str, setting: float | str) -> Dial:
+        return Dial(
+            f"{variable}({setting if isinstance(setting, str) else repr(setting + 0.0).removesuffix('.0')})"
+        )
+
+    @property
+    def variable(self) -> str:
+        return self.partition("(")[0]
+
+    @property
+    def setting(self) -> float | str:
+        """A number, or the name of a constant that is still open."""
+        text = self.partition("(")[2][:-1]
+        return float(text) if text[0] in "-0123456789" else text
+
+
+def undialled(node: Node) -> Node:
+    return node.variable if isinstance(node, Dial) else node
+
+
 def subtree_end(nodes: Nodes, start: int) -> int:
     """Where the subtree that begins at `start` stops."""
     missing = 1
@@ -58,7 +87,23 @@ class Formula:
     @property
     def variables(self) -> tuple[str, ...]:
         """The names that it uses, in order of first use."""
-        return tuple(dict.fromkeys(node for node in self.nodes if isinstance(node, str)))
+        settings = [node.setting for node in self.nodes if isinstance(node, Dial)]
+        return tuple(
+            dict.fromkeys(node for node in (*map(undialled, self.nodes), *settings) if isinstance(node, str))
+        )
+
+    @property
+    def dial(self) -> float | None:
+        return next(
+            (n.setting for n in self.nodes if isinstance(n, Dial) and isinstance(n.setting, float)), None
+        )
+
+    def with_dial(self, setting: float | str | None) -> Formula:
+        if setting is None:
+            return self
+        return Formula(
+            tuple(Dial.of(str(undialled(n)), setting) if undialled(n) in DIALLED else n for n in self.nodes)
+        )
 
     @property
     def constants(self) -> tuple[float, ...]:
@@ -67,7 +112,7 @@ class Formula:
     @property
     def shape(self) -> Nodes:
         """What is left when the values of the constants are ignored."""
-        return tuple(0.0 if isinstance(node, float) else node for node in self.nodes)
+        return tuple(0.0 if isinstance(node, float) else undialled(node) for node in self.nodes)
 
     def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
         """Combine bottom-up: `leaf(node)` at the leaves, `branch(operator, *results)` above them."""
@@ -94,7 +139,9 @@ class Formula:
     def substitute(self, values: Mapping[str, Formula | float]) -> Formula:
         nodes: list[Node] = []
         for node in self.nodes:
-            if isinstance(node, str) and node in values:
+            if isinstance(node, Dial) and isinstance(setting := values.get(str(node.setting)), int | float):
+                nodes.append(Dial.of(node.variable, setting))
+            elif isinstance(node, str) and node in values:
                 value = values[node]
                 nodes += value.nodes if isinstance(value, Formula) else [float(value) + 0.0]
             else:
@@ -102,10 +149,10 @@ class Formula:
         return Formula(tuple(nodes))
 
     def expand(self) -> Formula:
-        """The same formula with the user's own operators written out."""
-        if UserOperator not in map(type, self.nodes):
+        """The same formula with the user's own operators written out, and plain variables for its dials."""
+        if {UserOperator, Dial}.isdisjoint(map(type, self.nodes)):
             return self
-        return self.fold(Formula.of, _write_out)
+        return self.fold(lambda leaf: Formula.of(undialled(leaf)), _write_out)
 
     def require_variables(self, known: Iterable[str]) -> None:
         options = list(known)
@@ -117,7 +164,7 @@ class Formula:
         if missing := [name for name in self.variables if name not in values]:
             raise FormulasmithError(f"Give a value for {', '.join(missing)}.")
         return self.fold(
-            lambda leaf: float(values[leaf]) if isinstance(leaf, str) else leaf,
+            lambda leaf: float(values[str(undialled(leaf))]) if isinstance(leaf, str) else leaf,
             lambda op, *operands: float(op.apply(*operands)),
         )
 

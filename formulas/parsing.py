@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from formulasmith.errors import FormulasmithError, unknown
-from formulasmith.formulas.formula import Formula, UserOperator, define_operator
+from formulasmith.formulas.formula import DIALLED, Dial, Formula, UserOperator, define_operator
 from formulasmith.formulas.operators import ABS, EXP, INV, LOG, MUL, NEG, OPERATORS, SQRT, SQUARE, Operator
 from formulasmith.formulas.printing import SYMBOLS
 
@@ -67,8 +67,8 @@ def require_usable_name(name: str) -> None:
     """A variable's name must survive in formula text and as a parameter in exported Python."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or keyword.iskeyword(name):
         raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
-    if name.lower() in FUNCTIONS:
-        raise FormulasmithError(f"{name!r} is an operator, so it cannot name a variable.")
+    if name.lower() in FUNCTIONS or name in (*DIALLED, "math"):
+        raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable.")
 
 
 def power(base: Formula, exponent: Formula) -> Formula:
@@ -117,6 +117,8 @@ class _Reader:
         self.require_small(formula.fold(lambda _: 1, _written_out_size))
         if formula.expand().depth > MAX_DEPTH:
             raise self.error(f"it is nested more than {MAX_DEPTH} deep")
+        if len({node.setting for node in formula.nodes if isinstance(node, Dial)}) > 1:
+            raise self.error(f"{' and '.join(DIALLED)} share one model, so they must have the same constant")
         return formula
 
     def error(self, cause: str) -> FormulasmithError:
@@ -210,6 +212,12 @@ class _Reader:
             if op is not None and variable not in self.variables:
                 raise self.error(f"{name} needs brackets, as in {name}(n)")
             return Formula.of(variable)
+        if name in DIALLED:
+            setting = self.sum()
+            self.expect(")")
+            if setting.size > 1 or isinstance(setting.nodes[0], Operator | Dial):
+                raise self.error(f"{name} takes one number, as in {name}(60)")
+            return Formula.of(Dial.of(name, setting.nodes[0]))
         if op is None:
             if variable in self.variables:
                 raise self.error(f"an operator is missing after {name!r}; write a product with *")

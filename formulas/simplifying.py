@@ -3,7 +3,8 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Any
 
 from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
 from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
@@ -118,7 +119,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
             if op is ADD and (positive := _without_sign(operands[0])):
                 return branch(SUB, operands[1], positive)
         nodes: Nodes = sum(operands, (op,))
-        heads: list[Hashable] = [value if isinstance(value, Operator) else type(value) for value in values]
+        heads: list[Any] = [value if isinstance(value, Operator) else type(value) for value in values]
         for pattern, result in applicable(op, *heads):
             # Negating a zero gives no constant, so the sign rules would go round in circles.
             if (bound := _match(pattern, nodes)) is not None and not (NEG in pattern and 0.0 in nodes):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from formulasmith.formulas.formula import Formula, Node
+from formulasmith.formulas.formula import Formula, Node, UserOperator, undialled
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.operators import Operator
 from formulasmith.formulas.parsing import HOLE
@@ -25,7 +25,9 @@ class Enumeration:
     def __init__(self, grammar: Grammar, probes: Probes) -> None:
         self.grammar, self.probes = grammar, probes
         constants = AUTHORS_CONSTANTS if grammar.constants is None else grammar.constants
-        self.leaves: tuple[Node, ...] = (*grammar.variables, *constants)
+        self.leaves: tuple[Node, ...] = (
+            Formula((*grammar.variables, *constants)).with_dial(next(iter(grammar.dials), None)).nodes
+        )
         self.nodes: list[Node] = list(
             dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes])
         )
@@ -104,11 +106,9 @@ class Enumeration:
         return Formula(tuple(map(self.nodes.__getitem__, tree.tolist())))
 
     def _fingerprints(self, trees: Array) -> Fingerprints:
-        if any(
-            type(node) not in (Operator, str, float) for node in self.nodes
-        ):  # the user's operators are written out
+        if any(isinstance(node, UserOperator) for node in self.nodes):  # the user's operators are written out
             return self.probes.fingerprints([self._formula(tree) for tree in trees])
-        known = tuple(0.0 if node == HOLE else node for node in self.nodes)
+        known = tuple(0.0 if node == HOLE else undialled(node) for node in self.nodes)
         tokens, constants, _ = encode([Formula(known)], self.probes.variables)
         starts = np.arange(len(trees) + 1) * trees.shape[1]
         return self.probes.of_programs(Programs(tokens[trees].ravel(), constants[trees].ravel(), starts))

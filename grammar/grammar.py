@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.formulas.formula import Formula, Leaf
+from formulasmith.formulas.formula import DIALLED, Dial, Formula, Leaf, undialled
 from formulasmith.formulas.operators import INV, OPERATORS, Operator
 from formulasmith.formulas.simplifying import normalise
 from formulasmith.grammar.template import Template
@@ -37,6 +37,8 @@ class Grammar:
     max_nesting: Mapping[Operator, int] = field(default_factory=dict)
     """How often an operator may occur on one path from the root."""
     template: Template = field(default_factory=Template)
+    dials: tuple[float, ...] = ()
+    """First constants for the variables that take one."""
 
     def __post_init__(self) -> None:
         require_between("max_size", self.max_size, 1, MAX_SIZE)
@@ -80,10 +82,12 @@ class Grammar:
             return f"it does not fit the template {self.template.frame}"
         for part in parts:
             for node in set(part.nodes) - self._allowed:
-                if self.constants is not None or not isinstance(node, float):
+                if undialled(node) not in self._allowed and (
+                    self.constants is not None or not isinstance(node, float)
+                ):
                     return f"{node} is not allowed"
         for name in self.required:
-            if name not in formula.nodes:
+            if name not in formula.variables:
                 return f"it lacks {name}"
         if self.max_depth is not None and formula.depth > self.max_depth:
             return f"it is more than {self.max_depth} deep"
@@ -101,7 +105,8 @@ class Grammar:
         if self.constants is None:
             parts = [part.with_constants(map(rounded, part.constants)) for part in parts]
         tidied = self.template.fill(parts)
-        return tidied if self.allows(tidied) else formula
+        tidied = tidied if self.allows(tidied) else formula
+        return tidied.with_dial(tidied.dial) if self.dials else tidied
 
     def free_places(self, formula: Formula) -> list[int]:
         """The positions of the constants that a search may tune."""
@@ -121,7 +126,11 @@ class Grammar:
     def sample_leaf(self, rng: random.Random) -> Leaf:
         if self.constants != () and rng.random() < 0.3:
             return self.sample_constant(rng)
-        return rng.choice(self.variables)
+        return self.sample_variable(rng)
+
+    def sample_variable(self, rng: random.Random) -> str:
+        name = rng.choice(self.variables)
+        return Dial.of(name, rng.choice(self.dials)) if name in DIALLED else name
 
     def sample_operator(self, rng: random.Random, *arities: int) -> Operator | None:
         options = self._urns[arities[:2]]

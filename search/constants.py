@@ -21,7 +21,9 @@ def opened(formula: Formula, grammar: Grammar) -> Family:
         assert isinstance(value, float)
         nodes[place] = f"#{place}"
         parameters[f"#{place}"] = free(value)
-    return Family(Formula(tuple(nodes)), parameters)
+    if formula.dial:
+        parameters["#dial"] = free(formula.dial)
+    return Family(Formula(tuple(nodes)).with_dial("#dial" if formula.dial else None), parameters)
 
 
 def member_at(family: Family, point: Array, digits: int) -> Policy:

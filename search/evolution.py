@@ -220,6 +220,8 @@ class Evolution:
         for formula, defined, order in zip(
             formulas, found.defined, (found.order >> 19).tolist(), strict=True
         ):
+            if self.grammar.dials:  # the probes hold one value for a dialled variable, whatever its constant
+                order ^= hash(formula.dial or 0.0) % (1 << 44)
             if defined and formula.size < self._seen.get(order, 256) and self.screen.rises(formula):
                 self._seen[order] = formula.size
                 novel.append(formula)
@@ -237,7 +239,8 @@ class Evolution:
         """Run CMA-ES on the constants of one promising formula. False if none is waiting for it."""
         population = self.islands[island]
         member = next(
-            (m for m in population.promising if not m.tuned and self.grammar.free_places(m.formula)), None
+            (m for m in population.promising if not m.tuned and opened(m.formula, self.grammar).parameters),
+            None,
         )
         if member is None:
             return False

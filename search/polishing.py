@@ -37,7 +37,11 @@ class Polisher:
                     return option
             return otherwise
 
-        forms = {self.grammar.tidy(form) for form in suggestions if self.grammar.template.parts(form)}
+        forms = {
+            self.grammar.tidy(form.with_dial(formula.dial))
+            for form in suggestions
+            if self.grammar.template.parts(form)
+        }
         plainer = [form for form in forms if _clutter(form, identities) < _clutter(formula, identities)]
         best = first_as_good(
             sorted(plainer, key=lambda form: (_clutter(form, identities), str(form))), formula

@@ -75,6 +75,7 @@ class Settings(Model):
             self.require,
             {operators[name]: limit for name, limit in self.nesting.items()},
             template,
+            task.dials,
         )
         for text in self.start:
             if objection := grammar.objection(self.read(text, task.variables)):

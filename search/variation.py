@@ -98,7 +98,7 @@ class Variation:
         place = rng.choice(constants) if constants and rng.random() < 0.4 else self._place(formula)
         old, term = formula.subtree(place), self._small()
         if not term.variables:
-            term = Formula.of(rng.choice(self.grammar.variables))
+            term = Formula.of(self.grammar.sample_variable(rng))
         was, size = old(**state), term(**state)
         if not (was and size and math.isfinite(was * size)):
             return formula
@@ -137,6 +137,8 @@ class Variation:
 
     def _constants(self, formula: Formula) -> Formula:
         values = list(formula.constants)
+        if self.grammar.dials and formula.dial and self.rng.random() * (1 + len(values)) < 1.5:
+            return formula.with_dial(rounded(formula.dial * math.exp(self.rng.gauss(0, 0.35)), 2))
         reach = math.exp(self.rng.uniform(-3, 0))
         for place in self.rng.sample(range(len(values)), min(len(values), self.rng.choice((1, 1, 2, 9)))):
             values[place] = rounded(values[place] * math.exp(self.rng.gauss(0, reach)))

@@ -25,7 +25,7 @@ app = typer.Typer(
 _TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
 
 Problem = Annotated[
-    str, typer.Argument(help="A built-in problem such as bernoulli, or a .csv or .toml file.")
+    str, typer.Argument(help="A built-in problem such as bernoulli, or a .csv, .toml or .py file.")
 ]
 Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder, or a problem if a formula follows.")

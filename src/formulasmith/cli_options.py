@@ -36,8 +36,12 @@ SEARCH = {
 }
 PROBLEM = {
     "arms": option(str, "N", "The number of arms, or a range such as 2-10."),
-    "horizon": option(list[str], "N", "The number of pulls, or a range. Repeat it to do well on several."),
-    "prior": option(str, "TEXT", "uniform(a,b), beta(a,b), normal(m,s) or fixed(m1,m2,...)."),
+    "horizon": option(
+        list[str], "N", "Pulls or steps; for a bandit, also a range. Repeat it to do well on several."
+    ),
+    "prior": option(
+        str, "TEXT", "uniform(a,b), beta(a,b), normal(m,s) or fixed(m1,m2,...); for an MDP, accurate or flat."
+    ),
     "noise": option(float, "X", "The deviation of Gaussian rewards."),
     "opening": option(bool, None, "Whether each arm is first pulled once.", "--opening/--no-opening"),
     "step_size": option(float, "X", "Update the mean with this constant step."),
@@ -45,6 +49,18 @@ PROBLEM = {
     "delay": option(int, "N", "Rewards arrive N pulls late."),
     "drift": option(int, "N", "The means move to new values N times an episode."),
     "memory": option(int, "N", "Pulls over which recent_mean and recent_n forget."),
+    "budget": option(int, "N", "A planner's expansions or simulations for each decision."),
+    "planner": option(str, "NAME", "best-first or mcts."),
+    "rollout": option(int, "N", "MCTS's random steps from a new node."),
+    "initial": option(
+        str, "STARTS", "Where a planner is scored from: a name such as acute, random, or 'y,v'."
+    ),
+    "function": option(str, "NAME", "One function for function-search, unshifted."),
+    "states": option(int, "N", "A random MDP's number of states."),
+    "actions": option(int, "N", "A random MDP's number of actions."),
+    "discount": option(float, "X", "An MDP's discount."),
+    "sweeps": option(int, "N", "Plan an MDP by N sweeps from zero. [default: converge]"),
+    "on_terminal": option(str, "NAME", "restart or stop, at an MDP's terminal state."),
     "also": option(list[str], "PROBLEM", "Another problem to do well on too. Repeatable."),
     "column": option(
         list[str], "ROLE=NAME", "A CSV's column for experiment, variant, impressions, clicks, reward or std."

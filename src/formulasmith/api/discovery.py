@@ -64,7 +64,7 @@ def discover(
                 else Record.of(problem=task, settings=settings)
             )
             _require_unchanged(record, task, settings)
-            record = _with_limits(record, time, generations)
+            record = _with_limits(record.model_copy(update={"problem": task}), time, generations)
             record = running.run(record, folder, scorer, lambda status: show(_status_text(status, record)))
     assert record.report is not None
     return Run(folder, record, record.report)

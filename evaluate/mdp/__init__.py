@@ -1,0 +1,1 @@
+"""Exploration in finite Markov decision processes."""

@@ -1,0 +1,115 @@
+"""The true MDP of an episode, and the models of it that an agent keeps."""
+
+from typing import NamedTuple
+
+from formulasmith.evaluate.mdp.solver import Solver, flow_of, pair_of, set_flow
+from formulasmith.evaluate.streams import draw, gamma
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import hot, inline
+
+# The models that formulas can read. Each has a Q and a V variable, in this order.
+SUFFIXES = ("", "_mean", "_self", "_uniform", "_opt")
+EMPIRICAL, POSTERIOR_MEAN, SELF_LOOP, UNIFORM, OPTIMISTIC = range(len(SUFFIXES))
+
+FIXED, DIRICHLET, SPARSE_RANDOM = range(3)
+
+
+class Family(NamedTuple):
+    """The arrays have shape (states, actions, states)."""
+
+    kind: int
+    weights: Array
+    """A FIXED family's probabilities, or a DIRICHLET family's counts."""
+    rewards: Array
+    prior: Array
+    """The counts that the posterior starts from."""
+    expected_rewards: Array
+    """What the agent expects of a transition that it has not seen."""
+    start: Array  # (states,)
+    discount: float
+    knows_rewards: bool
+    reward_bound: float
+
+
+@hot
+def draw_world(family: Family, chances: Array, rewards: Array, stream: Array) -> None:
+    states, actions = chances.shape[0], chances.shape[1]
+    for s in range(states):
+        for a in range(actions):
+            total = 0.0
+            for y in range(states):
+                weight = family.weights[s, a, y]
+                chances[s, a, y] = gamma(weight, stream) if weight and family.kind == DIRICHLET else weight
+                rewards[s, a, y] = family.rewards[s, a, y]
+                total += chances[s, a, y]
+            # A tenth of the states follow each pair, and a tenth of those transitions pay.
+            for _ in range(max((states + 5) // 10, 1) if family.kind == SPARSE_RANDOM else 0):
+                y = int(draw(stream) * states)
+                while chances[s, a, y]:
+                    y = int(draw(stream) * states)
+                chances[s, a, y] = draw(stream)
+                rewards[s, a, y] = draw(stream) if draw(stream) < 0.1 else 0.0
+                total += chances[s, a, y]
+            for y in range(states):
+                chances[s, a, y] /= total
+
+
+@hot
+def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, discount: float) -> None:
+    pair, total, reward = pair_of(solver, s, a), 0.0, 0.0
+    for y in range(solver.states):
+        total += weights[y]
+        reward += weights[y] * rewards[y]
+    for y in range(solver.states):
+        set_flow(solver, pair, y, weights[y] * (discount / total))
+    solver.rewards[pair], solver.mass[pair] = reward / total, total
+
+
+@hot
+def reset_model(solver: Solver, model: int, family: Family, optimism: float, row: Array) -> None:
+    """`row` is scratch."""
+    for s in range(solver.states):
+        for a in range(solver.actions):
+            for y in range(solver.states):
+                row[y] = (
+                    family.prior[s, a, y] if model == POSTERIOR_MEAN else 1.0 * (model == UNIFORM or y == s)
+                )
+            discount = 0.0 if model == OPTIMISTIC else family.discount
+            set_row(solver, s, a, row, family.expected_rewards[s, a], discount)
+            pair = pair_of(solver, s, a)
+            if model in (EMPIRICAL, OPTIMISTIC):  # these rows last only until the first observation
+                solver.rewards[pair], solver.mass[pair] = optimism if model == OPTIMISTIC else 0.0, 0
+            elif model != POSTERIOR_MEAN and not family.knows_rewards:
+                solver.rewards[pair] = 0
+
+
+@inline
+def observe(
+    solver: Solver, s: int, a: int, successor: int, reward: float, discount: float, bonus: float
+) -> None:
+    """`bonus` is BEB's β. A pair's reward includes β/(1 + its counts)."""
+    pair = pair_of(solver, s, a)
+    mass = solver.mass[pair]
+    share = 1 / (mass + 1)
+    for y in range(solver.states):
+        set_flow(solver, pair, y, flow_of(solver, pair, y) * (mass * share))
+    set_flow(solver, pair, successor, flow_of(solver, pair, successor) + discount * share)
+    solver.rewards[pair] = (
+        (solver.rewards[pair] - bonus * share) * (mass * share) + reward * share + bonus / (mass + 2)
+    )
+    solver.mass[pair] = mass + 1
+
+
+@hot
+def sample_model(
+    solver: Solver, family: Family, counts: Array, rewards: Array, rows: Array, stream: Array
+) -> None:
+    """A draw from the posterior. An unknown reward is the bound times u¹⁹, which is a twentieth of it on average."""
+    for s in range(solver.states):
+        for a in range(solver.actions):
+            for y in range(solver.states):
+                shape = family.prior[s, a, y] + counts[s, a, y]
+                rows[0, y] = gamma(shape, stream) + 1e-300 if shape else 0.0
+                seen = family.knows_rewards or counts[s, a, y] > 0
+                rows[1, y] = rewards[s, a, y] if seen else family.reward_bound * draw(stream) ** 19
+            set_row(solver, s, a, rows[0], rows[1], family.discount)

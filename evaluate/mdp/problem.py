@@ -1,0 +1,275 @@
+"""Finite MDPs as a Task: an agent learns from one trajectory, and the formula picks its actions."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.mdp import families, models, simulator
+from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
+from formulasmith.evaluate.mdp.standalone import ExploringAgent
+from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline
+from formulasmith.evaluate.task import Episodes, Scores, Task
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.program import encode, whole_lanes
+from formulasmith.formulas.simd import WIDTH
+
+MAX_HORIZON = 1_000_000
+_TRAINING_TAIL = 0.01
+"""Training episodes stop once the discount has fallen to this."""
+_KEYS_A_BLOCK = 4096
+
+
+class Mdp(Task):
+    kind: Literal["mdp"] = "mdp"
+    world: str | OwnMdp = "random-mdp"
+    prior: str = "accurate"
+    """What the agent's posterior starts from, in the chain, the double loop and the grid."""
+    size: tuple[int, int] = (20, 5)
+    """A random MDP's states and actions."""
+    discount: float = 0.95
+    horizon: int | None = None
+    sweeps: int = 0
+    """How far the agent plans: this many in-place sweeps from zero, or 0 to converge."""
+    on_terminal: Literal["restart", "stop"] = "restart"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.world, str):
+            require_choice("family of MDPs", self.world, ["random-mdp", *families.BENCHMARK])
+        require_choice("prior", self.prior, ("accurate", "flat"))
+        if self.prior == "flat" and self.world not in tuple(families.BENCHMARK):
+            raise FormulasmithError("Only chain, double-loop and grid have a choice of prior. Leave it out.")
+        if self.size != (20, 5) and self.world != "random-mdp":
+            raise FormulasmithError("Only random-mdp has a size to set. Leave it out.")
+        require_size(*self.size)
+        require_between("discount", self.discount, 0.01, 0.9999)
+        require_between("horizon", self.steps, 1, MAX_HORIZON)
+        require_between("sweeps", self.sweeps, 0, 100_000)
+        return self
+
+    @functools.cached_property
+    def arrays(self) -> models.Family:
+        if isinstance(self.world, OwnMdp):
+            return self.world.family(self.discount, self.on_terminal == "restart")
+        if self.world == "random-mdp":
+            return families.random_mdps(*self.size, self.discount)
+        return families.benchmark(self.world, self.prior == "flat", self.discount)
+
+    @property
+    def steps(self) -> int:
+        """By default, until what is left of the return is a thousandth of the largest reward."""
+        return (
+            math.ceil(math.log((1 - self.discount) / 1000, self.discount))
+            if self.horizon is None
+            else self.horizon
+        )
+
+    @property
+    def measure(self) -> str:
+        return "return"
+
+    @property
+    def lower_is_better(self) -> bool:
+        return False
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return simulator.VARIABLES
+
+    @property
+    def search_variables(self) -> tuple[str, ...]:
+        same_as_mean = ("Q_uniform", "V_uniform") if self.prior == "flat" else ()
+        return tuple(name for name in self.variables if name not in same_as_mean)
+
+    @property
+    def value_bound(self) -> float:
+        return float(f"{self.arrays.reward_bound / (1 - self.discount):.6g}")
+
+    @property
+    def dials(self) -> tuple[float, ...]:
+        return tuple(float(f"{self.value_bound / 3**power:.2g}") for power in range(5))
+
+    @functools.cached_property
+    def _baselines(self) -> dict[str, Family]:
+        q = "Q_mean" if self.arrays.knows_rewards else "Q"
+        reach = self.arrays.reward_bound or 1.0
+        optimism = Parameter(self.value_bound, "log" if self.value_bound else "linear", -1e18, 1e18)
+        any_formula = [
+            baseline("epsilon-greedy", q, "epsilon", epsilon=Parameter(0.1, high=1)),
+            baseline("softmax", q, "softmax", tau=Parameter(0.1 * reach, low=1e-12)),
+        ]
+        listed = [
+            baseline("random", "0"),
+            baseline("greedy", q),
+            *(replace(family, plays_any_formula=True) for family in any_formula),
+            baseline("r-max", "Q_opt(value)", value=optimism),
+            baseline("r-max-frozen", "Q_opt(value)", "frozen", value=optimism),
+            baseline("beb", "Q_mean", "bonus", beta=Parameter(reach)),
+            baseline(
+                "posterior-sampling",
+                "Q_mean",
+                "sampled",
+                period=Parameter(round(min(0.5 / (1 - self.discount), 50)), "fixed", 1),
+            ),
+            baseline("optimal", "0", "oracle"),
+        ]
+        if isinstance(self.world, str):
+            listed.append(baseline("published", families.PUBLISHED[self.world, self.prior]))
+        return {family.name: family for family in listed}
+
+    @property
+    def baselines(self) -> dict[str, Family]:
+        return self._baselines
+
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        return tuple(name for name in self.baselines if name not in ("optimal", "r-max-frozen"))
+
+    def describe(self) -> str:
+        states, actions, _ = self.arrays.weights.shape
+        parts = [
+            f"{states} states",
+            f"{actions} actions",
+            f"discount {self.discount:g}",
+            f"horizon {self.steps:,}",
+        ]
+        parts += [f"{self.prior} prior"] * self.arrays.knows_rewards
+        if isinstance(self.world, OwnMdp) and self.world.terminal:
+            parts.append(f"{self.on_terminal} at a terminal state")
+        return ", ".join(
+            [*parts, f"planning by {self.sweeps:,} sweeps from zero" if self.sweeps else "converged planning"]
+        )
+
+    def optimism(self, formula: Formula) -> float:
+        return self.value_bound if formula.dial is None else formula.dial
+
+    def _simulate(
+        self, policies: Sequence[Policy], episodes: Episodes, steps: int, smooth: bool, trace: Array
+    ) -> Scores:
+        blocks = range(episodes.start // _KEYS_A_BLOCK, -(-episodes.stop // _KEYS_A_BLOCK))
+        keys = np.concatenate(
+            [episodes.generator(block).integers(0, 1 << 62, _KEYS_A_BLOCK) for block in blocks]
+        )
+        scores = Scores(np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64))
+        job = simulator.Job(
+            keys[episodes.start % _KEYS_A_BLOCK :][: episodes.length],
+            steps,
+            self.sweeps,
+            smooth,
+            np.array([simulator.RULES.index(policy.rule) for policy in policies]),
+            np.array([((*policy.settings, 0.0)[0], self.optimism(policy.formula)) for policy in policies]),
+            *scores,
+            trace,
+        )
+        programs = encode([policy.formula for policy in policies], self.variables)
+        simulator.simulate(programs, self.arrays, job, self._quantum)
+        return scores
+
+    @functools.cached_property
+    def _quantum(self) -> float:
+        return simulator.quantum(self.arrays)
+
+    @property
+    def _training_steps(self) -> int:
+        return min(self.steps, math.ceil(math.log(_TRAINING_TAIL, self.discount)))
+
+    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+        """Always in double precision, which the solver needs."""
+        steps = self._training_steps if episodes.split == "train" else self.steps
+        return self._simulate(policies, episodes, steps, smooth, np.zeros((0, 0, 0, 0)))
+
+    @property
+    def double_cost(self) -> float:
+        """Reported figures come from whole episodes, and training ones are shorter."""
+        return self.steps / self._training_steps
+
+    def cost(self, policy: Policy | None = None) -> float:
+        states, actions, _ = self.arrays.weights.shape
+        solve = 4e-8 + 6e-11 * states * whole_lanes(states) * (actions + 1) * max(self.sweeps, 1)
+        used = (
+            1.5 if policy is None else len({name[1:] for name in policy.formula.variables if name[0] in "QV"})
+        )
+        if policy is not None and policy.rule == "sampled":
+            used = (
+                (4e-8 * np.count_nonzero(self.arrays.prior) + 3 * states * solve) / policy.settings[0] / solve
+            )
+        return float(
+            self._training_steps * (4e-8 + 1e-9 * states + used * solve) + (1 + used) * states * solve
+        )
+
+    @property
+    def fewest_episodes(self) -> int:
+        return 16
+
+    def best_possible(self) -> float | None:
+        """The mean optimal value: exact for one MDP, and otherwise over many drawn ones."""
+        if self.discount**self.steps > 1e-3:
+            return None
+        oracle, one_world = [self.policy("optimal")], self.arrays.kind == models.FIXED
+        count = int(min(0.1 * self._training_steps / (self.cost() * len(self.arrays.start)), 50_000))
+        if one_world and self.arrays.start.max() == 1:
+            count = 1
+        elif count < 1000:
+            return None
+        return float(
+            self._simulate(
+                oracle, Episodes(0, "all", 0, count), 0, True, np.zeros((0, 0, 0, 0))
+            ).values.mean()
+        )
+
+    @functools.cached_property
+    def _decisions(self) -> Array:
+        """The variables at real decisions, of shape (episodes, steps, variables, actions)."""
+        every_model = " + ".join(f"0*{name}" for name in self.variables[: 2 * len(models.SUFFIXES) : 2])
+        steps, traces = min(self.steps, 500), []
+        for seed, index in enumerate(("Q_mean", "Q_opt", "Q + 0.01*V/(n + 1)", "0")):
+            count = 8 if self.cost() < 0.01 else 1
+            trace = np.zeros((count, steps, len(self.variables), self.arrays.weights.shape[1]))
+            policy = self.policy(f"{index} + {every_model}")
+            policy = policy._replace(formula=policy.formula.with_dial(self.dials[seed]))
+            self._simulate([policy], Episodes(seed, "train", 0, count), steps, False, trace)
+            traces.append(trace)
+        return np.concatenate(traces)
+
+    def states(self, options: int, seed: int) -> dict[str, Array]:
+        """Each column holds the actions of one decision after another."""
+        rng, (episodes, steps, _, actions) = np.random.default_rng(seed), self._decisions.shape
+        shape = (-(-options // actions), WIDTH)
+        when = (steps * rng.random(shape) ** 2).astype(int)
+        when[0] = np.minimum(np.arange(WIDTH) // 2, steps - 1)
+        picked = self._decisions[rng.integers(episodes, size=shape), when].transpose(2, 0, 3, 1)
+        return dict(
+            zip(self.variables, picked.reshape(len(self.variables), -1, WIDTH)[:, :options], strict=True)
+        )
+
+    def standalone(self, formula: Formula) -> Standalone:
+        family = self.arrays
+        states, actions, _ = family.weights.shape
+        known, sparse = family.knows_rewards, not family.prior.all()
+        settings = {
+            "states": states,
+            "actions": actions,
+            "discount": self.discount,
+            "sweeps": self.sweeps,
+            "optimism": self.optimism(formula),
+            "quantum": self._quantum,
+            "flat_count": float(family.prior.max()),
+            "prior": [[np.flatnonzero(row).tolist() for row in rows] for rows in family.prior]
+            if sparse
+            else (),
+            "rewards": [
+                [{y: r for y, r in enumerate(row) if r} for row in rows] for rows in family.rewards.tolist()
+            ]
+            if known
+            else (),
+            "expected_reward": 0.0 if known else float(family.expected_rewards.max()),
+        }
+        return Standalone(ExploringAgent, settings)

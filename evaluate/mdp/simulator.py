@@ -1,0 +1,230 @@
+"""One trajectory an episode. After each step the agent solves its models, and the formula picks the action."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.mdp import models
+from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, Family
+from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
+from formulasmith.evaluate.streams import best_option, draw, hashed
+from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
+from formulasmith.formulas.jit import hot, inline, kernel
+from formulasmith.formulas.simd import WIDTH
+
+VARIABLES = (*(letter + suffix for suffix in SUFFIXES for letter in "QV"), "mean", "n", "t", "discount")
+_MEAN, _N, _T, _DISCOUNT = range(2 * len(SUFFIXES), len(VARIABLES))
+
+RULES = ("greedy", "epsilon", "softmax", "bonus", "sampled", "oracle", "frozen")
+_GREEDY, _EPSILON, _SOFTMAX, _BONUS, _SAMPLED, _ORACLE, _FROZEN = range(len(RULES))
+
+RESOLUTION = 1e-9
+"""Q-values are rounded to this share of their range, so that rounding errors do not break ties."""
+
+
+class Job(NamedTuple):
+    keys: Array  # (episodes,)
+    horizon: int
+    sweeps: int
+    """0 to converge."""
+    smooth: bool
+    rules: Array  # (policies,)
+    settings: Array  # (policies, 2): the rule's number, and the value of an untried pair
+    returns: Array  # out: (policies, episodes)
+    faults: Array  # out: (policies, 3)
+    trace: Array  # out: (episodes, steps, variables, actions), of the last policy; may have no steps
+
+
+class _Episode(NamedTuple):
+    chances: Array  # (states, actions, states)
+    rewards: Array
+    counts: Array
+    tallies: Array  # (states, actions, 2): plays, and the sum of their rewards
+    rows: Array  # (2, states), scratch
+    stream: Array
+    memory: Array
+    stride: int
+    quantum: float
+
+
+def quantum(family: Family) -> float:
+    reach = max(np.abs(family.rewards).max(), family.reward_bound) / (1 - family.discount)
+    return float(2.0 ** math.floor(math.log2(RESOLUTION * (reach or 1))))
+
+
+@kernel
+def simulate(programs: Programs, family: Family, job: Job, resolution: float) -> None:
+    states, actions = family.weights.shape[0], family.weights.shape[1]
+    stride = (actions + WIDTH - 1) // WIDTH * WIDTH
+    memory, levels = allocate(programs, len(VARIABLES), stride, job.returns), np.full(len(VARIABLES), MIXED)
+    shape, like, tolerance = family.weights.shape, job.returns, resolution / 256
+    episode = _Episode(
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros((states, actions, 2)),
+        np.zeros((2, states)),
+        np.zeros(2, np.int64),
+        memory,
+        stride,
+        resolution,
+    )
+    truth = new_solver(states, actions, tolerance, like)
+    solvers = (
+        new_solver(states, actions, tolerance, like),
+        new_solver(states, actions, tolerance, like),
+        new_solver(states, actions, tolerance, like),
+        new_solver(states, actions, tolerance, like),
+        new_solver(states, actions, tolerance, like),
+    )
+    for number in range(len(job.keys)):
+        episode.stream[0], episode.stream[1] = job.keys[number], 0
+        models.draw_world(family, episode.chances, episode.rewards, episode.stream)
+        for s in range(states):
+            for a in range(actions):
+                models.set_row(truth, s, a, episode.chances[s, a], episode.rewards[s, a], family.discount)
+        solve(truth)
+        for policy in range(len(job.rules)):
+            plan = lay_out(programs, policy, levels, memory, stride)
+            job.returns[policy, number] = _play(plan, family, job, policy, number, episode, truth, solvers)
+
+
+@hot
+def _play(
+    plan: Plan,
+    family: Family,
+    job: Job,
+    policy: int,
+    number: int,
+    episode: _Episode,
+    truth: Solver,
+    solvers: tuple[Solver, ...],
+) -> float:
+    key, rule, setting = job.keys[number], job.rules[policy], job.settings[policy, 0]
+    memory, stride, actions = episode.memory, episode.stride, truth.actions
+    bonus = setting if rule == _BONUS else 0.0
+    used = 0
+    for model in range(len(SUFFIXES)):
+        if plan.uses[2 * model] or plan.uses[2 * model + 1]:
+            used |= 1 << model
+    _begin(family, job, policy, episode, solvers, used, bonus)
+    episode.stream[0], episode.stream[1] = key + 1, 0
+    state = _pick(family.start, hashed(key + 2, 0))
+    earned, shortfall, weight, first_value = 0.0, 0.0, 1.0, truth.v[state]
+    for t in range(job.horizon):
+        if rule == _SAMPLED and t % max(int(setting), 1) == 0:
+            models.sample_model(
+                solvers[POSTERIOR_MEAN], family, episode.counts, episode.rewards, episode.rows, episode.stream
+            )
+            solve(solvers[POSTERIOR_MEAN])
+        for model in range(len(SUFFIXES)):
+            if used >> model & 1:
+                if job.sweeps:
+                    sweep(solvers[model], job.sweeps, state)
+                _show_values(solvers[model], state, episode, 2 * model)
+        for a in range(actions):
+            plays = episode.tallies[state, a, 0]
+            memory[_MEAN * stride + a], memory[_N * stride + a] = (
+                episode.tallies[state, a, 1] / max(plays, 1),
+                plays,
+            )
+            memory[_T * stride + a], memory[_DISCOUNT * stride + a] = t, weight
+        if t < job.trace.shape[1]:
+            for row in range(len(VARIABLES)):
+                for a in range(actions):
+                    job.trace[number, t, row, a] = memory[row * stride + a]
+        run(plan, MIXED, memory, 0, actions)
+        if rule == _ORACLE:
+            action = truth.policy[state]
+        else:
+            action = _choose(memory[plan.result :], actions, rule, setting, episode, job.faults[policy])
+
+        # The n-th play of a pair has the same outcome for every policy.
+        plays = episode.tallies[state, action, 0]
+        successor = _pick(
+            episode.chances[state, action], hashed(key + 3 + state * actions + action, int(plays))
+        )
+        reward = episode.rewards[state, action, successor]
+        episode.tallies[state, action, 0] = plays + 1
+        episode.tallies[state, action, 1] += reward
+        if rule == _SAMPLED:
+            episode.counts[state, action, successor] += 1
+        elif not (rule == _FROZEN and plays):
+            for model in range(len(SUFFIXES)):
+                if used >> model & 1:
+                    models.observe(solvers[model], state, action, successor, reward, family.discount, bonus)
+                    if not job.sweeps:
+                        solve_again(solvers[model], state, action)
+        earned += weight * reward
+        shortfall += weight * (truth.v[state] - truth.q[pair_of(truth, state, action)])
+        state, weight = successor, weight * family.discount
+    if not job.horizon:
+        return first_value  # type: ignore[no-any-return]
+    # The best value, less what each action gave up, has the return's expectation without the luck of the rewards.
+    return first_value - shortfall - weight * truth.v[state] if job.smooth else earned  # type: ignore[no-any-return]
+
+
+@hot
+def _begin(
+    family: Family,
+    job: Job,
+    policy: int,
+    episode: _Episode,
+    solvers: tuple[Solver, ...],
+    used: int,
+    bonus: float,
+) -> None:
+    for s in range(solvers[0].states):
+        for a in range(solvers[0].actions):
+            episode.tallies[s, a, 0] = episode.tallies[s, a, 1] = 0
+            for y in range(solvers[0].states if job.rules[policy] == _SAMPLED else 0):
+                episode.counts[s, a, y] = 0
+    for model in range(len(SUFFIXES)):
+        if used >> model & 1:
+            solver = solvers[model]
+            models.reset_model(
+                solver,
+                model,
+                family,
+                job.settings[policy, 1] if model == OPTIMISTIC else 0.0,
+                episode.rows[0],
+            )
+            for s in range(solver.states if bonus else 0):
+                for a in range(solver.actions):
+                    solver.rewards[pair_of(solver, s, a)] += bonus / (1 + solver.mass[pair_of(solver, s, a)])
+            if not job.sweeps:
+                solve(solver)
+
+
+@inline
+def _pick(chances: Array, u: float) -> int:
+    last = 0
+    for place in range(len(chances)):
+        last = place if (u >= 0) & (chances[place] > 0) else last
+        u -= chances[place]
+    return last
+
+
+@inline
+def _show_values(solver: Solver, state: int, episode: _Episode, row: int) -> None:
+    best, per_unit = -math.inf, 1 / episode.quantum
+    for a in range(solver.actions):
+        value = np.rint(solver.q[pair_of(solver, state, a)] * per_unit) * episode.quantum + 0.0
+        episode.memory[row * episode.stride + a] = value
+        best = max(best, value)
+    for a in range(solver.actions):
+        episode.memory[(row + 1) * episode.stride + a] = best
+
+
+@inline
+def _choose(values: Array, actions: int, rule: int, setting: float, episode: _Episode, faults: Array) -> int:
+    if rule == _EPSILON and draw(episode.stream) < setting:
+        return int(draw(episode.stream) * actions)
+    if rule == _SOFTMAX:
+        for a in range(actions):
+            values[a] = values[a] / setting - math.log(-math.log(draw(episode.stream)))
+    elif rule == _BONUS:  # BEB's ties go to the lowest action
+        for a in range(actions):
+            values[a] -= a * episode.quantum / (2 * actions)
+    return best_option(values, 0, actions, episode.stream, faults)

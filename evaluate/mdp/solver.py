@@ -1,0 +1,197 @@
+"""Optimal values of a model that changes by one row at a time.
+
+Value iteration needs hundreds of sweeps after each step when the discount is near 1. Instead, a solver
+keeps its greedy policy and the inverse of I − γP for it. A changed row or a switched action is a
+rank-one update of that inverse (Sherman and Morrison), so the values are exact after every step.
+
+Pair (s, a) is at `a*width + s`, where `width` is the number of states in whole lanes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.formulas.interpreter import Array, aligned_zeros
+from formulasmith.formulas.jit import helper, hot, inline
+from formulasmith.formulas.simd import WIDTH, flag_bits, load, multiply_add, store
+from formulasmith.formulas.vector_math import at_least
+
+
+class Solver(NamedTuple):
+    states: int
+    actions: int
+    width: int
+    tolerance: float
+    flows: Array
+    """γ·P(y | pair), at `y*actions*width + pair`. A row of zeros ends the future."""
+    rewards: Array
+    mass: Array
+    """The weight of each pair's row against one more observation."""
+    q: Array
+    v: Array
+    policy: Array
+    inverse: Array
+    scratch: Array
+
+
+@helper
+def new_solver(states: int, actions: int, tolerance: float, like: Array) -> Solver:
+    width = (states + WIDTH - 1) // WIDTH * WIDTH
+    pairs = actions * width
+    flows, rewards, mass = (
+        aligned_zeros(states * pairs, like),
+        aligned_zeros(pairs, like),
+        aligned_zeros(pairs, like),
+    )
+    q, v, inverse = (
+        aligned_zeros(pairs, like),
+        aligned_zeros(width, like),
+        aligned_zeros(states * width, like),
+    )
+    policy = np.zeros(states, np.int64)
+    return Solver(
+        states,
+        actions,
+        width,
+        tolerance,
+        flows,
+        rewards,
+        mass,
+        q,
+        v,
+        policy,
+        inverse,
+        aligned_zeros(pairs, like),
+    )
+
+
+@inline
+def pair_of(solver: Solver, state: int, action: int) -> int:
+    return action * solver.width + state
+
+
+@inline
+def set_flow(solver: Solver, pair: int, successor: int, flow: float) -> None:
+    solver.flows[successor * solver.actions * solver.width + pair] = flow
+
+
+@inline
+def flow_of(solver: Solver, pair: int, successor: int) -> float:
+    return solver.flows[successor * solver.actions * solver.width + pair]  # type: ignore[no-any-return]
+
+
+@inline
+def _backed_up(solver: Solver, pair: int) -> float:
+    value: float = solver.rewards[pair]
+    for successor in range(solver.states):
+        value += flow_of(solver, pair, successor) * solver.v[successor]
+    return value
+
+
+@hot
+def _evaluate(solver: Solver, state: int) -> None:
+    """Bring the inverse and the values up to date with the row that the policy now has at `state`."""
+    width, inverse, change = solver.width, solver.inverse, solver.scratch
+    pair = pair_of(solver, state, solver.policy[state])
+    for i in range(0, width, WIDTH):
+        store(change, i, 0 - load(inverse, state * width + i))
+    residual = solver.rewards[pair] - solver.v[state]
+    for successor in range(solver.states):
+        flow = flow_of(solver, pair, successor)
+        if flow != 0:
+            residual += flow * solver.v[successor]
+            for i in range(0, width, WIDTH):
+                store(change, i, multiply_add(load(inverse, successor * width + i), flow, load(change, i)))
+    # The change is what `change` holds plus 1 at `state`.
+    scale = -1 / change[state]
+    change[state] += 1
+    for row in range(solver.states):
+        weight = inverse[row * width + state] * scale
+        solver.v[row] += weight * residual
+        for i in range(row * width, (row + 1) * width, WIDTH):
+            store(inverse, i, multiply_add(load(change, i - row * width), weight, load(inverse, i)))
+
+
+@hot
+def _improve(solver: Solver) -> None:
+    """Policy iteration, until no action is better than the policy's."""
+    pairs, switched = solver.actions * solver.width, True
+    while switched:
+        switched = False
+        for i in range(0, pairs, WIDTH):
+            value = load(solver.rewards, i)
+            for successor in range(solver.states):
+                value = multiply_add(load(solver.flows, successor * pairs + i), solver.v[successor], value)
+            store(solver.q, i, value)
+        for i in range(0, solver.width, WIDTH):
+            best = load(solver.q, i)
+            for action in range(1, solver.actions):
+                best = at_least(load(solver.q, action * solver.width + i), best)
+            better, state = flag_bits(best > load(solver.v, i) + solver.tolerance), i
+            while better:
+                if better & 1:
+                    switched |= _switch(solver, state)
+                better, state = better >> 1, state + 1
+
+
+@hot
+def _switch(solver: Solver, state: int) -> bool:
+    action = 0
+    for other in range(1, solver.actions):
+        if solver.q[pair_of(solver, state, other)] > solver.q[pair_of(solver, state, action)]:
+            action = other
+    # Earlier switches of this pass have moved the values.
+    if _backed_up(solver, pair_of(solver, state, action)) <= solver.v[state] + solver.tolerance:
+        return False
+    solver.policy[state] = action
+    _evaluate(solver, state)
+    return True
+
+
+@hot
+def solve(solver: Solver) -> None:
+    """From nothing, once the flows and rewards are set."""
+    for i in range(0, solver.states * solver.width, WIDTH):
+        store(solver.inverse, i, 0)
+    for state in range(solver.states):
+        solver.inverse[state * solver.width + state], solver.v[state], solver.policy[state] = 1, 0, 0
+    for state in range(solver.states):
+        _evaluate(solver, state)
+    _improve(solver)
+
+
+@hot
+def solve_again(solver: Solver, state: int, action: int) -> None:
+    """After one pair's row has changed."""
+    if action != solver.policy[state]:
+        pair = pair_of(solver, state, action)
+        solver.q[pair] = _backed_up(solver, pair)
+        if solver.q[pair] <= solver.v[state] + solver.tolerance:
+            return
+        solver.policy[state] = action
+    _evaluate(solver, state)
+    _improve(solver)
+
+
+@hot
+def sweep(solver: Solver, sweeps: int, state: int) -> None:
+    """The Q-values of `state` after a number of in-place sweeps from zero, in the order of the states."""
+    pairs = solver.actions * solver.width
+    for i in range(0, pairs, WIDTH):
+        store(solver.q, i, load(solver.rewards, i))
+    for i in range(0, solver.width, WIDTH):
+        store(solver.v, i, 0)
+    for visit in range((sweeps - 1) * solver.states + state):
+        visited = visit % solver.states
+        best = solver.q[visited]
+        for action in range(1, solver.actions):
+            best = max(best, solver.q[pair_of(solver, visited, action)])
+        rise = best - solver.v[visited]
+        if rise != 0:
+            solver.v[visited] = best
+            for i in range(0, pairs, WIDTH):
+                store(
+                    solver.q,
+                    i,
+                    multiply_add(load(solver.flows, visited * pairs + i), rise, load(solver.q, i)),
+                )

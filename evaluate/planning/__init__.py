@@ -1,0 +1,1 @@
+"""Look-ahead trees and Monte Carlo tree search on a known system."""

@@ -1,0 +1,169 @@
+"""Look-ahead trees: the formula says which node to expand next."""
+
+import functools
+import math
+import threading
+from typing import Literal
+
+import numpy as np
+
+from formulasmith.evaluate.planning import best_first, dynamics
+from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
+from formulasmith.evaluate.planning.task import PlanningTask
+from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline, free
+from formulasmith.evaluate.task import Episodes, Scores, Split
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array, Programs
+from formulasmith.formulas.operators import ADD, MUL
+from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.simd import WIDTH
+
+_CACHED_EXPANSIONS = (1 << 17) - 1
+_NO_CACHE = np.empty((0, 0))
+_per_thread = threading.local()
+_DOUBLE_INTEGRATOR_OPTIMUM = 5.716719
+"""By dynamic programming on the lattice that the grid's starts never leave; a test repeats it."""
+
+
+class LookAhead(PlanningTask):
+    kind: Literal["best-first"] = "best-first"
+    budget: int = 5
+    """Expansions for each decision, the root's included."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (*self.world.state_names, *self.world.extras, "depth", "reward", "gain", "discount")
+
+    @property
+    def row_names(self) -> tuple[str, ...]:
+        unused = ["#"] * (dynamics.STATE_ROW - dynamics.MEAN)
+        return (*dynamics.VARIABLES[: dynamics.MEAN], *unused, *self.world.state_names, *self.world.extras)
+
+    def _features(self) -> dict[str, str]:
+        """Each variable brought to about 1: raw ones of very different sizes defeat an optimiser."""
+        names = (*self.world.state_names, *self.world.extras, "reward")
+        if self.world.code == dynamics.HIV:
+            return {name: f"log(max({name}, 1))" for name in names}
+        if self.world.code == dynamics.DOUBLE_INTEGRATOR:
+            return {name: name for name in names}
+        features, states = {}, self.states(48, 0)
+        for name in names:
+            low, high = np.quantile(np.abs(states[name]), [0.05, 0.95])
+            if states[name].min() >= 0 and 0 < 1000 * low < high:
+                features[name] = f"log(max({name}/{low:.1g}, 1))"
+            else:
+                features[name] = f"{name}/{high or 1:.1g}"
+        return features
+
+    def _linear(self, name: str, features: dict[str, str]) -> Family:
+        """The talk's score: weights on x, on depth·x and on reward·x."""
+        parsed = {variable: parse(text, self.variables) for variable, text in features.items()}
+        factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
+        groups = []
+        for prefix, factor in factors.items():
+            terms = [Formula.of(MUL, Formula.of(f"{prefix}_{x}"), feature) for x, feature in parsed.items()]
+            group = functools.reduce(lambda a, b: Formula.of(ADD, a, b), terms)
+            groups.append(group if factor is None else Formula.of(MUL, factor, group))
+        weights = {f"{prefix}_{x}": free(0.0, "linear") for prefix in factors for x in parsed}
+        return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
+
+    @functools.cached_property
+    def _baselines(self) -> dict[str, Family]:
+        discount, features = self.world.discount, self._features()
+        bound = self.world.reward_bound or float(np.abs(self.states(48, 0)["reward"]).max()) or 1.0
+        future = f"discount/{1 - discount!r}" if discount < 1 else f"({self.steps} - depth)"
+        families = [
+            baseline("mindepth", "-depth"),
+            baseline("greedy1", "reward"),
+            baseline("greedy2", "gain"),
+            baseline("greedy-disc", "discount*reward"),
+            baseline(
+                "optimistic",
+                f"gain + bound*{future}",
+                bound=Parameter(bound, "log" if bound > 0 else "linear", -1e18, 1e18),
+            ),
+            self._linear("linear", features),
+            self._linear("linear-raw", {name: name for name in features}),
+        ]
+        return {family.name: family for family in families}
+
+    @property
+    def baselines(self) -> dict[str, Family]:
+        return self._baselines
+
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        return ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic", "linear")
+
+    def describe(self) -> str:
+        return f"look-ahead tree, budget {self.budget:,}, {self.describe_world()}"
+
+    def fixed_episodes(self, split: Split) -> int | None:
+        listed = self.listed_starts(split)
+        return None if listed is None else len(listed)
+
+    @functools.cached_property
+    def _expansion_seconds(self) -> float:
+        return len(self.world.actions) * (
+            self.world.step_seconds + 1.2e-8 + 2.5e-9 * math.log2(self.budget + 1)
+        )
+
+    def cost(self, policy: Policy | None = None) -> float:
+        formula = 0 if policy is None else 1e-10 * policy.formula.size
+        return self.steps * self.budget * (self._expansion_seconds + formula * len(self.world.actions))
+
+    @property
+    def fewest_episodes(self) -> int:
+        return 16 if self.cost() < 2e-4 else 4
+
+    def best_possible(self) -> float | None:
+        on_grid = self.system == "double-integrator" and self.initial in (None, "grid") and self.steps == 50
+        return _DOUBLE_INTEGRATOR_OPTIMUM if on_grid else None
+
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
+        cache = _NO_CACHE
+        if self.world.code == dynamics.HIV:
+            # Its steps are dear and recur, from one decision to the next and between candidates.
+            if not hasattr(_per_thread, "hiv"):
+                _per_thread.hiv = np.full((_CACHED_EXPANSIONS, 6 + 4 * 7), np.nan)
+            cache = _per_thread.hiv
+        job = best_first.Job(self.starts(episodes)[0], self.budget, self.steps, cache, scratch, *scores)
+        return best_first.plan_episodes(programs, self.model, job)
+
+    @functools.cached_property
+    def _visited(self) -> Array:
+        """States along random walks that hold each action for a while, and so travel far."""
+        rng, size = np.random.default_rng(0), self.model.state_size
+        starts = self.draw_starts(rng, "train", np.arange(4 * WIDTH))
+        states, actions, visited = starts, np.zeros(len(starts)), [starts]
+        stickiness = rng.random(len(starts)) * 0.95
+        for step in range(min(self.steps, 300)):
+            changes = rng.random(len(starts)) > stickiness * (step > 0)
+            actions = np.where(changes, rng.integers(len(self.world.actions), size=len(starts)), actions)
+            after, _, done = self.step(states, actions)
+            states = np.where(done[:, None], starts, after[:, :size])
+            visited.append(states)
+        return np.array(visited)
+
+    def states(self, options: int, seed: int) -> dict[str, Array]:
+        """Each column is a random tree. Its first rows are one path, as deep as the budget allows."""
+        rng, columns, size = np.random.default_rng(seed), np.arange(WIDTH), self.model.state_size
+        when = (len(self._visited) * rng.random(WIDTH) ** 2).astype(int)
+        nodes = np.zeros((options + 1, WIDTH, size + self.model.extras))
+        nodes[0, :, :size] = self._visited[when, rng.integers(self._visited.shape[1], size=WIDTH)]
+        depth, reward, gain, ended = np.zeros((4, options + 1, WIDTH))
+        for node in range(1, options + 1):
+            parent = np.full(WIDTH, node - 1) if node < options // 3 else rng.integers(node, size=WIDTH)
+            parent[(depth[parent, columns] >= self.budget) | (ended[parent, columns] > 0)] = 0
+            actions = rng.integers(len(self.world.actions), size=WIDTH)
+            nodes[node], reward[node], ended[node] = self.step(nodes[parent, columns, :size], actions)
+            depth[node] = depth[parent, columns] + 1
+            gain[node] = gain[parent, columns] + self.world.discount ** (depth[node] - 1) * reward[node]
+        rows = [*nodes.transpose(2, 0, 1), depth, reward, gain, self.world.discount**depth]
+        return {name: values[1:] for name, values in zip(self.variables, rows, strict=True)}
+
+    def standalone(self, formula: Formula) -> Standalone:
+        world = self.world
+        settings = {"state_names": world.state_names, "actions": world.actions, "discount": world.discount}
+        return Standalone(BestFirstPlanner, {**settings, "budget": self.budget})

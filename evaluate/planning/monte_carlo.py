@@ -1,0 +1,156 @@
+"""Monte Carlo tree search: the formula says which child to descend to."""
+
+import functools
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.planning import mcts, systems
+from formulasmith.evaluate.planning.dynamics import FUNCTIONS
+from formulasmith.evaluate.planning.standalone_mcts import MonteCarloPlanner
+from formulasmith.evaluate.planning.systems import System
+from formulasmith.evaluate.planning.task import PlanningTask
+from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline
+from formulasmith.evaluate.task import Episodes, Scores, Split
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array, Programs
+from formulasmith.formulas.simd import WIDTH
+
+
+class MonteCarlo(PlanningTask):
+    kind: Literal["mcts"] = "mcts"
+    budget: int = 50
+    """Simulations for each decision."""
+    rollout: int = 10
+    """Random steps that value a new node."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_between("rollout", self.rollout, 0, 100_000)
+        return self
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return ("mean", "std", "n", "t", "depth")
+
+    @functools.cached_property
+    def sample_values(self) -> Array:
+        """What rollouts return, which gives the scale of `mean`."""
+        rng = np.random.default_rng(0)
+        states = self.draw_starts(rng, "train", np.arange(256))
+        starts, values, alive = states, np.zeros(256), np.ones(256, bool)
+        for step in range(self.rollout + 1):
+            after, reward, done = self.step(states, rng.integers(len(self.world.actions), size=256))
+            values += alive * self.world.discount**step * reward
+            alive &= ~done
+            states = np.where(alive[:, None], after[:, : states.shape[1]], starts)
+        return values
+
+    @property
+    def baselines(self) -> dict[str, Family]:
+        scale = float(f"{np.ptp(self.sample_values) or 1:.2g}")
+        families = [
+            baseline("greedy", "mean"),
+            baseline("uct", "mean + c*sqrt(log(t)/n)", c=Parameter(scale, high=1e18)),
+        ]
+        return {family.name: family for family in families}
+
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        return ("greedy", "uct")
+
+    def describe(self) -> str:
+        return f"MCTS, {self.budget:,} simulations, rollouts of {self.rollout:,}, {self.describe_world()}"
+
+    @functools.cached_property
+    def _seconds(self) -> float:
+        descent = 1.2e-8 * len(self.world.actions) * math.log(self.budget + 1, len(self.world.actions))
+        return self.steps * self.budget * ((self.rollout + 1) * (self.world.step_seconds + 5e-9) + descent)
+
+    def cost(self, policy: Policy | None = None) -> float:
+        return self._seconds
+
+    @property
+    def fewest_episodes(self) -> int:
+        return 16 if self.cost() < 1e-3 else 4
+
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
+        job = mcts.Job(*self.starts(episodes), self.budget, self.steps, self.rollout, scratch, *scores)
+        return mcts.search_episodes(programs, self.model, job)
+
+    def states(self, options: int, seed: int) -> dict[str, Array]:
+        rng, shape, actions = np.random.default_rng(seed), (options, WIDTH), len(self.world.actions)
+        t = (actions * max(self.budget / actions, 1) ** np.r_[0, 1, rng.random(WIDTH - 2)]).round()
+        spread = rng.random(shape)
+        spread[:3], spread[3:6] = 0, 1
+        n = ((t - actions + 1) ** spread).round()
+        low, high = self.sample_values.min(), self.sample_values.max()
+        chance = rng.random(shape)
+        chance[[0, 3]], chance[[1, 4]] = 0, 1
+        share = rng.binomial(n.astype(int), chance) / n
+        values = {
+            "mean": low + (high - low) * share,
+            "std": (high - low)
+            * np.sqrt(share * (1 - share))
+            * (1 if high - low == 1 else rng.random(shape)),
+            "n": n,
+            "t": t,
+            "depth": 1 + (np.log2(np.maximum(self.budget / t, 1)) * 2 * rng.random(WIDTH)).round(),
+        }
+        return {name: np.broadcast_to(column, shape).astype(float) for name, column in values.items()}
+
+    def standalone(self, formula: Formula) -> Standalone:
+        settings = {"actions": self.world.actions, "discount": self.world.discount}
+        return Standalone(MonteCarloPlanner, {**settings, "budget": self.budget, "rollout": self.rollout})
+
+
+class FunctionSearch(MonteCarlo):
+    """Halve [0, 1] again and again to find where a noisy function is highest. The return is its height there."""
+
+    kind: Literal["function-search"] = "function-search"  # type: ignore[assignment]
+    system: Literal["function-search"] = "function-search"
+    budget: int = 500
+    rollout: int = 0
+    function: str | None = None
+    """One of the functions as it stands. By default each episode draws one, and shifts and mirrors it."""
+
+    @model_validator(mode="after")
+    def _check_function(self) -> Self:
+        if self.function is not None:
+            require_choice("function", self.function, FUNCTIONS)
+        if self.horizon not in (None, 1) or self.initial is not None or self.rollout:
+            raise FormulasmithError(
+                "A function search is one search of [0, 1]. Set its size with the budget alone."
+            )
+        return self
+
+    @property
+    def world(self) -> System:
+        return systems.FUNCTION_SEARCH
+
+    @functools.cached_property
+    def sample_values(self) -> Array:
+        return np.array([0.0, 1.0])
+
+    def draw_starts(self, rng: np.random.Generator, split: Split, numbers: Array) -> Array:
+        starts = np.zeros((len(numbers), 5))
+        starts[:, 1] = 1
+        if self.function is None:
+            starts[:, 2:] = np.c_[
+                numbers % len(FUNCTIONS), rng.random(len(numbers)), rng.integers(2, size=len(numbers))
+            ]
+        else:
+            starts[:, 2] = FUNCTIONS.index(self.function)
+        return starts
+
+    def describe(self) -> str:
+        functions = (
+            f"the {self.function} function"
+            if self.function
+            else "five functions, shifted and mirrored at random"
+        )
+        return f"MCTS, {self.budget:,} simulations, on {functions}"

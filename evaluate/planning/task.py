@@ -1,0 +1,191 @@
+"""What the two planners' problems share: a system, a budget, and the states that episodes start from."""
+
+import functools
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.planning import dynamics, systems
+from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Model, step_batch
+from formulasmith.evaluate.planning.systems import OwnSystem, System
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.formulas.interpreter import Array, Programs
+from formulasmith.formulas.jit import kernel
+from formulasmith.formulas.program import encode, whole_lanes
+
+MAX_BUDGET = 1_000_000
+MAX_NODES = 4_000_001
+MAX_HORIZON = 1_000_000
+FEWEST_TO_HOLD_OUT = 12
+_BLOCK = 64
+
+
+def _read_initial(value: Any) -> Any:
+    if isinstance(value, str) and re.search(r"\d", value):
+        return [state.strip("()[] ").split(",") for state in value.split(";")]
+    is_one_state = isinstance(value, list | tuple) and value and isinstance(value[0], int | float)
+    return [value] if is_one_state else value
+
+
+class PlanningTask(Task):
+    system: str | OwnSystem
+    budget: int
+    horizon: int | None = None
+    initial: Annotated[str | tuple[tuple[float, ...], ...] | None, BeforeValidator(_read_initial)] = None
+    """The starts that scores are reported on: a list of them, a named list, or "random"."""
+
+    @model_validator(mode="after")
+    def _check_planning(self) -> Self:
+        require_between("budget", self.budget, 1, min(MAX_BUDGET, MAX_NODES // len(self.world.actions)))
+        require_between("horizon", self.steps, 1, MAX_HORIZON)
+        if isinstance(self.initial, str):
+            require_choice(
+                "list of starts", self.initial, [*self.world.starts, *["random"] * bool(self.world.sample)]
+            )
+        elif self.initial is not None:
+            if {len(start) for start in self.initial} != {len(self.world.state_names)}:
+                raise FormulasmithError(
+                    f"Each initial state needs a number for each of {', '.join(self.world.state_names)}."
+                )
+            if (
+                self.world.code == dynamics.HIV
+                and not 0 <= np.min(self.initial) <= np.max(self.initial) <= 1e7
+            ):
+                raise FormulasmithError("HIV's initial counts must be between 0 and 1e7.")
+        return self
+
+    @property
+    def world(self) -> System:
+        if isinstance(self.system, OwnSystem):
+            return self.system.system
+        require_choice("system", self.system, systems.BUILT_IN)
+        return systems.BUILT_IN[self.system]
+
+    @property
+    def measure(self) -> str:
+        return "return"
+
+    @property
+    def lower_is_better(self) -> bool:
+        return False
+
+    @property
+    def steps(self) -> int:
+        return self.world.horizon if self.horizon is None else self.horizon
+
+    def trust_code(self) -> None:
+        if isinstance(self.system, OwnSystem):
+            self.system.trust(".")
+
+    def listed_starts(self, split: Split) -> Array | None:
+        """None if the split's starts are drawn at random."""
+        world, reported = self.world, split in ("test", "all")
+        if self.initial == "random" or (world.sample and not reported):
+            return None
+        if isinstance(self.initial, tuple) and reported:
+            return np.array(self.initial)
+        listed = (
+            world.starts[self.initial]
+            if isinstance(self.initial, str)
+            else next(iter(world.starts.values()), None)
+        )
+        if world.sample or listed is None or len(listed) < FEWEST_TO_HOLD_OUT or split == "all":
+            return listed
+        turn = np.random.default_rng(0).permutation(len(listed)) % 4
+        return np.array(listed[{"train": turn < 2, "validation": turn == 2, "test": turn == 3}[split]])
+
+    def starts(self, episodes: Episodes) -> tuple[Array, Array]:
+        """Each episode's start, and the key to its luck."""
+        return _starts(self, episodes)
+
+    def draw_starts(self, rng: np.random.Generator, split: Split, numbers: Array) -> Array:
+        listed = self.listed_starts(split)
+        if listed is not None:
+            return np.array(listed[numbers % len(listed)], float)
+        assert self.world.sample
+        return self.world.sample(rng, len(numbers))
+
+    def describe_world(self) -> str:
+        listed = self.listed_starts("all")
+        starts = "random starts" if listed is None else f"{len(listed):,} start{'s' * (len(listed) > 1)}"
+        named = self.initial or next(iter(self.world.starts), "")
+        starts += f" ({named})" if isinstance(named, str) and named not in ("", "random", "listed") else ""
+        return f"{len(self.world.actions)} actions, discount {self.world.discount:g}, horizon {self.steps:,}, {starts}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if isinstance(self.system, OwnSystem) and not self.system.compiles:
+            notes.append("numba could not compile the step function, so it runs in Python.")
+        listed = self.listed_starts("all")
+        if self.world.sample and listed is not None:
+            notes.append("A search trains and chooses on other, random starts.")
+        elif listed is not None and len(listed) < FEWEST_TO_HOLD_OUT:
+            notes.append(
+                "There are too few starts to hold some out, so a search's figures are for starts that it trained on."
+            )
+        return notes
+
+    @property
+    def model(self) -> Model:
+        world = self.world
+        address = self.system.step.address if isinstance(self.system, OwnSystem) else 0
+        size = world.start_size or len(world.state_names)
+        return Model(world.code, address, size, len(world.extras), len(world.actions), world.discount)
+
+    def new_scratch(self) -> Array:
+        return np.zeros(self.model.state_size + self.model.extras + 4)
+
+    def require_success(self, succeeded: bool, scratch: Array) -> None:
+        if not succeeded:
+            assert isinstance(self.system, OwnSystem)
+            raise self.system.step.explain_failure(scratch)
+
+    def step(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
+        """For states of shape (count, size): the next states with their extras, the rewards, and which ended."""
+        model, count, scratch = self.model, len(states), self.new_scratch()
+        batch = np.zeros((STATE_ROW + model.state_size + model.extras + 1, whole_lanes(count)))
+        batch[ACTION, :count], batch[STATE_ROW : STATE_ROW + model.state_size, :count] = actions, states.T
+        self.require_success(_step(model, batch.ravel(), batch.shape[1], count, scratch), scratch)
+        return batch[STATE_ROW:-1, :count].T, batch[REWARD, :count], batch[DONE, :count] != 0
+
+    @property
+    def row_names(self) -> tuple[str, ...]:
+        """What a formula calls each row of the simulator's memory."""
+        return dynamics.VARIABLES
+
+    @abstractmethod
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool: ...
+
+    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+        """Always in double precision: a planner's ties and a chaotic system would not survive a change."""
+        scores = Scores(np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64))
+        scratch = self.new_scratch()
+        self.require_success(
+            self.simulate(encode([p.formula for p in policies], self.row_names), episodes, scratch, scores),
+            scratch,
+        )
+        return scores
+
+
+@kernel
+def _step(model: Model, batch: Array, stride: int, count: int, scratch: Array) -> bool:
+    return step_batch(model, batch, stride, count, scratch)
+
+
+@functools.lru_cache(maxsize=64)
+def _starts(task: PlanningTask, episodes: Episodes) -> tuple[Array, Array]:
+    blocks = range(episodes.start // _BLOCK, -(-episodes.stop // _BLOCK))
+    starts, keys = [], []
+    for block in blocks:
+        rng = episodes.generator(block)
+        keys.append(rng.integers(0, 1 << 62, _BLOCK))
+        starts.append(task.draw_starts(rng, episodes.split, np.arange(block * _BLOCK, (block + 1) * _BLOCK)))
+    wanted = slice(episodes.start % _BLOCK, episodes.start % _BLOCK + episodes.length)
+    return np.ascontiguousarray(np.concatenate(starts)[wanted]), np.concatenate(keys)[wanted]
