@@ -40,7 +40,7 @@ BUILT_IN: dict[str, tuple[type[Task], dict[str, Any]]] = {
     "random-mdp": (Mdp, {"discount": 0.995}),
     **{name: (Mdp, {"world": name, "horizon": 250}) for name in ("chain", "double-loop", "grid")},
 }
-_PLANNERS = {"best-first": LookAhead, "mcts": MonteCarlo}
+_PLANNERS: dict[str, type[Task]] = {"best-first": LookAhead, "mcts": MonteCarlo}
 _MDP_ARRAYS = ("transitions", "rewards", "start", "terminal")
 _MAX_TEXT_BYTES = 64 << 20
 
@@ -154,6 +154,7 @@ def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
     source, folder = _text(path), str(path.resolve().parent)
     names = run_source(source, path.name, folder)
+    declared: dict[str, Any]
     if "step" not in names and {"transitions", "environment"} & names.keys():
         declared = {
             name: names[name] for name in ("discount", "horizon", "sweeps", "on_terminal") if name in names

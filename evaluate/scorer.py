@@ -11,16 +11,11 @@ import numpy as np
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.statistics import Criterion, Estimate, estimate
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
-from formulasmith.evaluate.workers import Threads
+from formulasmith.evaluate.workers import start_workers
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
 from formulasmith.formulas.simd import WIDTH
 
-_LONGEST_JOB = 0.05
-"""Seconds. Ctrl-C waits for a running kernel."""
-_SHORTEST_JOB = 0.0005
-_FULL_BLOCK = 256
-"""Fewer episodes than this leave a kernel's rows short."""
 _POLICY_OVERHEAD = 1e-5
 
 
@@ -40,11 +35,17 @@ def tidy_count(episodes: int) -> int:
 class Scorer:
     """Gives losses: scores with the sign that makes lower better. Use it in a `with` block."""
 
-    def __init__(self, task: Task, criterion: Criterion | None = None, workers: int | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        criterion: Criterion | None = None,
+        workers: int | None = None,
+        scheduler: Any = None,
+    ) -> None:
         self.task = task
         self.criterion = criterion or Criterion()
         self.sign = 1 if task.lower_is_better else -1
-        self.workers = Threads(workers)
+        self.workers = start_workers(task, workers, scheduler)
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""
         self.seconds = 0.0
@@ -101,13 +102,16 @@ class Scorer:
             + len(policies) * _POLICY_OVERHEAD
         )
         self.work += total
-        share = min(_LONGEST_JOB, max(total / (4 * self.workers.count), _SHORTEST_JOB))
+        share = min(
+            self.workers.longest_job, max(total / (4 * self.workers.count), self.workers.shortest_job)
+        )
 
         ranges: list[Episodes | None] = [None]
         if episodes is not None:
-            busy = whole_lanes(math.ceil(count * len(policies) / self.workers.count))
-            length = max(whole_lanes(int(share / max(costs))), min(_FULL_BLOCK, busy))
-            length = min(length, self.task.episodes_at_once, whole_lanes(math.ceil(0.5 / max(costs))))
+            busy = tidy_count(math.ceil(count * len(policies) / self.workers.count))
+            busy = busy if total > self.workers.shortest_job else count
+            length = max(tidy_count(int(share / max(costs))), min(8 * self.task.fewest_episodes, busy))
+            length = min(length, self.task.episodes_at_once, tidy_count(math.ceil(0.5 / max(costs))))
             # A power of two, so that the same ranges come back and the task's cache holds them.
             count = min(count, 1 << (length.bit_length() - 1)) if count > length else count
             starts = range(episodes.start, episodes.stop, count)
@@ -119,7 +123,7 @@ class Scorer:
         smooth = self.criterion.kind == "mean"
         jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]
         started = time.perf_counter()
-        results = iter(self.workers.map(_job, self.task, jobs))
+        results = iter(self.workers.map(_job, jobs))
         self.seconds += time.perf_counter() - started
         for index in range(len(ranges)):
             for group in groups:

@@ -14,7 +14,7 @@ def hashed(key: int, counter: int) -> float:
     x = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+    return (np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @inline
@@ -38,7 +38,7 @@ def gamma(shape: float, stream: Array) -> float:
         x = normal(stream)
         v = (1 + x / math.sqrt(9 * d)) ** 3
         if v > 0 and math.log(draw(stream)) < x * x / 2 + d * (1 - v + math.log(v)):
-            return d * v * boost  # type: ignore[no-any-return]
+            return float(d * v * boost)
 
 
 @inline

@@ -191,6 +191,13 @@ class Formula:
 
         return printing.render(self, printing.LATEX)
 
+    @property
+    def mathml(self) -> str:
+        """Browsers typeset this without scripts or a network."""
+        from formulasmith.formulas import printing
+
+        return f'<math displaystyle="true">{printing.render(self, printing.MATHML)}</math>'
+
     def _repr_latex_(self) -> str:
         return f"${self.latex}$"
 

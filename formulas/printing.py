@@ -1,5 +1,6 @@
 """Formulas as text, in the papers' notation and as LaTeX, always in the order written."""
 
+import html
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,14 +12,15 @@ from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, SQUARE, SUB
 class Symbol(NamedTuple):
     paper: str
     latex: str
+    mathml: str
 
 
 SYMBOLS = {
-    "mean": Symbol("r̄", r"\bar{r}"),
-    "std": Symbol("σ̄", r"\bar{\sigma}"),
-    "n": Symbol("T_k", "T_k"),
-    "total": Symbol("S_k", "S_k"),
-    "arms": Symbol("K", "K"),
+    "mean": Symbol("r̄", r"\bar{r}", '<mover accent="true"><mi>r</mi><mo stretchy="false">¯</mo></mover>'),
+    "std": Symbol("σ̄", r"\bar{\sigma}", '<mover accent="true"><mi>σ</mi><mo stretchy="false">¯</mo></mover>'),
+    "n": Symbol("T_k", "T_k", "<msub><mi>T</mi><mi>k</mi></msub>"),
+    "total": Symbol("S_k", "S_k", "<msub><mi>S</mi><mi>k</mi></msub>"),
+    "arms": Symbol("K", "K", "<mi>K</mi>"),
 }
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
@@ -41,6 +43,8 @@ class Style:
     call: Callable[[Operator], str] = lambda op: op.name + "({})"
     brackets: str = "({})"
     reads_back: bool = False
+    mark: str = "{} "
+    """Of punctuation."""
 
 
 def number_text(value: float) -> str:
@@ -99,6 +103,32 @@ LATEX = Style(
 )
 
 
+def _mathml_name(name: str) -> str:
+    return SYMBOLS[name].mathml if name in SYMBOLS else f"<mi>{html.escape(name)}</mi>"
+
+
+_ROUND = "<mrow><mo>(</mo>{}<mo>)</mo></mrow>"
+MATHML = Style(
+    {
+        ADD.name: Form("{}<mo>+</mo>{}", SUM, (SUM, PRODUCT)),
+        SUB.name: Form("{}<mo>−</mo>{}", SUM, (SUM, PRODUCT)),
+        MUL.name: Form("{}<mo>·</mo>{}", PRODUCT, (PRODUCT, POWER)),
+        NEG.name: Form("<mrow><mo>−</mo>{}</mrow>", SIGN, (POWER,)),
+        DIV.name: Form("<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>", POWER),
+        INV.name: Form("<mfrac><mn>1</mn><mrow>{}</mrow></mfrac>", POWER),
+        SQUARE.name: Form("<msup><mrow>{}</mrow><mn>2</mn></msup>", POWER, (ATOM,)),
+        "sqrt": Form("<msqrt>{}</msqrt>", POWER),
+        "log": Form("<mi>ln</mi>" + _ROUND),
+        "abs": Form("<mrow><mo>|</mo>{}<mo>|</mo></mrow>"),
+    },
+    _mathml_name,
+    lambda value: f"<mn>{PAPER.number(value)}</mn>",
+    lambda op: f"<mi>{op.name}</mi>" + _ROUND,
+    _ROUND,
+    mark="<mo>{}</mo>",
+)
+
+
 class _Piece(NamedTuple):
     text: str
     binds: int
@@ -117,7 +147,9 @@ def render(formula: Formula, style: Style) -> str:
         form = style.forms.get(op.name)
         # "-2" would read back as one constant.
         if form is None or (op is NEG and pieces[0].is_number and style.reads_back):
-            return _Piece(style.call(op).format(", ".join(piece.text for piece in pieces)), ATOM)
+            return _Piece(
+                style.call(op).format(style.mark.format(",").join(piece.text for piece in pieces)), ATOM
+            )
         texts = [
             piece.text if piece.binds >= needed else style.brackets.format(piece.text)
             for piece, needed in zip(pieces, form.operands, strict=False)
@@ -127,5 +159,5 @@ def render(formula: Formula, style: Style) -> str:
     text = formula.fold(leaf, branch).text
     for op in dict.fromkeys(node for node in formula.nodes if isinstance(node, UserOperator)):
         head = branch(op, *map(leaf, op.parameters)).text
-        text += f"; {head} = {render(op.body, style)}"
+        text += f"{style.mark.format(';')}{head} {style.mark.format('=')}{render(op.body, style)}"
     return text

@@ -1,4 +1,4 @@
-"""Other forms of formulas, suggested by sympy in a process that can be killed: seven nodes can hang it."""
+"""Questions for sympy, asked in a process that can be killed: seven nodes can hang it."""
 
 import contextlib
 import json
@@ -6,21 +6,22 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import parse
 
-PATIENCE = 8.0
-"""Seconds."""
-
 
 @contextlib.contextmanager
-def rephrasing(
-    formulas: Sequence[Formula], variables: Sequence[str], identities: Mapping[str, Formula]
-) -> Iterator[Callable[[], dict[Formula, list[Formula]]]]:
-    """Start sympy, and give a function that waits for its suggestions. They may differ in value."""
+def _asking(
+    questions: Sequence[tuple[Formula, str]],
+    variables: Sequence[str],
+    identities: Mapping[str, Formula],
+    patience: float,
+) -> Iterator[Callable[[], list[list[Formula]]]]:
+    """Start sympy, and give a function that waits for its answers. Those that come too late are empty."""
     request = {
-        "formulas": [str(formula) for formula in formulas],
+        "questions": [(str(formula), growing) for formula, growing in questions],
         "variables": list(variables),
         "identities": {name: str(formula) for name, formula in identities.items()},
     }
@@ -34,31 +35,44 @@ def rephrasing(
         env={**os.environ, "PYTHONHASHSEED": "0"},
     ) as process:
 
-        def suggestions() -> dict[Formula, list[Formula]]:
+        def answers() -> list[list[Formula]]:
             try:
-                output = process.communicate(timeout=PATIENCE)[0]
+                output = process.communicate(timeout=patience)[0]
             except subprocess.TimeoutExpired:
                 process.kill()
                 output = process.communicate()[0]
-            lines = output.split("\n")[:-1]
-            return {
-                f: [parse(text, variables) for text in json.loads(line)]
-                for f, line in zip(formulas, lines, strict=False)
-            }
+            found = [
+                [parse(text, variables) for text in json.loads(line)] for line in output.split("\n")[:-1]
+            ]
+            return found + [[]] * (len(questions) - len(found))
 
         try:
-            yield suggestions
+            yield answers
         finally:
             process.kill()
 
 
-def _answer(formulas: list[str], variables: list[str], identities: dict[str, str]) -> None:
+def rephrasing(
+    formulas: Sequence[Formula], variables: Sequence[str], identities: Mapping[str, Formula]
+) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
+    """Other forms of each formula. They may differ in value."""
+    return _asking([(formula, "") for formula in formulas], variables, identities, patience=8)
+
+
+def limits(
+    formula: Formula, growing: Sequence[str], variables: Sequence[str], identities: Mapping[str, Formula]
+) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
+    """For each growing variable, the formula's limit if it is finite. It must be checked."""
+    return _asking([(formula, name) for name in growing], variables, identities, patience=1.5)
+
+
+def _answer(questions: list[tuple[str, str]], variables: list[str], identities: dict[str, str]) -> None:
     import sympy
 
     from formulasmith.formulas.symbolic import symbol
 
     written_out = {symbol(name): parse(text, variables).expr for name, text in identities.items()}
-    ways = (
+    forms: list[Callable[[Any], Any]] = [
         lambda expr: expr,
         sympy.together,
         sympy.factor_terms,
@@ -66,11 +80,15 @@ def _answer(formulas: list[str], variables: list[str], identities: dict[str, str
         lambda expr: sympy.logcombine(expr, force=True),
         lambda expr: sympy.expand_mul(expr.subs(written_out)),
         lambda expr: expr.subs({long: short for short, long in written_out.items()}),
-    )
-    for text in formulas:
+    ]
+
+    def limit(name: str) -> Callable[[Any], Any]:
+        return lambda expr: sympy.limit(expr.subs(written_out), symbol(name), sympy.oo)
+
+    for text, growing in questions:
         found = set()
-        for way in ways:
-            # sympy fails in many ways on valid input, and each costs only one suggestion.
+        for way in [limit(growing)] if growing else forms:
+            # sympy fails in many ways on valid input, and each costs only one answer.
             with contextlib.suppress(Exception):
                 found.add(str(parse(str(Formula.from_sympy(way(parse(text, variables).expr))), variables)))
         print(json.dumps(sorted(found)), flush=True)

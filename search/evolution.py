@@ -11,8 +11,11 @@ import itertools
 import math
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from pydantic import Field, model_validator
+
+from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer, tidy_count
 from formulasmith.evaluate.task import Model
@@ -20,7 +23,7 @@ from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
 from formulasmith.grammar.enumeration import Enumeration
-from formulasmith.search import genetics
+from formulasmith.search import genetics, lineage
 from formulasmith.search.constants import opened, optimise
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.population import Member, Population
@@ -70,10 +73,30 @@ class Checkpoint(Model):
     candidates: int = 0
     complete_size: int = 0
     round: int = 0
-    islands: tuple[tuple[tuple[str, bool], ...], ...] = ((),)
-    """Each member's formula, and whether its constants were tuned."""
+    origins: tuple[lineage.Entry, ...] = ()
+    islands: tuple[tuple[tuple[int, bool], ...], ...] = Field(default=((),), min_length=1)
+    """Each member's place among the origins, and whether its constants were tuned."""
     seen: tuple[int, ...] = ()
     """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        members = [place for island in self.islands for place, _ in island]
+        ordered = all(parent < place for place, (*_, parent) in enumerate(self.origins))
+        if not (
+            ordered and all(0 <= place < len(self.origins) for place in members) and 0 <= self.round < 64
+        ):
+            raise FormulasmithError("its population does not fit together.")
+        return self
+
+
+class _Saved(NamedTuple):
+    origin: lineage.Origin
+    tuned: bool
+
+
+Births = dict[Formula, tuple[str, lineage.Origin | None]]
+"""Candidates, each with its move and its parent."""
 
 
 class Evolution:
@@ -87,12 +110,20 @@ class Evolution:
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
         self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
         self._enumeration = Enumeration(self.grammar, self.screen.probes)
-        variables = self.task.variables
-        islands = [{parse(text, variables): tuned for text, tuned in island} for island in checkpoint.islands]
+        origins = lineage.unflatten(checkpoint.origins)
+        islands = [
+            {
+                parse(origins[place].text, self.task.variables): _Saved(origins[place], tuned)
+                for place, tuned in island
+            }
+            for island in checkpoint.islands
+        ]
         self._start_round(checkpoint.round, islands)
         scorer.work = checkpoint.work
 
     def checkpoint(self) -> Checkpoint:
+        origins, places = lineage.flatten(m.origin for island in self.islands for m in island.members)
+        place = iter(places)
         return Checkpoint(
             generations=self.generations,
             work=self.scorer.work,
@@ -100,9 +131,8 @@ class Evolution:
             candidates=self.candidates,
             complete_size=self.complete_size,
             round=self.round,
-            islands=tuple(
-                tuple((str(m.formula), m.tuned) for m in island.members) for island in self.islands
-            ),
+            origins=tuple(origins),
+            islands=tuple(tuple((next(place), m.tuned) for m in island.members) for island in self.islands),
             seen=tuple(order << 8 | size for order, size in self._seen.items()),
         )
 
@@ -138,7 +168,10 @@ class Evolution:
     def _step(self) -> None:
         rng = random.Random(f"{self.settings.seed}/{self.generations}")
         if self.scorer.work > FIRST_ROUND_WORK * 2**self.round:
-            self._start_round(self.round + 1, [{m.formula: m.tuned for m in i.members} for i in self.islands])
+            self._start_round(
+                self.round + 1,
+                [{m.formula: _Saved(m.origin, m.tuned) for m in i.members} for i in self.islands],
+            )
             self._restart_worst_island()
         if not self.generations:
             self._begin(rng)
@@ -153,7 +186,7 @@ class Evolution:
                 self._try(island, self._offspring(self.islands[island], rng))
         self.generations += 1
 
-    def _start_round(self, number: int, islands: Sequence[dict[Formula, bool]]) -> None:
+    def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
         seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
         fewest = self.scorer.fewest_episodes * max(4, 2 ** (1 + number / 2))
         count = tidy_count(int(min(max(seconds / self.task.cost(), fewest), _EPISODES_A_ROUND)))
@@ -162,7 +195,7 @@ class Evolution:
         records = self.course.score(list(dict.fromkeys(itertools.chain(*islands))))
         self.islands = [
             Population(
-                [Member(f, records[f], tuned) for f, tuned in island.items() if f in records],
+                [Member(f, records[f], *saved) for f, saved in island.items() if f in records],
                 self.settings.size_penalty,
                 self.scale.capacity,
             )
@@ -177,7 +210,10 @@ class Evolution:
             self.islands[worst] = Population(seeds, self.settings.size_penalty, self.scale.capacity)
 
     def _begin(self, rng: random.Random) -> None:
-        self._try(0, [self.settings.read(text, self.task.variables) for text in self.settings.start])
+        self._try(
+            0,
+            {self.settings.read(text, self.task.variables): ("given", None) for text in self.settings.start},
+        )
         if self.settings.method == "exhaustive":
             self._enumerate()
             return
@@ -197,26 +233,36 @@ class Evolution:
         classes = self._caught_up().grow()
         start, count = 0, 256
         while start < len(classes):
-            self._race(0, list(filter(self.screen.rises, classes[start : start + count])))
+            self._race(
+                0,
+                dict.fromkeys(
+                    filter(self.screen.rises, classes[start : start + count]), ("enumerated", None)
+                ),
+            )
             start, count = start + count, min(2 * count, _RACED_AT_ONCE)
         self.complete_size = self._enumeration.size
 
-    def _random(self, rng: random.Random) -> list[Formula]:
-        return [self.grammar.tidy(formula) for formula in self.grammar.sample(rng, self.scale.offspring)]
+    def _random(self, rng: random.Random) -> Births:
+        return dict.fromkeys(
+            map(self.grammar.tidy, self.grammar.sample(rng, self.scale.offspring)), ("random", None)
+        )
 
-    def _offspring(self, island: Population, rng: random.Random) -> list[Formula]:
+    def _offspring(self, island: Population, rng: random.Random) -> Births:
         variation = Variation(self.grammar, self.screen.states, rng)
+        births: Births = {}
         with genetics.seeded(rng.getrandbits(64)):
-            children = [
-                variation.child(lambda: island.parent(rng).formula) for _ in range(self.scale.offspring)
-            ]
-        return [child for child in children if child]
+            for _ in range(self.scale.offspring):
+                parent = island.parent(rng)
+                if child := variation.child(parent.formula, lambda: island.parent(rng).formula):
+                    births[child[0]] = child[1], parent.origin
+        return births
 
-    def _try(self, island: int, formulas: Sequence[Formula]) -> None:
+    def _try(self, island: int, births: Births) -> None:
         """Race those that are defined everywhere and behave in a new way, or in an old way with fewer nodes."""
+        formulas = list(births)
         self.scorer.work += _PROPOSAL_WORK * self.scale.offspring
         found = self.screen.probes.fingerprints(formulas)
-        novel = []
+        novel: Births = {}
         for formula, defined, order in zip(
             formulas, found.defined, (found.order >> 19).tolist(), strict=True
         ):
@@ -224,16 +270,19 @@ class Evolution:
                 order ^= hash(formula.dial or 0.0) % (1 << 44)
             if defined and formula.size < self._seen.get(order, 256) and self.screen.rises(formula):
                 self._seen[order] = formula.size
-                novel.append(formula)
+                novel[formula] = births[formula]
         for order in list(itertools.islice(self._seen, max(0, len(self._seen) - _REMEMBERED))):
             del self._seen[order]
         self._race(island, novel)
 
-    def _race(self, island: int, formulas: Sequence[Formula]) -> None:
+    def _race(self, island: int, births: Births) -> None:
+        formulas = list(births)
         self.candidates += len(formulas)
         population = self.islands[island]
         records = self.course.race(formulas, [population.rival(formula) for formula in formulas])
-        self.islands[island] = population.with_members(itertools.starmap(Member, records.items()))
+        self.islands[island] = population.with_members(
+            Member(f, record, lineage.born(f, self.generations, *births[f])) for f, record in records.items()
+        )
 
     def _tune(self, island: int, rng: random.Random) -> bool:
         """Run CMA-ES on the constants of one promising formula. False if none is waiting for it."""
@@ -254,7 +303,10 @@ class Evolution:
         optimiser = Cma(len(family.parameters), rng.getrandbits(32), 0.15)
         found = optimise(family, optimiser, 2 + 2 * len(family.parameters), losses)
         records = self.course.score(self.screen.passing([policy.formula for policy in found[-4:]]))
-        tuned = [Member(formula, record, True) for formula, record in records.items()]
+        tuned = [
+            Member(f, record, lineage.born(f, self.generations, "tuned", member.origin), True)
+            for f, record in records.items()
+        ]
         self.islands[island] = population.with_members([member._replace(tuned=True), *tuned])
         self.tuning_work += self.scorer.work - before
         return True

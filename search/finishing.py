@@ -11,6 +11,7 @@ from formulasmith.evaluate.task import Episodes, Split
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import rephrasing
 from formulasmith.search.evolution import Evolution
+from formulasmith.search.lineage import born
 from formulasmith.search.polishing import NEGLIGIBLE, Polisher
 from formulasmith.search.racing import PRECISION
 from formulasmith.search.rivals import ranked_rivals
@@ -27,6 +28,7 @@ _POLISH_EPISODES_FROM = 1 << 30
 class Findings(NamedTuple):
     formulas: list[Result]
     baselines: list[Result]
+    lineages: list[list[tuple[int, str, str]]]
 
 
 def finishing_work(search: Evolution) -> float:
@@ -78,17 +80,24 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
                 least = loss
         return kept[::-1]
 
-    chosen = front(finalists)
+    chosen, origins = front(finalists), {member.formula: member.origin for member in population.members}
     if hurried:
         rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work, tuned=False)
     else:
         with rephrasing(chosen, task.variables, task.identities) as wait_for_suggestions:
             rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work)
-            suggestions = wait_for_suggestions()
+            suggestions = dict(zip(chosen, wait_for_suggestions(), strict=True))
         trials = [Policy(formula) for formula in chosen for _ in range(1 + 2 * len(formula.constants))]
         course = exact_or(episodes("train", _POLISH, trials, PRECISION, _POLISH_EPISODES_FROM))
         polisher = Polisher(scorer, search.grammar, screen, course)
-        chosen = front([polisher.polish(formula, suggestions.get(formula, ())) for formula in chosen])
+        polished = {polisher.polish(formula, suggestions[formula]): formula for formula in chosen}
+        origins = {
+            new: born(
+                new, search.generations, "tuned" if new.shape == old.shape else "polished", origins[old]
+            )
+            for new, old in polished.items()
+        }
+        chosen = front(list(polished))
 
     policies = [rivals[0], *map(Policy, chosen)]
     test = episodes("test", 0.8 * _TEST, policies, "double")
@@ -111,4 +120,4 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
         formulas.append(
             result(scorer, policies[row], "test", scores.values[row], scores.faults[row], reference, **more)
         )
-    return Findings(formulas, baselines)
+    return Findings(formulas, baselines, [origins[policies[row].formula].chain() for row in sound])

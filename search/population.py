@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from formulasmith.formulas.formula import Formula, Nodes
 from formulasmith.search import genetics
+from formulasmith.search.lineage import Origin
 from formulasmith.search.racing import Record
 
 
 class Member(NamedTuple):
     formula: Formula
     record: Record
+    origin: Origin
     tuned: bool = False
 
 

@@ -46,6 +46,8 @@ class Report(Model):
     """Rank 1 first."""
     baselines: tuple[Result, ...]
     """The best on the validation episodes first. Differences are from that one."""
+    lineages: tuple[tuple[tuple[int, str, str], ...], ...]
+    """For each formula, its ancestors from the first on: generation, move and text."""
     best_possible: float | None
 
 
@@ -64,7 +66,9 @@ class Record(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.report and not (self.report.formulas and self.report.baselines):
+        if self.report and not (
+            self.report.baselines and 0 < len(self.report.formulas) == len(self.report.lineages)
+        ):
             raise FormulasmithError("its results are empty.")
         for found in self.report.formulas if self.report else ():
             parse(found.formula, self.problem.variables)

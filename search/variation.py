@@ -37,9 +37,9 @@ class Variation:
         ]
         self._weights = [MOVES[name] for name in self._moves]
 
-    def child(self, mate: Callable[[], Formula]) -> Formula | None:
-        """A change to a formula that `mate` gives, or None if the move led out of the grammar."""
-        template, parent = self.grammar.template, mate()
+    def child(self, parent: Formula, mate: Callable[[], Formula]) -> tuple[Formula, str] | None:
+        """A changed formula and the move that made it, or None if the move led out of the grammar."""
+        template = self.grammar.template
         parts = template.parts(parent) or []
         hole = self.rng.randrange(len(parts))
         move = self.rng.choices(self._moves, self._weights)[0]
@@ -51,7 +51,7 @@ class Variation:
             return None
         parts[hole] = part
         child = self.grammar.tidy(template.fill(parts))
-        return child if child != parent and self.grammar.allows(child) else None
+        return (child, move) if child != parent and self.grammar.allows(child) else None
 
     def _place(self, formula: Formula) -> int:
         return self.rng.randrange(formula.size)

@@ -178,4 +178,4 @@ def test_foreign_sympy_is_refused():
 def test_sympy_suggests_the_plain_form():
     formula = parse("(total + 0.8)/n")
     with rephrasing([formula], ("mean", "n", "total"), {"total": parse("mean*n")}) as suggestions:
-        assert parse("mean + 0.8/n") in suggestions()[formula]
+        assert parse("mean + 0.8/n") in suggestions()[0]

@@ -225,16 +225,21 @@ class BanditTask(Task):
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
         return self._simulate(policies, episodes, precision, smooth, np.zeros((len(policies), 0, 3)))
 
-    def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves:
+    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> tuple[Scores, Curves]:
+        """Each episode's plain regret, and what happened at each step."""
+        parts = []
         trace = np.zeros((len(policies), self.horizon[1], 3))
         playing = np.zeros(self.horizon[1] + 1)
         for start in range(episodes.start, episodes.stop, self.episodes_at_once):
             part = episodes._replace(start=start, stop=min(start + self.episodes_at_once, episodes.stop))
-            self._simulate(policies, part, "double", False, trace)
+            parts.append(self._simulate(policies, part, "double", False, trace))
             for group in _groups(self, part):
                 playing += np.bincount(group.horizons.astype(int), minlength=len(playing))
         playing = np.maximum(playing[::-1].cumsum()[::-1][1:], 1)
-        return Curves(
+        scores = Scores(
+            np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
+        )
+        return scores, Curves(
             trace[..., 0].cumsum(axis=1) / episodes.length, trace[..., 1] / playing, trace[..., 2] / playing
         )
 

@@ -160,9 +160,9 @@ def _play(
         shortfall += weight * (truth.v[state] - truth.q[pair_of(truth, state, action)])
         state, weight = successor, weight * family.discount
     if not job.horizon:
-        return first_value  # type: ignore[no-any-return]
+        return float(first_value)
     # The best value, less what each action gave up, has the return's expectation without the luck of the rewards.
-    return first_value - shortfall - weight * truth.v[state] if job.smooth else earned  # type: ignore[no-any-return]
+    return first_value - shortfall - weight * truth.v[state] if job.smooth else earned
 
 
 @hot

@@ -41,7 +41,7 @@ class System(NamedTuple):
 def _around(centre: tuple[float, ...], reach: float, vary_reach: bool) -> Sampler:
     def sample(rng: np.random.Generator, count: int) -> Array:
         reaches = reach * (rng.random((count, 1)) ** 4 + 1e-4 if vary_reach else 1)
-        return np.array(centre) * (1 + reaches * rng.uniform(-1, 1, (count, len(centre))))
+        return np.asarray(np.array(centre) * (1 + reaches * rng.uniform(-1, 1, (count, len(centre)))))
 
     return sample
 

@@ -12,10 +12,14 @@ if TYPE_CHECKING:
     from formulasmith.api.scores import curves as curves
     from formulasmith.api.scores import score as score
     from formulasmith.api.scores import tune as tune
+    from formulasmith.api.starter import init as init
+    from formulasmith.api.stresses import stress as stress
     from formulasmith.errors import FormulasmithError as FormulasmithError
     from formulasmith.evaluate.bandit.problem import Bandit as Bandit
     from formulasmith.evaluate.problems import problem as problem
     from formulasmith.evaluate.results import Result as Result
+    from formulasmith.explain.inspection import inspect as inspect
+    from formulasmith.explain.page import report as report
     from formulasmith.formulas.formula import Formula as Formula
     from formulasmith.formulas.parsing import parse as parse
     from formulasmith.studies.catalogue import reproduce as reproduce
@@ -31,6 +35,10 @@ _HOMES = {
     "curves": "api.scores",
     "discover": "api.discovery",
     "export": "api.exports",
+    "init": "api.starter",
+    "inspect": "explain.inspection",
+    "report": "explain.page",
+    "stress": "api.stresses",
     "parse": "formulas.parsing",
     "problem": "evaluate.problems",
     "reproduce": "studies.catalogue",

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import formulasmith
-from formulasmith.cli_options import CRITERION, PROBLEM, RUNNING, SEARCH, with_options
+from formulasmith.cli_options import CLUSTER, CRITERION, PROBLEM, RUNNING, SEARCH, TRUST, with_options
 from formulasmith.errors import FormulasmithError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app = typer.Typer(
 _TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
 
 Problem = Annotated[
-    str, typer.Argument(help="A built-in problem such as bernoulli, or a .csv, .toml or .py file.")
+    str, typer.Argument(help="A built-in problem such as bernoulli, a .csv, .toml or .py file, or a run.")
 ]
 Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder, or a problem if a formula follows.")
@@ -59,7 +59,7 @@ def _print(found: Any, as_json: bool) -> None:
 
 
 @app.command()
-@with_options(RUNNING, CRITERION, SEARCH, PROBLEM)
+@with_options(RUNNING, CLUSTER, CRITERION, SEARCH, PROBLEM, TRUST)
 def discover(
     problem: Problem,
     time: Annotated[
@@ -91,7 +91,7 @@ def discover(
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, CRITERION, PROBLEM)
+@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM, TRUST)
 def score(
     problem: Problem,
     policies: Annotated[
@@ -124,7 +124,7 @@ def score(
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, CRITERION, PROBLEM)
+@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM, TRUST)
 def tune(
     problem: Problem,
     policy: Annotated[
@@ -146,13 +146,74 @@ def tune(
 
 
 @app.command()
-def show(run: Annotated[Path, typer.Argument(help="A run's folder.")], as_json: Json = False) -> None:
+def show(
+    run: Annotated[Path, typer.Argument(help="A run's folder.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the table, as .csv or .tex.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
     """Print a run's table."""
-    _print(formulasmith.show(run), as_json)
+    _print(formulasmith.show(run, out=out, force=force), as_json)
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(PROBLEM)
+@with_options(RUNNING, PROBLEM, TRUST)
+def inspect(source: Source, formula: OwnFormula = None, rank: Rank = None, **options: Any) -> None:
+    """Explain a formula: what each part is worth, and how it behaves."""
+    print(formulasmith.inspect(source, formula, rank=rank, **_given(options, source, formula)))
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(RUNNING, PROBLEM)
+def stress(
+    source: Source,
+    formula: OwnFormula = None,
+    rank: Rank = None,
+    episodes: Episodes = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Find where a bandit formula loses: other horizons, arms and rates, delay and drift."""
+    _print(
+        formulasmith.stress(
+            source, formula, rank=rank, episodes=episodes, **_given(options, source, formula)
+        ),
+        as_json,
+    )
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(RUNNING, PROBLEM, TRUST)
+def report(
+    source: Source,
+    formula: OwnFormula = None,
+    rank: Rank = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("report.html"),
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Write one self-contained HTML page about a formula."""
+    formulasmith.report(source, formula, rank=rank, out=out, force=force, **_given(options, source, formula))
+    print(f"Wrote {out}.")
+
+
+@app.command()
+def init(
+    out: Annotated[Path, typer.Argument(help="The file to write.")] = Path("problem.toml"),
+    example: Annotated[
+        bool, typer.Option("--example", help="Also generate past tests for it to replay.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Write a commented problem file."""
+    path = formulasmith.init(out, example=example, force=force)
+    print(f"Wrote {path}. Edit it, then run: formulasmith discover {shlex.quote(str(path))}")
+
+
+@app.command(context_settings=_TAKES_FORMULAS)
+@with_options(PROBLEM, TRUST)
 def export(
     source: Source,
     formula: OwnFormula = None,
@@ -176,7 +237,15 @@ def export(
 @app.command()
 @with_options(RUNNING)
 def reproduce(
-    study: Annotated[str, typer.Argument(help="talk, talk-default, talk-tuned, talk-gaussian or testbed.")],
+    study: Annotated[
+        str,
+        typer.Argument(
+            help=(
+                "talk (or talk-default, talk-tuned, talk-gaussian), "
+                "testbed, planning (or double-integrator, hiv) or mdp."
+            )
+        ),
+    ],
     episodes: Episodes = None,
     effort: Annotated[
         float | None,

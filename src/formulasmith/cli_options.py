@@ -17,6 +17,10 @@ RUNNING = {
     "seed": option(int, "N", "The seed of all randomness. [default: 0]"),
     "workers": option(int, "N", "Threads. [default: one a core]"),
 }
+CLUSTER = {"scheduler": option(str, "ADDRESS", "Simulate on this Dask scheduler's workers.")}
+TRUST = {
+    "trust_code": option(bool, None, "Run the Python problem file that is stored in the run.", "--trust-code")
+}
 CRITERION = {"criterion": option(str, "TEXT", "mean, cvar(0.95) or quantile(0.95). [default: mean]")}
 SEARCH = {
     "max_size": option(int, "N", "The most nodes in a formula. [default: 20]"),

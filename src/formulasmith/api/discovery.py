@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from formulasmith.api.progress import progress_line
-from formulasmith.api.runs import Run
+from formulasmith.api.runs import Run, load_problem
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.scorer import Scorer
@@ -21,13 +21,14 @@ DEFAULT_SECONDS = 60.0
 
 
 def discover(
-    problem: problems.Source | Sequence[problems.Source],
+    problem: Run | problems.Source | Sequence[problems.Source],
     *,
     time: float | None = None,
     generations: int | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     workers: int | None = None,
+    scheduler: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> Run:
@@ -37,7 +38,7 @@ def discover(
     With `resume`, `time` is added to the run, and `generations` is its new total.
     """
     given = {name: value for name in Settings.model_fields if (value := options.pop(name, None)) is not None}
-    task = problems.problem(problem, **options)
+    task = load_problem(problem, **options)
     if "criterion" in given:
         given["criterion"] = str(Criterion.read(given["criterion"]))
     if time is not None:
@@ -55,7 +56,7 @@ def discover(
         [settings.read(text, task.variables) for text in settings.start]
     )
 
-    with Scorer(task, Criterion.read(settings.criterion), workers) as scorer:
+    with Scorer(task, Criterion.read(settings.criterion), workers, scheduler) as scorer:
         folder = new_folder(task.name) if out is None else Path(out)
         with claimed(folder, resume), progress_line(progress) as show:
             record = (

@@ -1,11 +1,11 @@
 """`export`."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
-from formulasmith.api.files import output_file
+from formulasmith.api.files import is_unedited, output_file, signed
+from formulasmith.api.rows import short_name
 from formulasmith.api.runs import Run
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
@@ -33,7 +33,14 @@ def export(
     """
     to = to or ("latex" if str(out).endswith(".tex") else "python")
     require_choice("export target", to, TARGETS)
-    about = subject(source, formula, rank, **options)
+    text = exported(subject(source, formula, rank, **options), to)
+    if out is not None:
+        with output_file(out, force or is_unedited(Path(out))) as path:
+            path.write_text(text, "utf-8")
+    return text
+
+
+def exported(about: Subject, to: str = "python") -> str:
     parameters = [name for name in about.task.variables if name in about.formula.expand().variables]
     if to == "python":
         body = exporting.python_module(about.formula, parameters, about.task.standalone(about.formula))
@@ -41,43 +48,24 @@ def export(
         body = f"\\[ {about.formula.latex} \\]\n"
     else:
         body = exporting.library_module(about.formula, parameters, to)
+    # Python reads an encoding from a file's first two lines, so those hold none of the user's text.
     mark = "%" if to == "latex" else "#"
-    text = _signed(f"{exporting.comment(['', *_header(about)], mark)}\n{body}", mark)
-    if out is not None:
-        with output_file(out, force or _is_unedited_export(Path(out))) as path:
-            path.write_text(text, "utf-8")
-    return text
+    return signed(f"{exporting.comment(['', *_header(about)], mark)}\n{body}", mark + " {}")
 
 
 def _header(about: Subject) -> list[str]:
     found = about.result or score(about.task, about.formula)[0]
-    criterion = about.run.record.settings.criterion if about.run else "mean"
     lines = [
         f"Formula: {about.formula}",
         f"Problem: {about.task.name}",
         f"Tested on: {about.task.describe()}",
         (
-            f"Score: {criterion} {about.task.measure} {found.value:.5g}, "
+            f"Score: {about.criterion} {about.task.measure} {found.value:.5g}, "
             f"95% interval {found.low:.5g} to {found.high:.5g}, on {found.episodes:,} episodes"
         ),
     ]
     if about.run:
         lines.append(
-            f"Best baseline: {about.run.baselines[0].formula}, with {about.run.baselines[0].value:.5g}"
+            f"Best baseline: {short_name(about.run.baselines[0].formula)}, with {about.run.baselines[0].value:.5g}"
         )
     return [*lines, "It was not tested outside that range."]
-
-
-def _signed(text: str, mark: str) -> str:
-    """Python reads an encoding from a file's first two lines, so they hold none of the user's text."""
-    return (
-        f"{mark} Exported by formulasmith, checksum {hashlib.sha256(text.encode()).hexdigest()[:12]}.\n{text}"
-    )
-
-
-def _is_unedited_export(path: Path) -> bool:
-    try:
-        text = path.read_text("utf-8")
-    except (OSError, UnicodeError):
-        return False
-    return not text or text == _signed(text.partition("\n")[2], text[0])

@@ -2,11 +2,12 @@
 
 import contextlib
 import csv
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from formulasmith.errors import FormulasmithError
+from formulasmith.errors import FormulasmithError, require_choice
 
 
 @contextlib.contextmanager
@@ -23,6 +24,13 @@ def output_file(out: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
         raise FormulasmithError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def require_picture(out: str | os.PathLike[str], overwrite: bool) -> None:
+    """For checking before a long computation."""
+    require_choice("picture format", Path(out).suffix.lower(), (".png", ".svg", ".pdf"))
+    with output_file(out, overwrite):
+        pass
+
+
 def write_csv(
     out: str | os.PathLike[str], overwrite: bool, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
@@ -37,3 +45,21 @@ def write_csv(
             ]
             for row in rows
         )
+
+
+def signed(text: str, comment: str) -> str:
+    """With a first line that shows whether the rest was edited. `comment` has {} where its words go."""
+    return (
+        comment.format(f"Written by formulasmith, checksum {hashlib.sha256(text.encode()).hexdigest()[:12]}.")
+        + "\n"
+        + text
+    )
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether replacing the file would lose nothing that a person wrote."""
+    try:
+        first, _, rest = path.read_text("utf-8").partition("\n")
+    except (OSError, UnicodeError):
+        return False
+    return not (first or rest) or signed(rest, "{}").partition("\n")[0] in first

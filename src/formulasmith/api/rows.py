@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
-from formulasmith.api.tables import decimals, interval
+from formulasmith.api.tables import Typeset, decimals, interval
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.statistics import Estimate
 from formulasmith.evaluate.task import Task
+from formulasmith.formulas.parsing import parse
 
-_LONGEST_LABEL = 150
+_LONGEST_LABEL = 70
+
+
+def short_name(baseline: str) -> str:
+    """Without its parameters, if they are many."""
+    return baseline if len(baseline) <= _LONGEST_LABEL else baseline.partition("(")[0]
 
 
 def heading(task: Task, criterion: str) -> list[str]:
@@ -28,7 +34,7 @@ class Rows:
         self.style = decimals(
             [found.value for found in results], [found.high - found.value for found in results]
         )
-        self.best_possible = best_possible
+        self.best_possible, self._variables = best_possible, task.variables
         self.bound = "floor" if task.lower_is_better else "ceiling"
         self._shown = {
             "formula": True,
@@ -42,9 +48,7 @@ class Rows:
 
     def cells(self, found: Result) -> list[str]:
         cells = [
-            found.formula
-            if len(found.formula) <= _LONGEST_LABEL or not found.is_baseline
-            else found.formula[:60] + "…",
+            self._label(found),
             str(found.size or ""),
             interval(Estimate(found.value, found.stderr, found.low, found.high), self.style),
             interval(found.difference, self.style, signed=True),
@@ -53,7 +57,14 @@ class Rows:
         ]
         return [cell for cell, shown in zip(cells, self._shown.values(), strict=True) if shown]
 
+    def _label(self, found: Result) -> str:
+        if not found.is_baseline:
+            return Typeset.of(parse(found.formula, self._variables))
+        return (
+            found.formula if len(found.formula) <= _LONGEST_LABEL else f"{short_name(found.formula)} (tuned)"
+        )
+
     def bound_lines(self) -> list[str]:
         if self.best_possible is None:
             return []
-        return [f"The {self.bound} is {self.best_possible:{self.style}}: no policy can do better on average."]
+        return [f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."]

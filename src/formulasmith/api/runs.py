@@ -2,13 +2,16 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from formulasmith.api.rows import Rows, heading
+from formulasmith.api.files import output_file, write_csv
+from formulasmith.api.rows import Rows, heading, short_name
 from formulasmith.api.tables import Table, Tabular
-from formulasmith.errors import FormulasmithError
+from formulasmith.errors import FormulasmithError, require_choice
+from formulasmith.evaluate.problems import BUILT_IN, Source, problem
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.task import Task
 from formulasmith.formulas.formula import Formula
@@ -97,9 +100,18 @@ class Run(Tabular):
     def _verdict(self) -> str:
         gap, rival = self.formulas[0].difference, self.baselines[0]
         if gap is None or not (gap.high < 0 if self.problem.lower_is_better else gap.low > 0):
-            return f"Nothing beat the best baseline, {rival.formula}, by more than chance."
+            return f"Nothing beat the best baseline, {short_name(rival.formula)}, by more than chance."
         share = f", by {abs(gap.value / rival.value):.1%}" if rival.value else ""
-        return f"It beats the best baseline, {rival.formula}{share}."
+        return f"It beats the best baseline, {short_name(rival.formula)}{share}."
+
+
+def load_problem(source: Run | Source | Sequence[Source], trust_code: bool = False, **options: Any) -> Task:
+    """As `problems.problem`, where a run stands for the problem that it holds."""
+    if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
+        source = source.problem if isinstance(source, Run) else read_record(Path(cast(str, source))).problem
+        if trust_code:
+            source.trust_code()
+    return problem(cast(Source, source), **options)
 
 
 def is_run(source: object) -> bool:
@@ -108,13 +120,33 @@ def is_run(source: object) -> bool:
     )
 
 
-def show(run: Run | str | os.PathLike[str]) -> Run:
-    """Open a run's folder. The result prints as its table."""
-    if isinstance(run, Run):
-        return run
-    record = read_record(Path(run))
-    if record.report is None:
-        raise FormulasmithError(
-            f"The search in {run} has no results yet. If it is not running, continue it with --resume."
-        )
-    return Run(Path(run), record, record.report)
+def show(
+    run: Run | str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None, force: bool = False
+) -> Run:
+    """Open a run's folder. The result prints as its table, which `out` also writes as CSV or LaTeX."""
+    if not isinstance(run, Run):
+        record = read_record(Path(run))
+        if record.report is None:
+            raise FormulasmithError(
+                f"The search in {run} has no results yet. If it is not running, continue it with --resume."
+            )
+        run = Run(Path(run), record, record.report)
+    if out is not None:
+        require_choice("table format", Path(out).suffix.lower(), (".csv", ".tex"))
+        if Path(out).suffix.lower() == ".tex":
+            with output_file(out, force) as path:
+                path.write_text(run.tables[0].latex(), "utf-8")
+        else:
+            fields = ["formula", "size", "value", "stderr", "low", "high", "episodes"]
+            ranked = [*enumerate(run.formulas, 1), *(("", found) for found in run.baselines)]
+            rows = [
+                [
+                    run.problem.name,
+                    rank,
+                    *(getattr(found, name) for name in fields),
+                    *(found.difference or [""] * 4)[:2],
+                ]
+                for rank, found in ranked
+            ]
+            write_csv(out, force, ["problem", "rank", *fields, "difference", "difference_stderr"], rows)
+    return run

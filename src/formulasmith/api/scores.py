@@ -9,6 +9,7 @@ from typing import Any, cast
 from formulasmith.api.files import write_csv
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import Rows, heading
+from formulasmith.api.runs import Run, load_problem
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate import problems
@@ -21,7 +22,7 @@ from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import PRECISIONS
 
-Problem = problems.Source | Sequence[problems.Source]
+Problem = Run | problems.Source | Sequence[problems.Source]
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,6 +97,7 @@ def score(
     split: str = "all",
     seed: int = 0,
     workers: int | None = None,
+    scheduler: Any = None,
     **options: Any,
 ) -> Scoreboard:
     """Score formulas and baselines on the same episodes. `options` change the problem, as `horizon` does."""
@@ -104,9 +106,9 @@ def score(
         raise FormulasmithError(
             "--exact gives the mean without episodes. Leave out --episodes and --criterion."
         )
-    task = problems.problem(problem, **options)
+    task = load_problem(problem, **options)
     chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split)
-    with Scorer(task, Criterion.read(criterion), workers) as scorer:
+    with Scorer(task, Criterion.read(criterion), workers, scheduler) as scorer:
         return _board(scorer, compare(scorer, chosen, played, precision, exact))
 
 
@@ -121,6 +123,7 @@ def tune(
     criterion: str = "mean",
     seed: int = 0,
     workers: int | None = None,
+    scheduler: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> Scoreboard:
@@ -132,7 +135,7 @@ def tune(
     from formulasmith.search.optimisers import OPTIMISERS
 
     require_choice("method", method, OPTIMISERS)
-    task = problems.problem(problem, **options)
+    task = load_problem(problem, **options)
     family, played = task.family(str(policy), free_constants=True), _episodes(task, episodes, seed, "test")
     if not family.tunable:
         raise FormulasmithError(
@@ -144,7 +147,10 @@ def tune(
     if iterations is not None:
         require_between("iterations", iterations, 1, 100_000)
     optimiser = OPTIMISERS[method](len(family.tunable), seed)
-    with Scorer(task, Criterion.read(criterion), workers) as scorer, progress_line(progress) as show:
+    with (
+        Scorer(task, Criterion.read(criterion), workers, scheduler) as scorer,
+        progress_line(progress) as show,
+    ):
         work = effort or default_work(family, scorer)
         best = fit(
             family, scorer, optimiser, seed, work, iterations, lambda share: show(f"tuning: {share:.0%}")
@@ -170,11 +176,11 @@ def curves(
 
     `out` names a picture or a CSV file to write them to.
     """
-    task = problems.problem(problem, **options)
+    task = load_problem(problem, **options)
     if not isinstance(task, BanditTask):
         raise FormulasmithError("Curves need a single bandit problem.")
     chosen = _policies(task, policies)
-    found, labels = task.curves(chosen, _episodes(task, episodes, seed)), list(map(str, chosen))
+    found, labels = task.traced(chosen, _episodes(task, episodes, seed))[1], list(map(str, chosen))
     if out is not None and Path(out).suffix.lower() == ".csv":
         rows = (
             [label, step, *values]

@@ -1,14 +1,17 @@
 """The formula that a command is about: a rank of a run, or one that the user typed, with its problem."""
 
+import functools
 from typing import Any, NamedTuple, cast
 
-from formulasmith.api.runs import Run, is_run, show
+from formulasmith.api.runs import Run, is_run, load_problem, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.policies import GREEDY
+from formulasmith.evaluate.policies import GREEDY, Policy
 from formulasmith.evaluate.results import Result
+from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.task import Task
 from formulasmith.formulas.formula import Formula
+from formulasmith.search.rivals import ranked_rivals
 
 
 class Subject(NamedTuple):
@@ -18,27 +21,40 @@ class Subject(NamedTuple):
     """If the formula is one of a run's, on that run's own problem."""
     result: Result | None
 
+    @property
+    def criterion(self) -> str:
+        return self.run.record.settings.criterion if self.run else "mean"
+
+    def rivals(self, workers: int | None) -> list[Policy]:
+        """Tuned baselines, the best first: the run's, or else quickly tuned ones."""
+        if self.run:
+            return [self.task.policy(found.formula) for found in self.run.baselines]
+        return _quickly_tuned(self.task, workers)
+
+
+@functools.lru_cache(maxsize=1)
+def _quickly_tuned(task: Task, workers: int | None) -> list[Policy]:
+    with Scorer(task, workers=workers) as scorer:
+        return ranked_rivals(scorer, 0, 0.8)
+
 
 def subject(
     source: Run | problems.Source, formula: str | Formula | None, rank: int | None, **options: Any
 ) -> Subject:
     if formula is None:
-        is_problem = str(source) in problems.BUILT_IN or str(source).endswith((".csv", ".toml", ".py"))
+        is_problem = isinstance(source, str) and (
+            source in problems.BUILT_IN or source.endswith((".csv", ".toml", ".py"))
+        )
         if isinstance(source, Task) or (is_problem and not is_run(source)):
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
-        run = show(cast(str, source))
-        rank = 1 if rank is None else rank
-        task, chosen = problems.problem(run.problem, **options), run.formula(rank)
-        return (
-            Subject(task, chosen, run, run.formulas[rank - 1])
-            if task == run.problem
-            else Subject(task, chosen, None, None)
+        run, rank = show(cast(str, source)), 1 if rank is None else rank
+        task, chosen = load_problem(run, **options), run.formula(rank)
+        return Subject(
+            task, chosen, *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))
         )
     if rank is not None:
         raise FormulasmithError("Give either a rank or a formula, not both.")
-    task = problems.problem(
-        show(cast(str, source)).problem if is_run(source) else cast(Task, source), **options
-    )
+    task = load_problem(source, **options)
     policy = task.policy(formula)
     if policy.rule != GREEDY:
         raise FormulasmithError(

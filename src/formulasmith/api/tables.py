@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from formulasmith.errors import printable
 from formulasmith.evaluate.statistics import Estimate
+from formulasmith.formulas.formula import Formula
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
@@ -23,6 +24,33 @@ def interval(estimate: Estimate | None, style: str, signed: bool = False) -> str
         return ""
     value = format(estimate.value, "+" * signed + style)
     return f"{value} ± {estimate.high - estimate.value:{style}}" if estimate.stderr else value
+
+
+class Typeset(str):
+    """A formula's text in a terminal, and its mathematics on a page."""
+
+    formula: Formula
+
+    @staticmethod
+    def of(formula: Formula) -> "Typeset":
+        cell = Typeset(formula)
+        cell.formula = formula
+        return cell
+
+
+def _cell_html(cell: str) -> str:
+    return cell.formula.mathml if isinstance(cell, Typeset) else html.escape(cell)
+
+
+def latex_text(text: str) -> str:
+    special = {c: "\\" + c for c in "&%$#_{}"} | {
+        "\\": r"\textbackslash{}",
+        "^": r"\^{}",
+        "~": r"\~{}",
+        "±": r"$\pm$",
+        "…": r"\dots{}",
+    }
+    return "".join(special.get(c, c) for c in printable(text))
 
 
 @dataclass(frozen=True)
@@ -71,7 +99,7 @@ class Table:
         def cells(tag: str, row: Sequence[str]) -> str:
             sides = ("right" if name.startswith(">") else "left" for name in self.columns)
             return "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                f'<{tag} style="text-align:{side}">{_cell_html(cell)}</{tag}>'
                 for side, cell in zip(sides, row, strict=True)
             )
 
@@ -81,7 +109,35 @@ class Table:
         head = f"<thead><tr>{cells('th', [name.lstrip('>') for name in self.columns])}</tr></thead>"
         bodies = ("".join(f"<tr>{cells('td', row)}</tr>" for row in section) for section in self.sections)
         body = "".join(f"<tbody>{rows}</tbody>" for rows in bodies)
-        return f"{paragraph(self.above)}<table>{head}{body}</table>{paragraph(self.below)}"
+        table = f'<div style="overflow-x:auto"><table>{head}{body}</table></div>'
+        return paragraph(self.above) + table + paragraph(self.below)
+
+    def latex(self) -> str:
+        def line(row: Sequence[str]) -> str:
+            return (
+                " & ".join(
+                    f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(cell)
+                    for cell in row
+                )
+                + r" \\"
+            )
+
+        sides = "".join("r" if name.startswith(">") else "l" for name in self.columns)
+        parts = [[[name.lstrip(">") for name in self.columns]], *self.sections]
+        body = [text for rows in parts for text in (*map(line, rows), r"\hline")]
+        caption = rf"\caption{{{latex_text(self.above[0])}}}"
+        return "\n".join(
+            [
+                r"\begin{table}",
+                caption,
+                rf"\begin{{tabular}}{{{sides}}}",
+                r"\hline",
+                *body,
+                r"\end{tabular}",
+                r"\end{table}",
+                "",
+            ]
+        )
 
 
 class Tabular:

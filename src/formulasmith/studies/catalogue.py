@@ -4,10 +4,11 @@ import functools
 import os
 from collections.abc import Callable
 
+from formulasmith.api.files import require_picture
 from formulasmith.api.progress import progress_line
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.results import MAX_EPISODES
-from formulasmith.studies import talk, testbed
+from formulasmith.studies import mdp, planning, talk, testbed
 from formulasmith.studies.comparison import Reproduction, Request
 
 STUDIES: dict[str, Callable[[Request], Reproduction]] = {
@@ -16,6 +17,9 @@ STUDIES: dict[str, Callable[[Request], Reproduction]] = {
         f"talk-{table}": functools.partial(talk.tables, [table]) for table in ("default", "tuned", "gaussian")
     },
     "testbed": testbed.figure,
+    "planning": functools.partial(planning.figure, ["double-integrator", "hiv"]),
+    **{problem: functools.partial(planning.figure, [problem]) for problem in ("double-integrator", "hiv")},
+    "mdp": mdp.table,
 }
 
 
@@ -35,7 +39,9 @@ def reproduce(
     require_between("seed", seed, 0, (1 << 63) - 1)
     if episodes is not None:
         require_between("episodes", episodes, 2, MAX_EPISODES)
-    if out is not None and study.startswith("talk"):
-        raise FormulasmithError("The talk's study has tables and no figure. Leave out --out, or use --json.")
+    if out is not None and study.startswith(("talk", "mdp")):
+        raise FormulasmithError("That study has tables and no figure. Leave out --out, or use --json.")
+    if out is not None:
+        require_picture(out, force)
     with progress_line(progress) as show:
         return STUDIES[study](Request(episodes, effort, seed, workers, out, force, show))

@@ -40,7 +40,7 @@ class Cell(NamedTuple):
         return bool(abs(self.value - self.published) <= max(TOLERANCE * abs(self.published), noise))
 
     def __str__(self) -> str:
-        ours = f"{self.value:#.3g}".rstrip(".")
+        ours = f"{self.value:#.{3 if self.stderr or self.published else 4}g}".rstrip(".")
         return (
             ours if self.published is None else f"{ours} ({self.published:g}){' ' if self.matches else '*'}"
         )
@@ -66,5 +66,5 @@ class Reproduction(Tabular):
             "Published figures are in brackets. "
             "* marks a gap of over 5% that sampling error does not explain."
         )
-        tables[-1].below.extend([key, *self.notes])
+        tables[-1].below.extend([key] * any(cell.published for cell in self.cells) + [*self.notes])
         return tables

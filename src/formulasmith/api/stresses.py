@@ -1,0 +1,216 @@
+"""`stress`: where a bandit formula breaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulasmith.api.rows import heading
+from formulasmith.api.runs import Run
+from formulasmith.api.subjects import Subject, subject
+from formulasmith.api.tables import Table, Tabular, decimals, interval
+from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate import problems
+from formulasmith.evaluate.bandit.priors import matching_beta
+from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_HORIZON, BanditTask
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.results import MAX_EPISODES
+from formulasmith.evaluate.statistics import Estimate, estimate
+from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.workers import Threads
+from formulasmith.formulas.formula import Formula
+
+SECONDS_A_SCENARIO = 0.5
+
+
+class Outcome(NamedTuple):
+    scenario: str
+    policy: str
+    regret: Estimate
+    worst_5_percent: float
+    """The 95th percentile of regret."""
+    wrong_arm: float
+    """The chance that the last pull is not of the best arm."""
+    nan_share: float
+    formula_minus_this: Estimate | None
+
+
+@dataclass(frozen=True, repr=False)
+class Stress(Tabular):
+    problem: BanditTask
+    formula: Formula
+    outcomes: Sequence[Outcome]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            {
+                name: value._asdict() if isinstance(value, Estimate) else value
+                for name, value in outcome._asdict().items()
+            }
+            for outcome in self.outcomes
+        ]
+
+    def _by_scenario(self) -> list[list[Outcome]]:
+        names = dict.fromkeys(outcome.scenario for outcome in self.outcomes)
+        return [[outcome for outcome in self.outcomes if outcome.scenario == name] for name in names]
+
+    @property
+    def verdicts(self) -> list[str]:
+        lines = []
+        for ours, *rivals in self._by_scenario():
+            best = min(rivals, key=lambda rival: rival.regret.value)
+            safest = min(rivals, key=lambda rival: rival.worst_5_percent)
+            if best.formula_minus_this and best.formula_minus_this.low > 0:
+                lines.append(
+                    f"With {ours.scenario}, it loses to {best.policy}: "
+                    f"a regret of {ours.regret.value:.3g} against {best.regret.value:.3g}."
+                )
+            elif ours.worst_5_percent > 1.25 * safest.worst_5_percent:
+                lines.append(
+                    f"With {ours.scenario}, its bad days are worse than those of {safest.policy}: "
+                    f"{ours.worst_5_percent:.3g} against {safest.worst_5_percent:.3g} at the 95th percentile."
+                )
+            if ours.nan_share:
+                lines.append(
+                    f"With {ours.scenario}, {100 * ours.nan_share:.2g}% of its values are undefined."
+                )
+        return lines or ["No baseline beats it by more than chance in any of these scenarios."]
+
+    @property
+    def tables(self) -> list[Table]:
+        sections = []
+        for outcomes in self._by_scenario():
+            style = decimals(
+                [o.regret.value for o in outcomes], [o.regret.high - o.regret.value for o in outcomes]
+            )
+            sections.append(
+                [
+                    [
+                        o.scenario * (row == 0),
+                        o.policy if row else "the formula",
+                        interval(o.regret, style),
+                        format(o.worst_5_percent, style),
+                        f"{o.wrong_arm:.1%}",
+                    ]
+                    for row, o in enumerate(outcomes)
+                ]
+            )
+        above = [*heading(self.problem, "mean")[:1], f"The formula: {self.formula.pretty}"]
+        key = "Nothing is tuned again for a scenario. The last pull decides whether an episode ends on a wrong arm."
+        columns = ["scenario", "policy", ">mean regret", ">95th percentile", ">ends on a wrong arm"]
+        return [Table(above, columns, sections, [*self.verdicts, key])]
+
+
+def _scenarios(task: BanditTask) -> dict[str, BanditTask]:
+    horizon, arms = task.horizon[1], min(3 * int(np.median(task.arm_counts)), MAX_ARMS)
+    short, long, wait = (
+        max(horizon // 10, 1),
+        min(10 * horizon, MAX_HORIZON),
+        min(max(horizon // 10, 2), 1_000_000),
+    )
+    protocol = {name: getattr(task, name) for name in BanditTask.model_fields} | {"horizon": horizon}
+    mean, variance, noise = task.belief
+
+    def with_prior(centre: float, spread: float, count: Any) -> BanditTask:
+        if task.reward_family == "bernoulli":
+            return Bandit.of(
+                **protocol,
+                arms=count,
+                prior="beta({}, {})".format(*np.maximum(matching_beta(centre, spread), 0.01)),
+            )
+        return Bandit.of(
+            **protocol,
+            arms=count,
+            rewards="gaussian",
+            noise=noise,
+            prior=f"normal({centre}, {spread**0.5 or noise})",
+        )
+
+    def changed(base: BanditTask = task, **settings: Any) -> BanditTask:
+        return base.of(
+            **{name: getattr(base, name) for name in type(base).model_fields}
+            | {"horizon": horizon}
+            | settings
+        )
+
+    own_prior, usual = (
+        isinstance(task, Bandit) and task.means.kind != "fixed",
+        int(np.median(task.arm_counts)),
+    )
+    scenarios = {
+        "the problem as given": changed(),
+        f"a horizon of {short:,}": changed(horizon=short),
+        f"a horizon of {long:,}": changed(horizon=long),
+        f"{arms} arms": changed(arms=arms) if own_prior else with_prior(mean, variance, arms),
+        "gaps a third as wide": with_prior(mean, variance / 9, usual),
+        "means a fifth as high": with_prior(mean / 5, variance / 25, usual),
+        f"updates every {max(wait, 2 * task.batch):,} pulls": changed(
+            batch=min(max(wait, 2 * task.batch), 1_000_000)
+        ),
+        f"rewards {task.delay + wait:,} pulls late": changed(delay=min(task.delay + wait, 1_000_000)),
+    }
+    drifts = task.reward_family in ("bernoulli", "gaussian")
+    drifting = task if drifts else with_prior(mean, variance, usual)
+    scenarios["means that drift"] = changed(drifting, drift=min(task.drift + 2, 20))
+    return scenarios
+
+
+def _play(
+    policies: list[Policy], name: str, task: BanditTask, episodes: int | None, seed: int, seconds: float
+) -> list[Outcome]:
+    each = sum(map(task.cost, policies)) * task.double_cost
+    played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
+    scores, curves = task.traced(policies, played)
+    clusters = task.distinct_problems("all")
+    return [
+        Outcome(
+            name,
+            str(policy).partition("(a=")[0].partition("(centre=")[0],
+            estimate(scores.values[row], clusters),
+            float(np.quantile(scores.values[row], 0.95)),
+            1 - float(curves.best_arm[row, -1]),
+            float(scores.faults[row, 0] / max(scores.faults[row, 2], 1)),
+            estimate(scores.values[0] - scores.values[row], clusters) if row else None,
+        )
+        for row, policy in enumerate(policies)
+    ]
+
+
+def stress_of(
+    about: Subject, episodes: int | None, seed: int, workers: int | None, seconds: float = SECONDS_A_SCENARIO
+) -> Stress:
+    task = about.task
+    if not isinstance(task, BanditTask):
+        raise FormulasmithError("A stress test needs a single bandit problem.")
+    # Thompson sampling keeps the prior that it was deployed with, as the formula keeps its constants.
+    family = task.baselines["thompson"]
+    thompson = family.policy({name: parameter.default for name, parameter in family.parameters.items()})
+    tuned = [rival for rival in about.rivals(workers) if rival.baseline != "thompson"]
+    policies = [Policy(about.formula), *tuned[:2], thompson]
+    pool = Threads(policies, workers)
+    try:
+        found = pool.map(
+            _play, [(*scenario, episodes, seed, seconds) for scenario in _scenarios(task).items()]
+        )
+    finally:
+        pool.close()
+    return Stress(task, about.formula, [outcome for outcomes in found for outcome in outcomes])
+
+
+def stress(
+    source: Run | problems.Source,
+    formula: str | Formula | None = None,
+    *,
+    rank: int | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    **options: Any,
+) -> Stress:
+    """A bandit formula against the best baselines at other horizons, arms and rates, with delay and with drift."""
+    require_between("seed", seed, 0, (1 << 63) - 1)
+    if episodes is not None:
+        require_between("episodes", episodes, 2, MAX_EPISODES)
+    return stress_of(subject(source, formula, rank, **options), episodes, seed, workers)

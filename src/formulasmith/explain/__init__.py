@@ -1,0 +1,1 @@
+"""Understanding a formula: what its parts do, how it behaves, pictures, and the report."""

@@ -1,0 +1,172 @@
+"""`inspect`."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from formulasmith.api.rows import heading, short_name
+from formulasmith.api.runs import Run
+from formulasmith.api.subjects import Subject, subject
+from formulasmith.api.tables import Table, Tabular, Typeset, decimals, interval
+from formulasmith.errors import require_between
+from formulasmith.evaluate import problems
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.statistics import Criterion, Estimate
+from formulasmith.explain import behaviour
+from formulasmith.explain.likeness import Comparisons
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.rephrasing import limits
+from formulasmith.grammar.grammar import rounded
+
+_WORK = 2.0
+_MOST_CHANGES = 24
+_FACTORS = (0.8, 1.25)
+
+
+class Change(NamedTuple):
+    what: str
+    formula: Formula
+    difference: Estimate
+    """The changed formula's score minus the original's."""
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Tabular):
+    about: Subject
+    score: Estimate
+    against: dict[str, Estimate]
+    """The formula's score minus each baseline's, on the same episodes."""
+    removals: list[Change]
+    constants: list[Change]
+    findings: list[str]
+    families: list[list[int]]
+    """Ranks of the run that behave alike."""
+
+    @property
+    def formula(self) -> Formula:
+        return self.about.formula
+
+    def figures(self) -> dict[str, Any]:
+        """matplotlib figures by their titles, as the report shows them."""
+        from formulasmith.explain.figures import all_figures
+
+        return all_figures(self.about)
+
+    @property
+    def tables(self) -> list[Table]:
+        task, run = self.about.task, self.about.run
+        estimates = [self.score, *self.against.values()]
+        style = decimals(
+            [found.value for found in estimates], [found.high - found.value for found in estimates]
+        )
+        change = f">change in {task.measure}"
+        better = "Lower is better." if task.lower_is_better else "Higher is better."
+        summary = [
+            *heading(task, self.about.criterion)[:1],
+            f"{self.formula.pretty}",
+            f"{self.formula.size} nodes, {task.measure} {interval(self.score, style)}. {better}",
+        ]
+        against = [[name, interval(gap, style, signed=True)] for name, gap in self.against.items()]
+        tables = [Table(summary, ["baseline", ">formula minus baseline"], [against], self.findings)]
+        for title, name, changes in (
+            ("What each part is worth", "without", self.removals),
+            ("How much the constants matter", "constant", self.constants),
+        ):
+            if changes:
+                rows = [
+                    [c.what, Typeset.of(c.formula), interval(c.difference, style, signed=True)]
+                    for c in changes
+                ]
+                tables.append(Table([title], [name, "formula", change], [rows]))
+        if run and len(self.families) < len(run.formulas):
+            rows = [
+                [", ".join(map(str, ranks)), Typeset.of(run.formula(ranks[-1]))] for ranks in self.families
+            ]
+            tables.append(
+                Table(
+                    ["The run's formulas, in families that decide alike"],
+                    ["ranks", "simplest member"],
+                    [rows],
+                )
+            )
+        return tables
+
+
+def _removals(formula: Formula) -> dict[Formula, str]:
+    """Each operand of two dropped, and each function of one operand."""
+    found: dict[Formula, str] = {}
+    for place in range(formula.size):
+        operands = formula.subtree(place).operands
+        for side, kept in enumerate(operands):
+            changed = formula.with_subtree(place, kept).simplify()
+            found.setdefault(
+                changed,
+                Typeset.of(operands[1 - side]) if len(operands) == 2 else f"{formula.nodes[place]}(…)",
+            )
+    return dict([(changed, what) for changed, what in found.items() if changed.variables][:_MOST_CHANGES])
+
+
+def _moved_constants(formula: Formula) -> dict[Formula, str]:
+    found = {}
+    for factor in _FACTORS if formula.dial else ():
+        assert formula.dial
+        found[formula.with_dial(rounded(formula.dial * factor))] = (
+            f"{formula.dial:g} → {rounded(formula.dial * factor):g}"
+        )
+    for place, node in enumerate(formula.nodes):
+        for factor in _FACTORS:
+            if isinstance(node, float) and node:
+                found[formula.with_subtree(place, Formula.of(rounded(node * factor)))] = (
+                    f"{node:g} → {rounded(node * factor):g}"
+                )
+    return dict(list(found.items())[:_MOST_CHANGES])
+
+
+def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
+    task, formula = about.task, about.formula
+    growing = [name for name in behaviour.UNBOUNDED if name in behaviour.written_out(formula, task).variables]
+    removals, constants = _removals(formula), _moved_constants(formula)
+    with (
+        limits(formula, growing, task.variables, task.identities) as wait_for_limits,
+        Scorer(task, Criterion.read(about.criterion), workers) as scorer,
+    ):
+        variants = [Policy(variant) for variant in (formula, *removals, *constants)]
+        episodes = scorer.episodes(seed, "test", scorer.affordable(_WORK, variants, "double", most=100_000))
+        exact = scorer.exact_cost < episodes.length * task.cost()
+        losses = scorer.losses(variants, None if exact else episodes, "double").values
+        changes = [
+            Change(what, changed, scorer.estimate(row, "test", minus=losses[0]))
+            for (changed, what), row in zip([*removals.items(), *constants.items()], losses[1:], strict=True)
+        ]
+        against, rivals = {}, about.rivals(workers)
+        own = scorer.losses(variants[:1], episodes, "double").values[0] if exact else losses[0]
+        for rival in rivals:
+            count = min(scorer.affordable(0.4 * _WORK / len(rivals), [rival], "double"), episodes.length)
+            theirs = scorer.losses([rival], scorer.episodes(seed, "test", count), "double").values[0]
+            against[short_name(str(rival))] = scorer.estimate(own, "test", minus=theirs)
+        comparisons = Comparisons(task)
+        findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
+        findings += [
+            *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
+            *behaviour.abandonment(formula, task),
+        ]
+        score = scorer.estimate(losses[0], "test")
+    ranked = [about.run.formula(rank + 1) for rank in range(len(about.run.formulas))] if about.run else []
+    families = [[place + 1 for place in family] for family in comparisons.families(ranked)] if ranked else []
+    return Inspection(
+        about, score, against, changes[: len(removals)], changes[len(removals) :], findings, families
+    )
+
+
+def inspect(
+    source: Run | problems.Source,
+    formula: str | Formula | None = None,
+    *,
+    rank: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    **options: Any,
+) -> Inspection:
+    """Explain a run's formula (rank 1 by default), or a formula for a problem."""
+    require_between("seed", seed, 0, (1 << 63) - 1)
+    return inspection_of(subject(source, formula, rank, **options), seed, workers)

@@ -1,0 +1,98 @@
+"""How alike formulas are, judged by how they order pairs of options."""
+
+from collections.abc import Sequence
+
+import networkx as nx
+import numpy as np
+
+from formulasmith.evaluate.policies import GREEDY
+from formulasmith.evaluate.task import Task
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.program import evaluate
+from formulasmith.grammar.fingerprint import TIE
+from formulasmith.grammar.grammar import rounded
+
+_OPTIONS = 96
+_FOLKLORE = (
+    "mean + c/n",
+    "mean + c/sqrt(n)",
+    "mean + c*log(t)/n",
+    "(total + c)/(n + c)",
+    "Q + c/(n + 1)",
+    "n*(Q - c)",
+)
+"""Known formulas that are not among any task's baselines."""
+
+
+class Comparisons:
+    def __init__(self, task: Task) -> None:
+        self.task, self.states = task, task.states(_OPTIONS, 0)
+        self._first, self._second = np.triu_indices(_OPTIONS, 1)
+
+    def orders(self, formula: Formula) -> Array:
+        values = evaluate(formula, self.states)
+        with np.errstate(invalid="ignore"):
+            gaps, slack = values[self._first] - values[self._second], 1e3 * TIE * np.abs(values[self._first])
+            return np.asarray((gaps > slack).astype(np.int8) - (gaps < -slack))
+
+    def disguise(self, formula: Formula) -> list[str]:
+        """Says which known formula it is, or else which is nearest."""
+        orders, known = self.orders(formula), {}
+        for name, family in self.task.baselines.items():
+            if (
+                family.rule == GREEDY
+                and len(family.parameters) <= 1
+                and family.formula.expand() == family.formula
+            ):
+                known[f"{name}, that is "] = family.formula.substitute(
+                    {key: Formula.of("#c") for key in family.parameters}
+                )
+        for text in _FOLKLORE:
+            if set(parse(text).variables) <= {*self.task.variables, "c"}:
+                known[" " * len(known)] = parse(text).substitute({"c": Formula.of("#c")})
+        fits = [(*self._fit(shape, orders), shape, name) for name, shape in known.items()]
+        mismatch, constant, shape, name = min(fits, key=lambda fit: fit[0])
+        described = f"{name.strip(' ') and name}{shape.substitute({'#c': Formula.of('c')})}"
+        described += f" with c = {constant:g}" if "#c" in shape.variables else ""
+        if not mismatch:
+            return [
+                (
+                    f"It is a known formula{' in disguise' * (formula.shape != shape.substitute({'#c': 1}).shape)}: "
+                    f"it ranks every probe as {described} does."
+                )
+            ]
+        return [
+            f"The nearest known formula is {described}. They disagree on {100 * mismatch:.2g}% of the pairs of probes."
+        ]
+
+    def _fit(self, shape: Formula, orders: Array) -> tuple[float, float]:
+        def mismatch(constant: float) -> float:
+            return float((self.orders(shape.substitute({"#c": constant})) != orders).mean())
+
+        if "#c" not in shape.variables:
+            return mismatch(0), 0.0
+        best = 1.0
+        for reach in (1e6, 30, 2.5, 1.26, 1.06, 1.015, 1.004):
+            best = min(best * np.geomspace(1 / reach, reach, 9), key=mismatch)
+        return min(
+            ((mismatch(c), c) for c in (rounded(float(best), digits) for digits in (1, 2, 3, 4))),
+            key=lambda fit: fit[0],
+        )
+
+    def families(self, formulas: Sequence[Formula]) -> list[list[int]]:
+        """Places in `formulas`, grouped into communities that decide alike."""
+        orders = [self.orders(formula) for formula in formulas]
+        distances = np.array([[(a != b).mean() for b in orders] for a in orders])
+        graph = nx.empty_graph(len(formulas))
+        if len(formulas) > 2:
+            near = 1.5 * np.median(np.sort(distances, axis=1)[:, 2]) + 1e-9
+            pairs = zip(*np.nonzero(np.triu(distances <= near, 1)), strict=True)
+            graph.add_weighted_edges_from(
+                (int(a), int(b), np.exp(-2 * distances[a, b] / near)) for a, b in pairs
+            )
+        return sorted(
+            sorted(group)
+            for group in nx.community.greedy_modularity_communities(graph, "weight", resolution=0.7)
+        )
