@@ -98,7 +98,9 @@ class Cluster:
     @staticmethod
     def _finished(futures: list[Any]) -> bool:
         try:
-            distributed.wait(futures, timeout=5)
+            for future in futures:
+                if not future.done():
+                    future.exception(timeout=5)
         except TimeoutError:
             return False
         return True

@@ -27,6 +27,7 @@ ALGEBRAIC_RULES = """
     c - (d - a) -> a + (c - d);  a + b - b -> a;  a + b - a -> b;  a - b + b -> a;  a - (a - b) -> b
     c*(d*a) -> c*d*a;  c*(a/d) -> c/d*a;  c*(d/a) -> c*d/a;  c*a/d -> c/d*a;  a/c/d -> a/(c*d)
     c/a/d -> c/d/a;  c/(d*a) -> c/d/a;  c/(a/d) -> c*d/a;  c/(d/a) -> c/d*a
+    a*(c*b) -> c*(a*b);  (c*a)*b -> c*(a*b);  a + (b + c) -> a + b + c;  a + c + b -> a + b + c
     a*b/b -> a;  a*b/a -> b;  b*(a/b) -> a;  a/(a/b) -> b;  a + a -> 2*a
     log(exp(a)) -> a;  exp(log(a)) -> a;  sqrt(a)^2 -> a;  sqrt(a^2) -> abs(a);  inv(inv(a)) -> a
     min(min(a, c), d) -> min(a, min(c, d));  max(max(a, c), d) -> max(a, max(c, d))

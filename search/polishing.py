@@ -13,8 +13,9 @@ from formulasmith.search.screening import ThoroughScreen
 
 NEGLIGIBLE = 1e-4
 """A loss that is higher by this share costs nothing."""
-_WITHIN_NOISE = 0.5
-"""Nor does one that is higher by this many standard errors of the paired difference."""
+_ROUNDED, _SAME_FORM = 0.5, 2.5
+"""Nor does one that is higher by this many standard errors of the paired difference: few for a rounded
+constant, which may really cost something, and more for a form that is equal in algebra."""
 
 
 class Polisher:
@@ -28,11 +29,13 @@ class Polisher:
         original = self.scorer.losses([Policy(formula)], self.episodes, PRECISION).values[0]
         identities = self.scorer.task.identities
 
-        def first_as_good(options: Sequence[Formula], otherwise: Formula) -> Formula:
+        def first_as_good(
+            options: Sequence[Formula], otherwise: Formula, errors: float = _SAME_FORM
+        ) -> Formula:
             for option in self.screen.passing([option for option in options if self.grammar.allows(option)]):
                 scores = self.scorer.losses([Policy(option)], self.episodes, PRECISION)
                 change = self.scorer.estimate(scores.values[0], "train", minus=original)
-                allowed = max(NEGLIGIBLE * abs(original.mean()), _WITHIN_NOISE * change.stderr)
+                allowed = max(NEGLIGIBLE * abs(original.mean()), errors * change.stderr)
                 if scores.finite[0] and self.scorer.sign * change.value <= allowed:
                     return option
             return otherwise
@@ -47,7 +50,7 @@ class Polisher:
             sorted(plainer, key=lambda form: (_clutter(form, identities), str(form))), formula
         )
         for place in self.grammar.free_places(best):
-            best = first_as_good(_shorter_constants(best, place), best)
+            best = first_as_good(_shorter_constants(best, place), best, _ROUNDED)
         tidied = self.grammar.tidy(best)  # a constant may have become 1
         best = first_as_good([tidied], best) if tidied.size < best.size else best
         return first_as_good(list({unbracket(best)} - {best}), best)

@@ -102,7 +102,10 @@ def abandonment(formula: Formula, task: Task) -> list[str]:
     leaders = index(leader_means, spread, t, 1 / (1 - task.retention))
     unlucky = 0.0 if bounded else float(f"{centre - 2 * noise:.2g}")
     for pulls in (*range(1, 20), *np.geomspace(20, 1e5, 40).round().astype(int).tolist()):
-        behind = (index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9) < leaders).all(axis=0)
+        with np.errstate(invalid="ignore"):
+            gaps = index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9) - leaders
+            # A gap that is still closing, however slowly, closes in the end.
+            behind = (gaps < 0).all(axis=0) & ~(gaps[-1] - gaps[-2] > 1e-9 * np.abs(gaps[-1]))
         if behind.any():
             rewards, mean = f"{pulls:,} reward{'s' * (pulls > 1)}", leader_means[behind.argmax()]
             return [

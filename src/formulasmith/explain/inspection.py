@@ -99,6 +99,7 @@ def _removals(formula: Formula) -> dict[Formula, str]:
         operands = formula.subtree(place).operands
         for side, kept in enumerate(operands):
             changed = formula.with_subtree(place, kept).simplify()
+            changed = changed.with_constants(rounded(value, 12) for value in changed.constants)
             found.setdefault(
                 changed,
                 Typeset.of(operands[1 - side]) if len(operands) == 2 else f"{formula.nodes[place]}(…)",

@@ -84,10 +84,10 @@ class Comparisons:
     def families(self, formulas: Sequence[Formula]) -> list[list[int]]:
         """Places in `formulas`, grouped into communities that decide alike."""
         orders = [self.orders(formula) for formula in formulas]
-        distances = np.array([[(a != b).mean() for b in orders] for a in orders])
+        distances = np.array([[(a * b < 0).mean() for b in orders] for a in orders])
         graph = nx.empty_graph(len(formulas))
         if len(formulas) > 2:
-            near = 1.5 * np.median(np.sort(distances, axis=1)[:, 2]) + 1e-9
+            near = 1.5 * np.median(np.sort(distances, axis=1)[:, 2]) + 0.005
             pairs = zip(*np.nonzero(np.triu(distances <= near, 1)), strict=True)
             graph.add_weighted_edges_from(
                 (int(a), int(b), np.exp(-2 * distances[a, b] / near)) for a, b in pairs

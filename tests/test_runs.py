@@ -1,0 +1,194 @@
+"""Repeatability, interruption, and the run's folder."""
+
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import formulasmith
+from formulasmith import FormulasmithError
+from formulasmith.search import record
+
+STORED = Path(__file__).parent / "runs"
+SEARCH = {"problem": "bernoulli", "arms": 3, "horizon": 200, "seed": 5, "progress": False}
+GENERATIONS = 130
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return formulasmith.discover(
+        **SEARCH, generations=GENERATIONS, workers=1, out=tmp_path_factory.mktemp("alone")
+    )
+
+
+def same_result(a, b):
+    return a.report == b.report and a.record.checkpoint == b.record.checkpoint
+
+
+def test_extending_a_run_on_more_workers_changes_nothing(undisturbed):
+    assert undisturbed.record.checkpoint.round > 0
+    formulasmith.discover(**SEARCH, generations=37, workers=3, out="run")
+    assert same_result(
+        formulasmith.discover(**SEARCH, generations=GENERATIONS, out="run", resume=True), undisturbed
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_twenty_kills_change_nothing(undisturbed):
+    # Checkpoints at every generation, so that many kills fall inside a write.
+    program = (
+        "import formulasmith as f, formulasmith.search.running as r; r.CHECKPOINT_SECONDS = 0\n"
+        "load = r._compile; r._compile = lambda s: (load(s), print(flush=True))\n"
+        f"f.discover(**{SEARCH}, generations={GENERATIONS}, out='run', resume=True)"
+    )
+    rng = random.Random(0)
+    for _ in range(20):
+        with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            time.sleep(rng.uniform(0, 0.5))
+            process.kill()
+    assert record.read_record(Path("run")).checkpoint.generations > 0
+    assert same_result(formulasmith.discover(**SEARCH, out="run", resume=True), undisturbed)
+
+
+def test_a_timed_run_records_what_repeats_it():
+    timed = formulasmith.discover(**SEARCH, time=2)
+    assert same_result(
+        formulasmith.discover(timed.path, seed=5, generations=timed.report.generations, progress=False), timed
+    )
+
+
+def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
+    command = [sys.executable, "-m", "formulasmith", "discover", "bernoulli", "--time", "200", "--out", "run"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_for(
+            lambda: Path("run/run.json").exists() and record.read_record(Path("run")).checkpoint.generations
+        )
+        with pytest.raises(FormulasmithError, match="Another search"):
+            formulasmith.discover("bernoulli", out="run", resume=True)
+        process.send_signal(signal.SIGINT)
+        printed = process.communicate()[0]
+    assert process.returncode == 130 and "--resume" in printed
+    assert formulasmith.show("run").formulas[0].formula in printed
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(bandit_run, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    shutil.copytree(bandit_run.path, "run")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(FormulasmithError, match="No space left"):
+        formulasmith.discover("bernoulli", generations=99, out="run", resume=True)
+    assert formulasmith.show("run").record == bandit_run.record
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"horizon": 50}, "horizon was 100 and is now 50"),
+        ({"seed": 1}, "seed was 0"),
+        ({"problem": "chain"}, "kind was bandit"),
+    ],
+)
+def test_resuming_a_changed_problem_is_refused(bandit_run, change, cause):
+    with pytest.raises(FormulasmithError, match=cause):
+        formulasmith.discover(**{"problem": "bernoulli"} | change, out=bandit_run.path, resume=True)
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FormulasmithError, match="other files"):
+        formulasmith.discover("bernoulli", out=tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir()))
+def test_stored_runs_of_each_format_open_whole(name):
+    shutil.copytree(STORED / name, "run")
+    run, stored = formulasmith.show("run"), json.loads(Path("run/run.json").read_text())
+    assert json.loads(run.record.model_dump_json()) == stored
+    assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run)
+    extended = formulasmith.discover(
+        run, out="run", resume=True, generations=run.report.generations + 1, progress=False
+    )
+    assert extended.report.generations == run.report.generations + 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"format": 99}', "newer formulasmith"),
+        ('{"format": 1, "prob', "damaged"),
+        ("[]", "damaged"),
+        ("[" * 99_999, "damaged"),
+    ],
+)
+def test_unreadable_runs_get_a_clear_message(text, cause):
+    Path("run.json").write_text(text)
+    with pytest.raises(FormulasmithError, match=cause):
+        formulasmith.show(".")
+
+
+@given(
+    st.sampled_from(sorted(STORED.iterdir())),
+    st.lists(st.integers(0, 99), min_size=1, max_size=5),
+    st.sampled_from([None, -1, 1e300, "", "x(", [], {}, [[]], True]),
+)
+def test_damage_anywhere_raises_only_our_error(folder, path, junk):
+    fields = holder = json.loads((folder / "run.json").read_text())
+    for depth, step in enumerate(path):
+        key = list(holder)[step % len(holder)] if isinstance(holder, dict) else step % len(holder)
+        if depth == len(path) - 1 or not (holder[key] and isinstance(holder[key], dict | list)):
+            holder[key] = junk
+            break
+        holder = holder[key]
+    Path("run.json").write_text(json.dumps(fields))
+    try:
+        assert "rank" in str(formulasmith.show("."))
+    except FormulasmithError as error:
+        assert str(error)
+
+
+def test_kernels_run_without_a_writable_cache_and_are_never_stale(tmp_path):
+    package = tmp_path / "copy" / "formulasmith"
+    shutil.copytree(
+        Path(formulasmith.__file__).parent,
+        package,
+        ignore=shutil.ignore_patterns("formulas", "grammar", "evaluate", "search"),
+    )
+    shutil.copytree(Path(sys.modules[formulasmith.parse.__module__].__file__).parent, package / "formulas")
+
+    def smaller(cache):
+        program = "import formulasmith as f; print(f.parse('min(n, 2)').lambdify()(5))"
+        env = os.environ | {"PYTHONPATH": str(package.parent), "FORMULASMITH_CACHE": str(cache)}
+        return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+
+    (tmp_path / "file").touch()
+    assert smaller(tmp_path / "file" / "cache").stdout == "2.0\n"
+    assert "Compiling" in smaller(tmp_path / "cache").stderr and not smaller(tmp_path / "cache").stderr
+    helper = package / "formulas" / "vector_math.py"
+    helper.write_text(helper.read_text().replace("(b < a) |", "(b > a) |"))
+    assert smaller(tmp_path / "cache").stdout == "5.0\n"
+    assert not list(package.rglob("*.nb[ic]"))
