@@ -10,6 +10,7 @@ import time
 from common import header, row, true_score
 
 import formulasmith
+from formulasmith.evaluate.task import Episodes
 
 # Problem, its settings, seconds, the largest size, and the target.
 CASES = {
@@ -24,6 +25,14 @@ CASES = {
         20,
         46,
     ),
+    "integrator-5": ("double-integrator", {"budget": 5}, 60, 20, 5.610),
+    "integrator-20": ("double-integrator", {"budget": 20}, 60, 20, 5.679),
+    "hiv": ("hiv", {"budget": 10}, 300, 20, 3.5e9),
+    "function-search": ("function-search", {}, 60, 20, 0),
+    "random-mdp": ("random-mdp", {}, 600, 15, 40),
+    "grid": ("grid", {"prior": "flat"}, 600, 20, 1.25),
+    "double-loop": ("double-loop", {"prior": "flat"}, 600, 20, 2.95),
+    "chain": ("chain", {"prior": "flat"}, 600, 20, 39),
 }
 
 if __name__ == "__main__":
@@ -32,7 +41,17 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--seconds", type=float)
     given = parser.parse_args()
-    header("case", "seed", "seconds", "generations", "score", "target", "met", "rank 1")
+    header(
+        "case",
+        "seed",
+        "seconds",
+        "generations",
+        "score",
+        "target",
+        "met",
+        "against the best baseline",
+        "rank 1",
+    )
     for case in given.cases:
         name, settings, seconds, max_size, target = CASES[case]
         task = formulasmith.problem(name, **settings)
@@ -45,6 +64,14 @@ if __name__ == "__main__":
             found = true_score(task, run.best)
             met = found.value <= target if task.lower_is_better else found.value >= target
             value = f"{found.value:.5g} ± {found.stderr:.2g}"
+            gap, rival = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]
+            against = f"{gap.value:+.3g} ± {gap.stderr:.2g} ({rival})"
+            if name == "hiv":
+                starts = formulasmith.problem(task, initial="perturbed")
+                returns = starts.play(
+                    [task.policy(run.best)], Episodes(0, "all", 0, 20), "double", False
+                ).values
+                against += f"; over 1e9 from {(returns > 1e9).sum()} of 20 perturbed starts"
             row(
                 case,
                 seed,
@@ -53,5 +80,6 @@ if __name__ == "__main__":
                 value,
                 target,
                 "yes" if met else "no",
+                against,
                 f"`{run.best}`",
             )

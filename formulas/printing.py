@@ -16,8 +16,8 @@ class Symbol(NamedTuple):
 
 
 SYMBOLS = {
-    "mean": Symbol("r̄", r"\bar{r}", '<mover accent="true"><mi>r</mi><mo stretchy="false">¯</mo></mover>'),
-    "std": Symbol("σ̄", r"\bar{\sigma}", '<mover accent="true"><mi>σ</mi><mo stretchy="false">¯</mo></mover>'),
+    "mean": Symbol("r̄", r"\bar{r}", "<mover><mi>r</mi><mo>‾</mo></mover>"),
+    "std": Symbol("σ̄", r"\bar{\sigma}", "<mover><mi>σ</mi><mo>‾</mo></mover>"),
     "n": Symbol("T_k", "T_k", "<msub><mi>T</mi><mi>k</mi></msub>"),
     "total": Symbol("S_k", "S_k", "<msub><mi>S</mi><mi>k</mi></msub>"),
     "arms": Symbol("K", "K", "<mi>K</mi>"),

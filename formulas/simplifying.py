@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
@@ -141,3 +141,14 @@ normalise = _rewriter(_read(EXACT_RULES, ALGEBRAIC_RULES), reorder=True)
 
 unbracket = _rewriter(_read(BRACKET_RULES), reorder=False)
 """The same size with fewer brackets. It too must be scored as a new formula."""
+
+
+def prunings(formula: Formula) -> Iterator[tuple[Formula, Formula | Node]]:
+    """The formula less one operand of a binary operator or less one unary operator, and what was removed."""
+    for place in range(formula.size):
+        operands = formula.subtree(place).operands
+        for side, kept in enumerate(operands):
+            yield (
+                formula.with_subtree(place, kept),
+                operands[1 - side] if len(operands) == 2 else formula.nodes[place],
+            )

@@ -80,7 +80,16 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
                 least = loss
         return kept[::-1]
 
-    chosen, origins = front(finalists), {member.formula: member.origin for member in population.members}
+    origins = {member.formula: member.origin for member in population.members}
+    chosen = front(finalists)
+    if not hurried:
+        trimmed = {screen.without_idle_parts(formula, search.grammar): formula for formula in chosen}
+        origins |= {
+            new: born(new, search.generations, "polished", origins[old])
+            for new, old in trimmed.items()
+            if new != old
+        }
+        chosen = front(list(trimmed))
     if hurried:
         rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work, tuned=False)
     else:

@@ -8,7 +8,9 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import evaluate
+from formulasmith.formulas.simplifying import prunings
 from formulasmith.grammar.fingerprint import Probes
+from formulasmith.grammar.grammar import Grammar
 
 SEARCH_OPTIONS = 48
 """Each probe set has 16 decisions among this many options."""
@@ -51,6 +53,17 @@ class ThoroughScreen:
 
     def __init__(self, task: Task, rising: Sequence[str], hurried: bool) -> None:
         self._screens = [Screen(task, rising, 256, seed) for seed in range(1, 5 if hurried else 33)]
+
+    def without_idle_parts(self, formula: Formula, grammar: Grammar) -> Formula:
+        """Less whatever does not change its ranking, such as a term that is the same for all options."""
+        options = [pruned for pruned, _ in prunings(formula) if grammar.allows(pruned)]
+        for screen in self._screens[:4]:
+            order = screen.probes.fingerprints([formula, *options]).order
+            options = [
+                option for option, its_order in zip(options, order[1:], strict=True) if its_order == order[0]
+            ]
+        shortest = min(self.passing(options), key=lambda option: option.size, default=None)
+        return formula if shortest is None else self.without_idle_parts(shortest, grammar)
 
     def passing(self, formulas: Sequence[Formula]) -> list[Formula]:
         for screen in self._screens:

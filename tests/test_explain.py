@@ -124,7 +124,8 @@ MEASURE = """<script>onload = () => {
   }
   const pictures = [...page.images].map(image => image.naturalWidth > 0);
   const typeset = getComputedStyle(page.querySelector(".formula math")).display.includes("math");
-  document.body.textContent = JSON.stringify({found, pictures, typeset, heading: page.querySelector("h1").textContent, scripts: page.scripts.length});
+  const heading = page.querySelector("h1").textContent, scripts = page.scripts.length;
+  document.body.textContent = JSON.stringify({found, pictures, typeset, heading, scripts});
 }</script><iframe src="report.html"></iframe>"""
 
 

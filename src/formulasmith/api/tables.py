@@ -98,9 +98,10 @@ class Table:
     def html(self) -> str:
         def cells(tag: str, row: Sequence[str]) -> str:
             sides = ("right" if name.startswith(">") else "left" for name in self.columns)
+            labels = (html.escape(name.lstrip(">")) for name in self.columns)
             return "".join(
-                f'<{tag} style="text-align:{side}">{_cell_html(cell)}</{tag}>'
-                for side, cell in zip(sides, row, strict=True)
+                f'<{tag} style="text-align:{side}" data-label="{label}">{_cell_html(cell)}</{tag}>'
+                for side, label, cell in zip(sides, labels, row, strict=True)
             )
 
         def paragraph(lines: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from formulasmith.explain import behaviour
 from formulasmith.explain.likeness import Comparisons
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import limits
+from formulasmith.formulas.simplifying import prunings
 from formulasmith.grammar.grammar import rounded
 
 _WORK = 2.0
@@ -93,17 +94,11 @@ class Inspection(Tabular):
 
 
 def _removals(formula: Formula) -> dict[Formula, str]:
-    """Each operand of two dropped, and each function of one operand."""
     found: dict[Formula, str] = {}
-    for place in range(formula.size):
-        operands = formula.subtree(place).operands
-        for side, kept in enumerate(operands):
-            changed = formula.with_subtree(place, kept).simplify()
-            changed = changed.with_constants(rounded(value, 12) for value in changed.constants)
-            found.setdefault(
-                changed,
-                Typeset.of(operands[1 - side]) if len(operands) == 2 else f"{formula.nodes[place]}(…)",
-            )
+    for pruned, removed in prunings(formula):
+        changed = pruned.simplify()
+        changed = changed.with_constants(rounded(value, 12) for value in changed.constants)
+        found.setdefault(changed, Typeset.of(removed) if isinstance(removed, Formula) else f"{removed}(…)")
     return dict([(changed, what) for changed, what in found.items() if changed.variables][:_MOST_CHANGES])
 
 

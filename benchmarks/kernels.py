@@ -1,0 +1,232 @@
+"""The simulators on one core, beside their peers."""
+
+import contextlib
+import os
+import subprocess
+
+import numpy as np
+import peers
+from common import best_time, header, row
+
+import formulasmith
+from formulasmith.evaluate.task import Episodes
+from formulasmith.formulas.operators import OPERATORS
+
+
+@contextlib.contextmanager
+def one_core():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def episode_seconds(task, text, precision="single", episodes=None, work=0.03):
+    policy = task.policy(text)
+    count = (
+        episodes
+        or task.fixed_episodes("test")
+        or int(np.clip(work / task.cost(policy), 1, task.episodes_at_once)) + 15 & -16
+    )
+    return best_time(lambda: task.play([policy], Episodes(0, "test", 0, count), precision, False), 3) / count
+
+
+def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", **settings):
+    task = formulasmith.problem(name, **{"horizon": 1000} | settings)
+    return 1e9 * episode_seconds(task, text, precision, episodes) / task.horizon[0]
+
+
+def against_jax():
+    """Each peer gets its better batch size, and JAX both layouts."""
+    header(
+        "arms",
+        "horizon",
+        "formula",
+        "precision",
+        "ours, ns a pull",
+        "JAX, episodes innermost",
+        "JAX, arms innermost",
+        "NumPy",
+    )
+    cases = [
+        (arms, 1000, text, precision)
+        for arms in (2, 10)
+        for text in ("ucb1", "mean + 2/n")
+        for precision in ("single", "double")
+    ]
+    cases += [
+        (arms, horizon, text, "single")
+        for arms, horizon in ((100, 1000), (1000, 3000))
+        for text in ("ucb1", "mean + 2/n")
+    ]
+    with one_core():
+        for arms, horizon, text, precision in cases:
+            dtype = np.float32 if precision == "single" else np.float64
+            batches = [
+                np.random.default_rng(0).random((arms, max(size // arms, 16)), dtype)
+                for size in (2048, 16384)
+            ]
+            ours = pull_nanoseconds(text, precision, arms=arms, horizon=horizon)
+            simulators = [peers.jax_ucb1(horizon, first, text == "ucb1") for first in (True, False)]
+            simulators += [lambda means, h=horizon, d=dtype: peers.numpy_ucb1(means, h, d)] * (text == "ucb1")
+            theirs = [
+                min(1e9 * best_time(lambda f=f, m=m: f(m), 2) / m.shape[1] / horizon for m in batches)
+                for f in simulators
+            ]
+            row(
+                arms,
+                horizon,
+                f"`{text}`",
+                precision,
+                f"{ours:.2f}",
+                *(f"{t:.2f} ({t / ours:.1f}×)" for t in theirs),
+                *[""] * (3 - len(theirs)),
+            )
+
+
+def operators():
+    """Eight of them in a row on each arm's state, less the same formula without them."""
+    header("operator", "single, ns", "in divisions", "double, ns", "in divisions")
+    costs = {}
+    for name, op in OPERATORS.items():
+        text = "(mean + t)"
+        for _ in range(8):
+            wrapped = (
+                f"({text} {name} n)" if not name.isalpha() else f"{name}({text}{', n' * (op.arity - 1)})"
+            )
+            text = (
+                f"({wrapped} {'*' if name in ('exp', 'square') else '+'} "
+                f"{'1e-3' if name in ('exp', 'square') else 'n'})"
+            )
+        costs[name] = text.replace("(mean + t)", "(mean + 1/t)")
+    bare = "(mean + 1/t)" + " + n" * 8
+    each = {
+        name: [
+            (pull_nanoseconds(text, precision, arms=4) - pull_nanoseconds(bare, precision, arms=4)) / 32
+            for precision in ("single", "double")
+        ]
+        for name, text in costs.items()
+    }
+    for name, times in each.items():
+        row(
+            f"`{name}`",
+            *(
+                cell
+                for time, unit in zip(times, each["/"], strict=True)
+                for cell in (f"{time:.3f}", f"{time / unit:.1f}")
+            ),
+        )
+
+
+def bandits():
+    header("case", "single, ns a pull", "double")
+    cases = {
+        f"{name} rewards": ("mean + 2/n", {"name": name})
+        for name in ("bernoulli", "gaussian", "truncated-gaussian")
+    }
+    cases |= {
+        f"horizon {horizon:,}": ("ucb1", {"horizon": horizon}) for horizon in (10, 100, 10_000, 1_000_000)
+    }
+    cases |= {f"{count:,} episodes": ("ucb1", {"episodes": count}) for count in (16, 256, 16_384)}
+    cases |= {
+        "batches of 100": ("ucb1", {"batch": 100}),
+        "delay 100": ("ucb1", {"delay": 100}),
+        "drift 2": ("ucb1", {"drift": 2}),
+    }
+    cases |= {
+        f"`{name}`": (name, {}) for name in formulasmith.problem("bernoulli").baselines if name != "optimal"
+    }
+    for label, (text, settings) in cases.items():
+        row(
+            label,
+            *(f"{pull_nanoseconds(text, precision, **settings):.2f}" for precision in ("single", "double")),
+        )
+
+
+def against_smpybandits():
+    """Set SMPYBANDITS_PYTHON to an interpreter that has it. It needs scipy<1.14, so it cannot share ours."""
+    if python := os.environ.get("SMPYBANDITS_PYTHON"):
+        header("policy", "ours in double, ns a pull", "SMPyBandits")
+        for ours, theirs in (("thompson", "Thompson"), ("kl-ucb", "klUCB"), ("ucb1", "UCB")):
+            printed = subprocess.run(
+                [python, "-c", peers.SMPYBANDITS, theirs], capture_output=True, text=True, check=True
+            ).stdout
+            mine, other = pull_nanoseconds(ours, "double"), 1e9 * float(printed.split()[-1])
+            row(f"`{ours}`", f"{mine:.1f}", f"{other:,.0f} ({other / mine:,.0f}×)")
+
+
+def threads():
+    header("threads", "ns a pull", "speed-up")
+    options = {"horizon": 1000, "episodes": 400_000, "precision": "single"}
+    times = [
+        best_time(lambda count=count: formulasmith.score("bernoulli", "ucb1", workers=count, **options))
+        for count in (1, 2)
+    ]
+    for count, time in enumerate(times, 1):
+        row(count, f"{time / 0.4:.2f}", f"{times[0] / time:.2f}")
+
+
+def planners():
+    header("problem", "budget", "ours, ns an expansion", "numba, formula compiled in", "plain Python")
+    for budget in (2, 5, 20, 100, 1000, 10_000):
+        starts = np.random.default_rng(0).uniform(-1, 1, (max(20_000 // budget // 16, 1) * 4, 2))
+        task, expansions = (
+            formulasmith.problem("double-integrator", budget=budget, initial=starts.tolist()),
+            50 * budget,
+        )
+        ours = 1e9 * episode_seconds(task, "-abs(y + v)") / expansions
+        compiled = (
+            1e9
+            * best_time(lambda s=starts, b=budget: peers.compiled_planner(s, b, 50), 3)
+            / len(starts)
+            / expansions
+        )
+        few = starts[: max(200 // budget, 1)].tolist()
+        plain = (
+            1e9
+            * best_time(lambda s=few, b=budget: peers.plain_planner(s, b, 10), 2)
+            / len(few)
+            / (10 * budget)
+        )
+        row(
+            "double integrator",
+            budget,
+            f"{ours:.0f}",
+            f"{compiled:.0f} ({compiled / ours:.1f}×)",
+            f"{plain:,.0f} ({plain / ours:.0f}×)",
+        )
+    for name, label in (("pendulum", "pendulum"), ("hiv", "HIV, 64 new starts")):
+        task, seeds = formulasmith.problem(name, budget=10, initial="random"), iter(range(99))
+        policy = [task.policy("optimistic")]
+        time = best_time(
+            lambda t=task, p=policy, s=seeds: t.play(p, Episodes(next(s), "test", 0, 64), "double", False), 2
+        )
+        row(label, 10, f"{1e9 * time / 64 / task.steps / 10:.0f}", "", "")
+    row(
+        "function search, a simulation",
+        500,
+        f"{1e9 * episode_seconds(formulasmith.problem('function-search'), 'uct') / 500:.0f}",
+        "",
+        "",
+    )
+
+
+def mdps():
+    header("problem", "policy", "µs a decision")
+    cases = [(name, {}, "greedy") for name in ("chain", "double-loop", "grid")]
+    cases += [
+        ("grid", {"prior": "flat"}, text) for text in ("greedy", "published", "beb", "posterior-sampling")
+    ]
+    cases += [("random-mdp", {"states": states}, "r-max") for states in (5, 20, 50, 200, 500)]
+    for name, settings, text in cases:
+        task = formulasmith.problem(name, **settings)
+        time = episode_seconds(
+            task, text, episodes=int(np.clip(0.05 / task.cost(task.policy(text)), 1, 2000))
+        )
+        row(
+            ", ".join([name, *(f"{key} {value}" for key, value in settings.items())]),
+            f"`{text}`",
+            f"{1e6 * time / task.steps:.2f}",
+        )

@@ -1,0 +1,36 @@
+"""Time every feature, and print Markdown tables.
+
+python benchmarks/speed.py [SECTION ...]
+"""
+
+import sys
+
+import common  # noqa: F401, it must set up the environment before NumPy loads
+import features
+import kernels
+
+SECTIONS = {
+    function.__name__: function
+    for function in (
+        kernels.against_jax,
+        kernels.against_smpybandits,
+        kernels.threads,
+        kernels.operators,
+        kernels.bandits,
+        kernels.planners,
+        kernels.mdps,
+        features.commands,
+        features.deployment,
+        features.enumeration,
+        features.coordinator,
+        features.dask,
+        features.memory,
+    )
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"Unknown: {', '.join(unknown)}. The sections are {', '.join(SECTIONS)}.")
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}\n", flush=True)
+        SECTIONS[name]()
