@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint examples
 
 run: .venv/installed
 	$(BIN)/formulasmith discover bernoulli --time 30
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+# The notebooks and the examples in the docs, at a small budget.
+examples: .venv/installed-dev
+	$(BIN)/python .ci/examples.py
 
 # mypy and import-linter cannot follow the package-dir mapping, so they read the folders through links.
 lint: .venv/installed-dev

@@ -188,6 +188,8 @@ def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
     known -= {"kind", "system", "world", "size", "experiments", "remarks"}
     known |= {*sources, *_MDP_ARRAYS, *_Reading.model_fields, "horizons", "planner", "states", "actions"}
     try:
+        if not fields:
+            raise FormulasmithError("it has no settings. `formulasmith init` writes a file to start from.")
         if len(fields) < len(written):
             raise FormulasmithError("a setting is given twice, in different spellings. Remove one.")
         for key in fields:

@@ -39,7 +39,7 @@ def read(text, name="log.csv", **options):
             "test;variant;views;clicks\none;A;12 000,00;1 "
             "300,00\none;B;11\u202f500;90,0\ntwo;A;8E+02;8\ntwo;B;900;0\n"
         ),
-        "clicks,note,variant,experiment,impressions\n0,,B,two,900\n1000,x,A,one,2000\n300,,a,One,10000\n8,,A,two,800\n90,,B,one,11500\n",
+        "clicks,note,variant,experiment,impressions\n0,,B,two,900\n1000,x,A,one,2000\n300,,ａ,One.,10000\n8,,A,two,800\n90,,B,one,11500\n",
     ],
 )
 def test_files_as_people_save_them(text):
@@ -182,6 +182,7 @@ def test_problem_files(tests_csv):
     for text, cause in (
         ("horizn = 5", "Did you mean 'horizon'"),
         ("arms = ", "not valid TOML"),
+        ("", "no settings"),
         ('data = "no.csv"', "no file"),
     ):
         with pytest.raises(FormulasmithError, match=cause):

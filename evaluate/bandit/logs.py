@@ -3,6 +3,7 @@
 import csv
 import itertools
 import operator
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -75,6 +76,13 @@ def _line_of(file: TextIO, header: Header, row: int) -> int:
     reader = _rows(file, header)
     next(itertools.islice(reader, row, None))
     return header.line + int(reader.line_num)  # type: ignore[attr-defined]
+
+
+def _label(text: str) -> str:
+    """Spellings that a reader would take for one name: letter case, spacing, Unicode forms and a full stop."""
+    return (
+        " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split()).casefold().removesuffix(".")
+    )
 
 
 class _Tally:
@@ -151,7 +159,7 @@ class _Tally:
         """-1 for a row that holds no variant: an empty one, a note, a total or the header again."""
         width, columns = len(self.header.names), self.header.columns
         filled = [cell.strip() for cell in row if cell.strip()]
-        is_note = len(filled) == 1 and bool(row[0].strip()) and (filled[0][0] == "#" or " " in filled[0])
+        is_note = len(filled) == 1 and bool(row[0].strip()) and (filled[0][0] in "#`" or " " in filled[0])
         if not filled or is_note or filled == [name for name in self.header.names if name]:
             return -1
         if any(cell.strip() for cell in row[width:]) or len(row) <= max(columns.values()):
@@ -163,7 +171,7 @@ class _Tally:
                 ),
             )
         spelt = self.labels(row)
-        experiment, variant = (" ".join(label.split()).casefold() for label in spelt)
+        experiment, variant = map(_label, spelt)
         if variant in _TOTALS or (
             not variant and (filled[0].casefold() in _TOTALS or experiment.endswith(" total"))
         ):

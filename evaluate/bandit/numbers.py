@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them, under a stated decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,7 +26,7 @@ _SIMPLE = {mark: re.compile(rf"[-0-9eE{mark}\n]*") for mark in MARKS}
 
 
 def _read_one(text: str, mark: str) -> float:
-    text = text.strip(_DECORATION).replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).strip(_DECORATION).replace("−", "-")
     try:
         return (
             float(text.translate(_PLAIN[mark])) if _PATTERNS[mark].fullmatch(text) else _WORDS[text.lower()]

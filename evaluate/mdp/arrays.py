@@ -102,9 +102,9 @@ class OwnMdp(Model):
         paid = np.broadcast_to(
             _numbers("rewards", rewards, shape[: _depth(rewards)]).reshape(states, actions, -1), shape
         )
-        if isinstance(start, int | np.integer):
+        if isinstance(start, int | np.integer) or (isinstance(start, str) and start.isdecimal()):
             require_between("start", int(start), 0, states - 1)
-            start = np.eye(states)[start]
+            start = np.eye(states)[int(start)]
         outcomes = [
             (*place, chances[place], paid[place]) for place in map(tuple, np.argwhere(chances).tolist())
         ]
