@@ -15,6 +15,7 @@ import formulasmith
 from formulasmith.evaluate.bandit.problem import Bandit
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.search import evolution, racing, variation
+from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
 
@@ -41,7 +42,7 @@ def search(variant, horizon, seed, seconds):
     task = formulasmith.problem("bernoulli", horizon=horizon)
     true_score(task, "mean", 0.01)
     with VARIANTS[variant](), Scorer(task, workers=1) as scorer:
-        state = evolution.Evolution(scorer, Settings(seed=seed), evolution.Checkpoint())
+        state = evolution.Evolution(scorer, Settings(seed=seed), Checkpoint())
         state.step()  # it may compile
         started = time.process_time()
         while time.process_time() - started < seconds:

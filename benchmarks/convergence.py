@@ -19,7 +19,8 @@ from deap import algorithms, base, creator, gp, tools
 
 import formulasmith
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.search.evolution import Checkpoint, Evolution
+from formulasmith.search.checkpoint import Checkpoint
+from formulasmith.search.evolution import Evolution
 from formulasmith.search.settings import Settings
 
 TIMES = (1, 3, 10, 30, 100, 300)

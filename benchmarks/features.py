@@ -13,7 +13,8 @@ from common import best_time, header, row
 
 import formulasmith
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.search.evolution import Checkpoint, Evolution
+from formulasmith.search.checkpoint import Checkpoint
+from formulasmith.search.evolution import Evolution
 from formulasmith.search.settings import Settings
 
 
@@ -43,7 +44,7 @@ def command(*words):
 def commands():
     header("command", "command line, s", "peak MB", "Python, warm, s")
     with in_scratch_folder():
-        run = formulasmith.discover("bernoulli", time=20, out="run", progress=False)
+        run = formulasmith.discover("bernoulli", time=15, out="run", progress=False)
         cases = {
             "--help": None,
             "score bernoulli ucb1 --episodes 1000": lambda: formulasmith.score(

@@ -13,6 +13,7 @@ from formulasmith.formulas.parsing import parse
 EXACT_RULES = """
     a*1 -> a;  1*a -> a;  a/1 -> a;  -1*a -> -a;  a/-1 -> -a;  a - 0 -> a;  a*a -> a^2
     --a -> a;  a + -b -> a - b;  -a + b -> b - a;  a - -b -> a + b
+    a + -b*x -> a - b*x;  a - -b*x -> a + b*x;  a + -b/x -> a - b/x;  a - -b/x -> a + b/x
     -a*-b -> a*b;  -a/-b -> a/b;  c*-a -> -c*a;  c/-a -> -c/a;  -a/c -> a/-c
     -(c*a) -> -c*a;  -(c/a) -> -c/a;  -(a/c) -> a/-c
     abs(abs(a)) -> abs(a);  abs(-a) -> abs(a);  abs(a^2) -> a^2;  abs(exp(a)) -> exp(a)

@@ -11,19 +11,16 @@ import itertools
 import math
 import random
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from pydantic import Field, model_validator
-
-from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer, tidy_count
-from formulasmith.evaluate.task import Model
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
 from formulasmith.grammar.enumeration import Enumeration
-from formulasmith.search import genetics, lineage
+from formulasmith.search import lineage
+from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.constants import opened, optimise
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.population import Member, Population
@@ -49,8 +46,6 @@ SCALES = {
     math.inf: Scale(1, 20, 24, 100),
 }
 """By the seconds that a race's first stage takes for one candidate."""
-LEADER_SHARE = 0.3
-"""Of the generations go to the best island, on top of its turn."""
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
 TUNING_SHARE = 0.15
@@ -62,32 +57,6 @@ _REMEMBERED = 30_000
 _RACED_AT_ONCE = 2048
 _EPISODES_A_ROUND = 1 << 18
 _SEED_SIZE = 5
-
-
-class Checkpoint(Model):
-    """All that the next generation depends on."""
-
-    generations: int = 0
-    work: float = 0.0
-    tuning_work: float = 0.0
-    candidates: int = 0
-    complete_size: int = 0
-    round: int = 0
-    origins: tuple[lineage.Entry, ...] = ()
-    islands: tuple[tuple[tuple[int, bool], ...], ...] = Field(default=((),), min_length=1)
-    """Each member's place among the origins, and whether its constants were tuned."""
-    seen: tuple[int, ...] = ()
-    """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        members = [place for island in self.islands for place, _ in island]
-        ordered = all(parent < place for place, (*_, parent) in enumerate(self.origins))
-        if not (
-            ordered and all(0 <= place < len(self.origins) for place in members) and 0 <= self.round < 64
-        ):
-            raise FormulasmithError("its population does not fit together.")
-        return self
 
 
 class _Saved(NamedTuple):
@@ -166,24 +135,23 @@ class Evolution:
             raise
 
     def _step(self) -> None:
-        rng = random.Random(f"{self.settings.seed}/{self.generations}")
         if self.scorer.work > FIRST_ROUND_WORK * 2**self.round:
             self._start_round(
                 self.round + 1,
                 [{m.formula: _Saved(m.origin, m.tuned) for m in i.members} for i in self.islands],
             )
             self._restart_worst_island()
+        island, rng = self._turn(), random.Random(f"{self.settings.seed}/{self.generations}")
         if not self.generations:
             self._begin(rng)
         elif self.settings.method == "exhaustive":
             self._enumerate()
+        elif self.settings.method == "random" or not self.islands[island].members:
+            self._try(island, self._random(rng))
         else:
-            leader = self.islands.index(min(self.islands, key=Population.least_loss))
-            island = leader if rng.random() < LEADER_SHARE else rng.randrange(len(self.islands))
-            if self.settings.method == "random" or not self.islands[island].members:
-                self._try(island, self._random(rng))
-            elif self.tuning_work >= TUNING_SHARE * self.scorer.work or not self._tune(island, rng):
-                self._try(island, self._offspring(self.islands[island], rng))
+            if self.tuning_work < TUNING_SHARE * self.scorer.work:
+                self._tune(island, rng)
+            self._try(island, self._offspring(self.islands[island], rng))
         self.generations += 1
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
@@ -247,14 +215,19 @@ class Evolution:
             map(self.grammar.tidy, self.grammar.sample(rng, self.scale.offspring)), ("random", None)
         )
 
+    def _turn(self) -> int:
+        """The islands take turns, and the best has two in each cycle."""
+        leader = self.islands.index(min(self.islands, key=Population.least_loss))
+        rota = [*range(len(self.islands)), leader]
+        return rota[self.generations % len(rota)]
+
     def _offspring(self, island: Population, rng: random.Random) -> Births:
         variation = Variation(self.grammar, self.screen.states, rng)
         births: Births = {}
-        with genetics.seeded(rng.getrandbits(64)):
-            for _ in range(self.scale.offspring):
-                parent = island.parent(rng)
-                if child := variation.child(parent.formula, lambda: island.parent(rng).formula):
-                    births[child[0]] = child[1], parent.origin
+        for _ in range(self.scale.offspring):
+            parent = island.parent(rng)
+            if child := variation.child(parent.formula, lambda: island.parent(rng).formula):
+                births[child[0]] = child[1], parent.origin
         return births
 
     def _try(self, island: int, births: Births) -> None:
@@ -284,15 +257,15 @@ class Evolution:
             Member(f, record, lineage.born(f, self.generations, *births[f])) for f, record in records.items()
         )
 
-    def _tune(self, island: int, rng: random.Random) -> bool:
-        """Run CMA-ES on the constants of one promising formula. False if none is waiting for it."""
+    def _tune(self, island: int, rng: random.Random) -> None:
+        """Run CMA-ES on the constants of one promising formula."""
         population = self.islands[island]
         member = next(
             (m for m in population.promising if not m.tuned and opened(m.formula, self.grammar).parameters),
             None,
         )
         if member is None:
-            return False
+            return
         family, before = opened(member.formula, self.grammar), self.scorer.work
         episodes = None if self.course.exact else self.course.episodes
 
@@ -309,4 +282,3 @@ class Evolution:
         ]
         self.islands[island] = population.with_members([member._replace(tuned=True), *tuned])
         self.tuning_work += self.scorer.work - before
-        return True

@@ -1,11 +1,10 @@
 """The adapter to DEAP: its tree operators and NSGA-II, on immutable formulas."""
 
-import contextlib
 import functools
 import math
 import random
-import threading
-from collections.abc import Callable, Iterator, Sequence
+import types
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from deap import base, gp, tools
@@ -13,19 +12,10 @@ from deap import base, gp, tools
 from formulasmith.formulas.formula import Formula, Node
 from formulasmith.formulas.operators import Operator
 
-_GLOBAL_RANDOM = threading.Lock()
 
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """DEAP draws from the `random` module, whose state is lent to it and then given back."""
-    with _GLOBAL_RANDOM:
-        saved = random.getstate()
-        random.seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(saved)
+def _drawing_from(rng: random.Random, operator: Any) -> Any:
+    """A DEAP operator that uses `rng` in place of the global `random`, which other threads may be using."""
+    return types.FunctionType(operator.__code__, {**vars(gp), "random": rng}, argdefs=operator.__defaults__)
 
 
 class _Gene(NamedTuple):
@@ -49,12 +39,15 @@ def _formula(tree: Any) -> Formula:
     return Formula(tuple(gene.node for gene in tree))
 
 
-def crossover(mother: Formula, father: Formula) -> Formula:
-    return _formula(gp.cxOnePoint(_tree(mother), _tree(father))[0])
+class TreeOperators:
+    def __init__(self, rng: random.Random) -> None:
+        self._mate, self._mutate = _drawing_from(rng, gp.cxOnePoint), _drawing_from(rng, gp.mutUniform)
 
+    def crossover(self, mother: Formula, father: Formula) -> Formula:
+        return _formula(self._mate(_tree(mother), _tree(father))[0])
 
-def replace_subtree(formula: Formula, make: Callable[[], Formula]) -> Formula:
-    return _formula(gp.mutUniform(_tree(formula), lambda **_: _tree(make()), None)[0])
+    def replace_subtree(self, formula: Formula, make: Callable[[], Formula]) -> Formula:
+        return _formula(self._mutate(_tree(formula), lambda **_: _tree(make()), None)[0])
 
 
 class _LossAndSize(base.Fitness):  # type: ignore[misc]

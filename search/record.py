@@ -16,7 +16,7 @@ from formulasmith.evaluate.problems import AnyTask
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.task import Model
 from formulasmith.formulas.parsing import parse
-from formulasmith.search.evolution import Checkpoint
+from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
 FORMAT = 1

@@ -27,10 +27,8 @@ _NEED_FREE_CONSTANTS = ("graft", "freeze", "constants")
 
 
 class Variation:
-    """Call it inside `genetics.seeded`."""
-
     def __init__(self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random) -> None:
-        self.grammar, self.rng = grammar, rng
+        self.grammar, self.rng, self._trees = grammar, rng, genetics.TreeOperators(rng)
         self._columns = {name: values[_EDGE_ROWS:].ravel() for name, values in states.items()}
         self._moves = [
             name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
@@ -44,7 +42,7 @@ class Variation:
         hole = self.rng.randrange(len(parts))
         move = self.rng.choices(self._moves, self._weights)[0]
         if move == "crossover":
-            part = genetics.crossover(parts[hole], self.rng.choice(template.parts(mate()) or parts))
+            part = self._trees.crossover(parts[hole], self.rng.choice(template.parts(mate()) or parts))
         else:
             part = getattr(self, f"_{move}")(parts[hole])
         if part.size > self.grammar.max_size + 4 or not all(map(math.isfinite, part.constants)):
@@ -60,7 +58,7 @@ class Variation:
         return self.grammar.sample_part(self.rng, self.rng.choice((1, 1, 1, 2, 2, 3, 3, 4)))
 
     def _subtree(self, formula: Formula) -> Formula:
-        return genetics.replace_subtree(formula, self._small)
+        return self._trees.replace_subtree(formula, self._small)
 
     def _node(self, formula: Formula) -> Formula:
         place = self._place(formula)

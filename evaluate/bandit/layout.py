@@ -69,6 +69,32 @@ class Block(NamedTuple):
     """The place of its first episode in the call's arrays."""
 
 
+class Job(NamedTuple):
+    """The arrays of one call. The number of episodes is a multiple of WIDTH."""
+
+    arms: Array  # (fields, arms, episodes)
+    horizons: Array  # (episodes,), 0 for padding
+    keys: Array  # (2, episodes), uint32
+    rules: Array  # (policies,)
+    settings: Array  # (policies, rules.SETTINGS)
+    regrets: Array  # out: (policies, episodes)
+    faults: Array  # out: (policies, 2): indices that were NaN, and that were infinite
+    trace: Array  # out: (policies, steps, 3): sums of regret, best-arm pulls and expected reward; may have no steps
+
+
+class Work(NamedTuple):
+    policy: int
+    memory: Array
+    keys: Array
+    pulled: Array
+    """With `paid`, a ring of the pulls whose rewards are still to be counted."""
+    paid: Array
+    fetched: Array
+    written: Array
+    ragged: bool
+    """Whether the horizons differ."""
+
+
 @inline
 def fetch(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -> None:
     """Copy each episode's pulled arm to the spare arm. `rows` holds offsets, three to a pass."""

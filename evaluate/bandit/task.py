@@ -14,8 +14,9 @@ from pydantic import BeforeValidator, model_validator
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
-from formulasmith.evaluate.bandit.simulator import RECENT_FLOOR, Job, simulate
+from formulasmith.evaluate.bandit.simulator import simulate
 from formulasmith.evaluate.bandit.standalone import IndexPolicy
+from formulasmith.evaluate.bandit.updates import RECENT_FLOOR
 from formulasmith.evaluate.policies import OPTIMAL, Family, Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.exporting import Standalone
@@ -272,7 +273,7 @@ class BanditTask(Task):
                 high,
             )
             regrets = np.zeros((len(policies), len(group.horizons)))
-            simulate(programs, Job(*group[1:], codes, settings, regrets, faults, trace), setup, like)
+            simulate(programs, layout.Job(*group[1:], codes, settings, regrets, faults, trace), setup, like)
             values[:, group.places] = regrets[:, : len(group.places)]
             faults[:, 2] += arms * int(np.maximum(group.horizons - setup.opening, 0).sum())
         return Scores(values, faults)

@@ -22,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+_INTERRUPTED = 130
 _TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
 
 Problem = Annotated[
@@ -87,7 +88,7 @@ def discover(
     )
     print(f"{run}\n\nSaved. To use rank 1: formulasmith export {shlex.quote(str(run.path))} --out policy.py")
     if run.record.status != "finished":
-        raise KeyboardInterrupt
+        sys.exit(_INTERRUPTED)
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
@@ -274,3 +275,8 @@ def main() -> None:
     except FormulasmithError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:  # a normal exit would wait for kernels that are still running
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

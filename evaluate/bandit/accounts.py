@@ -1,0 +1,66 @@
+"""Counting regret: pull by pull, or once at the end of a block."""
+
+import numpy as np
+
+from formulasmith.evaluate.bandit import posterior
+from formulasmith.evaluate.bandit.layout import (
+    FIELD_MEAN,
+    LOCATION,
+    PENDING,
+    TOTAL,
+    Block,
+    Job,
+    N,
+    Setup,
+    field,
+)
+from formulasmith.formulas.interpreter import (
+    Array,
+)
+from formulasmith.formulas.jit import hot
+from formulasmith.formulas.simd import (
+    WIDTH,
+    convert,
+    count,
+    full,
+    load,
+    store,
+    where,
+)
+from formulasmith.formulas.vector_math import at_least, lane_sum
+
+
+@hot
+def record(
+    job: Job, policy: int, setup: Setup, block: Block, memory: Array, pulled: Array, head: int, t: int
+) -> None:
+    """Regret pull by pull, for curves and for means that move."""
+    for i in range(0, block.episodes, WIDTH):
+        arm = load(pulled, head + i)
+        best = chosen = full(-np.inf, np.float64)
+        for k in range(block.arms):
+            mean = field(job.arms, block, FIELD_MEAN, k, i)
+            if setup.drift:
+                mean = convert(load(memory, LOCATION * block.stride + k * block.episodes + i), mean)
+            best, chosen = at_least(mean, best), where(arm == k, mean, chosen)
+        playing = load(job.horizons, block.first + i) > t
+        lost = where(playing, best - chosen, 0)
+        place = policy * job.regrets.shape[1] + block.first + i
+        store(job.regrets, place, load(job.regrets, place) + lost)
+        if job.trace.shape[1]:
+            job.trace[policy, t, 0] += lane_sum(lost)
+            job.trace[policy, t, 1] += count(playing & (lost == 0))
+            job.trace[policy, t, 2] += lane_sum(where(playing, chosen, 0))
+
+
+@hot
+def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, counts: Array) -> None:
+    for i in range(0, block.episodes, WIDTH):
+        for k in range(block.arms):
+            place = k * block.episodes + i
+            n = convert(load(memory, N * block.stride + place), counts)
+            store(counts, 3 * k * WIDTH, n + convert(load(memory, PENDING * block.stride + place), counts))
+            store(counts, (3 * k + 1) * WIDTH, n)
+            store(counts, (3 * k + 2) * WIDTH, convert(load(memory, TOTAL * block.stride + place), counts))
+        lost = posterior.regret(counts, job.arms, block, setup, i)
+        store(job.regrets, policy * job.regrets.shape[1] + block.first + i, lost)

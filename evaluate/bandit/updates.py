@@ -1,0 +1,153 @@
+"""A pull's reward, and what it changes in the spare arm."""
+
+import numpy as np
+
+from formulasmith.evaluate import noise
+from formulasmith.evaluate.bandit.layout import (
+    BERNOULLI,
+    GAUSSIAN,
+    HORIZON,
+    LOCATION,
+    LOW,
+    MEAN,
+    PENDING,
+    RECENT_MEAN,
+    RECENT_N,
+    SCALE,
+    SPAN,
+    SQUARES,
+    STD,
+    TOTAL,
+    TRUNCATED_GAUSSIAN,
+    Block,
+    N,
+    Setup,
+    Work,
+    episode_keys,
+)
+from formulasmith.formulas.interpreter import (
+    Array,
+    Plan,
+)
+from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    convert,
+    full,
+    load,
+    sqrt,
+    store,
+    where,
+)
+from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp
+
+
+@inline
+def _reward(rewards: int, block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
+    """It depends on the episode, the arm and how often the arm was pulled before."""
+    memory, spare = work.memory, block.arms * block.episodes + i
+    arm = convert(load(work.pulled, slot + i), np.uint32)
+    u = noise.uniform(episode_keys(work.keys, block, i), convert(earlier, np.uint32), arm)
+    if rewards == BERNOULLI:
+        return where(convert(u, memory) < load(memory, LOCATION * block.stride + spare), 1, full(0, memory))
+    return _real_reward(rewards, memory, block.stride, spare, u)
+
+
+@inline
+def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
+    for i in range(0, block.episodes, WIDTH):
+        spare = block.arms * block.episodes + i
+        earlier = load(work.memory, N * block.stride + spare) + load(
+            work.memory, PENDING * block.stride + spare
+        )
+        store(work.paid, head + i, _reward(rewards, block, work, i, head, earlier))
+
+
+@inline
+def draw_and_count(rewards: int, block: Block, work: Work) -> None:
+    """In one pass, for the commonest case: no delay, one horizon, and no statistics but the sum and the mean."""
+    for i in range(0, block.episodes, WIDTH):
+        earlier = load(work.memory, N * block.stride + block.arms * block.episodes + i)
+        _count(work.memory, block, i, 1, _reward(rewards, block, work, i, 0, earlier))
+
+
+@inline
+def _count(memory: Array, block: Block, i: int, pulls: Lanes, reward: Lanes) -> tuple[Lanes, Lanes]:
+    place = block.arms * block.episodes + i
+    n, total = (
+        load(memory, N * block.stride + place) + pulls,
+        load(memory, TOTAL * block.stride + place) + reward,
+    )
+    store(memory, N * block.stride + place, n)
+    store(memory, TOTAL * block.stride + place, total)
+    store(memory, MEAN * block.stride + place, total / n)
+    return n, total
+
+
+@inline
+def _real_reward(rewards: int, memory: Array, stride: int, spare: int, u: Lanes) -> Lanes:
+    """A normal variate from the part of its distribution that runs from LOW to LOW + SPAN."""
+    if rewards != GAUSSIAN:
+        u = convert(load(memory, LOW * stride + spare), u) + u * convert(
+            load(memory, SPAN * stride + spare), u
+        )
+    z = convert(noise.normal_quantile(at_most(at_least(u, 2.0**-33), 1 - 2.0**-24)), memory)
+    reward = load(memory, LOCATION * stride + spare) + load(memory, SCALE * stride + spare) * z
+    if rewards == GAUSSIAN:
+        return reward
+    if rewards == TRUNCATED_GAUSSIAN:
+        return at_most(at_least(reward, 0), 1)
+    # Revenue is log-normal. Its SPAN is one over the chance of a sale, and a draw past 1 is no sale.
+    return where(u < 1, convert(bounded_exp(convert(reward, u)), memory), 0)
+
+
+@inline
+def _playing(block: Block, work: Work, i: int, t: int) -> Lanes:
+    """1 for the episodes that have a pull at time t, and 0 for those that are over."""
+    one = full(1, work.memory)
+    return where(load(work.memory, HORIZON * block.stride + i) > t, one, 0) if work.ragged else one
+
+
+@inline
+def add_pending(block: Block, work: Work, t: int, change: int) -> None:
+    for i in range(0, block.episodes, WIDTH):
+        place = PENDING * block.stride + block.arms * block.episodes + i
+        store(work.memory, place, load(work.memory, place) + change * _playing(block, work, i, t))
+
+
+@inline
+def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: int) -> None:
+    """In the spare arm, count the oldest reward awaited."""
+    memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
+    for i in range(0, block.episodes, WIDTH):
+        place, one = spare + i, _playing(block, work, i, t)
+        reward = load(work.paid, tail + i) * one
+        before = load(memory, MEAN * stride + place)
+        n, total = _count(memory, block, i, one, reward)
+        mean = total / n
+        if plan.uses[STD]:
+            squares = total
+            if setup.rewards != BERNOULLI:
+                squares = load(memory, SQUARES * stride + place) + reward * reward
+                store(memory, SQUARES * stride + place, squares)
+            store(memory, STD * stride + place, sqrt(at_least(squares / n - mean * mean, 0)))
+        if setup.step_size:
+            store(memory, MEAN * stride + place, before + setup.step_size * (reward - before))
+    if plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]:
+        _observe_recent(setup.retention, block, memory, work.paid, tail)
+
+
+@hot
+def _observe_recent(retention: float, block: Block, memory: Array, paid: Array, tail: int) -> None:
+    weights, means, spare = RECENT_N * block.stride, RECENT_MEAN * block.stride, block.arms * block.episodes
+    for i in range(0, spare + block.episodes, WIDTH):
+        store(memory, weights + i, at_least(load(memory, weights + i) * retention, RECENT_FLOOR))
+    for i in range(0, block.episodes, WIDTH):
+        weight, mean = load(memory, weights + spare + i) + 1, load(memory, means + spare + i)
+        store(memory, weights + spare + i, weight)
+        store(memory, means + spare + i, mean + (load(paid, tail + i) - mean) / weight)
+
+
+RECENT_FLOOR = 1e-9
+"""`recent_n` decays no further, so that dividing by it stays finite however long an arm rests."""
