@@ -117,6 +117,13 @@ def write_record(folder: Path, record: Record) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _never_started(folder: Path) -> bool:
+    """As when a user's step function failed in the first generation. Replacing such a run loses nothing."""
+    with contextlib.suppress(FormulasmithError):
+        return not read_record(folder).checkpoint.generations
+    return False
+
+
 def new_folder(problem_name: str) -> Path:
     """The first free `runs/NAME-1`, `runs/NAME-2` and so on."""
     stem = re.sub(r"[^\w-]+", "-", Path(problem_name).stem)[:40].strip("-") or "run"
@@ -156,7 +163,7 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
                 f"Another search is writing to {folder}. Wait for it, or choose another --out."
             ) from None
     try:
-        if not resume and (folder / FILE).exists():
+        if not resume and (folder / FILE).exists() and not _never_started(folder):
             raise FormulasmithError(
                 f"{folder} holds an earlier run. Add --resume to continue it, or choose another --out."
             )

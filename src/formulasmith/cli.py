@@ -39,6 +39,19 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        import importlib.metadata
+
+        print(importlib.metadata.version("formulasmith"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+    pass
+
+
 def _given(options: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
     """The options that the user gave, as the Python functions take them."""
     for text in formulas:

@@ -157,9 +157,8 @@ def tune(
         )
         found = compare(scorer, [best], played, "double", exact=False)[0]
         values = dict(best.values)
-        remarks = (
-            [", ".join(f"{name} = {value:g}" for name, value in values.items())] if len(values) < 10 else []
-        )
+        listed = ", ".join(f"{name} = {value:g}" for name, value in values.items())
+        remarks = [listed if len(values) < 20 else "--json gives the weights, in a form that `score` reads."]
         return _board(scorer, [found.model_copy(update={"parameters": values})], *remarks)
 
 
