@@ -155,8 +155,8 @@ def coordinator():
 def dask():
     import distributed
 
-    header("workers", "s for 8 generations of `random-mdp`", "speed")
-    task = formulasmith.problem("random-mdp")
+    header("workers", "s for 8 generations, 50 arms, horizon 5,000", "speed")
+    task = formulasmith.problem("bernoulli", arms=50, horizon=5000)
     threads = searched(task, 8, workers=2)[0]
     row("2 threads", f"{threads:.1f}", "100%")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -171,7 +171,7 @@ def threads():
 def planners():
     header("problem", "budget", "ours, ns an expansion", "numba, formula compiled in", "plain Python")
     for budget in (2, 5, 20, 100, 1000, 10_000):
-        starts = np.random.default_rng(0).uniform(-1, 1, (max(20_000 // budget // 16, 1) * 4, 2))
+        starts = np.random.default_rng(0).uniform(-1, 1, (max(5000 // budget // 16, 1) * 16, 2))
         task, expansions = (
             formulasmith.problem("double-integrator", budget=budget, initial=starts.tolist()),
             50 * budget,

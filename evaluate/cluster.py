@@ -35,8 +35,8 @@ def _run(function: Callable[..., T], plugin: str, job: "_Opaque") -> T | Formula
 
 
 class Cluster:
-    shortest_job = 0.03
-    longest_job = 0.5
+    shortest_job = 0.02
+    longest_job = 0.08
 
     def __init__(self, scheduler: Any, shared: Any) -> None:
         """`scheduler` is an address or a `distributed.Client`, which then stays open."""

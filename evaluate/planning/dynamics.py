@@ -22,9 +22,11 @@ from formulasmith.formulas.simd import (
     full,
     lane_numbers,
     load,
+    store,
     store_where,
     where,
 )
+from formulasmith.formulas.vector_math import at_least
 
 VARIABLES = ("depth", "reward", "gain", "discount", "mean", "std", "n", "t")
 DEPTH, REWARD, GAIN, DISCOUNT, MEAN, STD, N, T, DONE, ACTION, STATE_ROW = range(len(VARIABLES) + 3)
@@ -61,20 +63,30 @@ def _call_step(_: Any, address: Any, values: Any, action: Any) -> Any:
 
 @hot
 def step_batch(model: Model, memory: Array, stride: int, count: int, scratch: Array) -> bool:
-    """Step the first `count` states. If one fails, return False with its state and action in `scratch`."""
+    """Step the first `count` states. Those whose action is negative may be skipped.
+
+    If one fails, return False with its state and action in `scratch`.
+    """
     state = STATE_ROW * stride
     if model.system == HIV:
         for i in range(0, count, WIDTH):
             _hiv(memory, stride, i, lane_numbers() < count - i)
         return True
+    if model.system == DOUBLE_INTEGRATOR:
+        for i in range(0, count, WIDTH):
+            v = load(memory, state + stride + i)
+            y = load(memory, state + i) + 0.1 * v
+            store(memory, state + i, y)
+            store(memory, state + stride + i, v + 0.1 * (2 * load(memory, ACTION * stride + i) - 1))
+            store(memory, REWARD * stride + i, at_least(1 - y * y, 0))
+        return True
     size, width = model.state_size, model.state_size + model.extras
     for i in range(count):
         action, done = int(memory[ACTION * stride + i]), 0.0
         a, b = memory[state + i], memory[state + stride + i]
-        if model.system == DOUBLE_INTEGRATOR:
-            a, b = a + 0.1 * b, b + 0.1 * (2 * action - 1)
-            reward = max(1 - a * a, 0)
-        elif model.system == PENDULUM:
+        if action < 0:
+            continue
+        if model.system == PENDULUM:
             a, b, reward = _pendulum(a, b, 3.0 * (action - 1))
         elif model.system == FUNCTION_SEARCH:
             a, b = a + action * b / 2, b / 2

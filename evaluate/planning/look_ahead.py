@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from formulasmith.evaluate.planning import best_first, dynamics
+from formulasmith.evaluate.planning import best_first, dynamics, reuse
 from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
 from formulasmith.evaluate.planning.task import PlanningTask
 from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline, free
@@ -19,7 +19,6 @@ from formulasmith.formulas.operators import ADD, MUL
 from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.simd import WIDTH
 
-_CACHED_EXPANSIONS = (1 << 17) - 1
 _NO_CACHE = np.empty((0, 0))
 _per_thread = threading.local()
 _DOUBLE_INTEGRATOR_OPTIMUM = 5.716719
@@ -106,7 +105,7 @@ class LookAhead(PlanningTask):
     @functools.cached_property
     def _expansion_seconds(self) -> float:
         return len(self.world.actions) * (
-            self.world.step_seconds + 1.2e-8 + 2.5e-9 * math.log2(self.budget + 1)
+            self.world.step_seconds + 1e-9 * math.sqrt(min(self.budget, 400)) + 2e-9
         )
 
     def cost(self, policy: Policy | None = None) -> float:
@@ -115,7 +114,7 @@ class LookAhead(PlanningTask):
 
     @property
     def fewest_episodes(self) -> int:
-        return 16 if self.cost() < 2e-4 else 4
+        return 64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else 4
 
     def best_possible(self) -> float | None:
         on_grid = self.system == "double-integrator" and self.initial in (None, "grid") and self.steps == 50
@@ -124,9 +123,8 @@ class LookAhead(PlanningTask):
     def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
         cache = _NO_CACHE
         if self.world.code == dynamics.HIV:
-            # Its steps are dear and recur, from one decision to the next and between candidates.
             if not hasattr(_per_thread, "hiv"):
-                _per_thread.hiv = np.full((_CACHED_EXPANSIONS, 6 + 4 * 7), np.nan)
+                _per_thread.hiv = reuse.empty_entries(self.model)
             cache = _per_thread.hiv
         job = best_first.Job(self.starts(episodes)[0], self.budget, self.steps, cache, scratch, *scores)
         return best_first.plan_episodes(programs, self.model, job)

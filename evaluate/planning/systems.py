@@ -61,7 +61,7 @@ BUILT_IN = {
         0.9,
         50,
         1.0,
-        2e-9,
+        2e-10,
         _box((-1, -2), (1, 2)),
         {"grid": _GRID},
     ),
@@ -72,7 +72,7 @@ BUILT_IN = {
         0.98,
         300,
         3.6e8,
-        1.2e-7,
+        2e-7,
         # Most lie close to the known start, and some up to 20% from it.
         _around(UNHEALTHY, 0.2, vary_reach=True),
         {

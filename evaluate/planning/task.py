@@ -19,8 +19,8 @@ from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.jit import kernel
 from formulasmith.formulas.program import encode, whole_lanes
 
-MAX_BUDGET = 1_000_000
-MAX_NODES = 4_000_001
+MAX_TREE_NUMBERS = 8_000_000
+"""Budget × actions × (state size + 8). A thread holds 16 such trees of doubles."""
 MAX_HORIZON = 1_000_000
 FEWEST_TO_HOLD_OUT = 12
 _BLOCK = 64
@@ -42,7 +42,8 @@ class PlanningTask(Task):
 
     @model_validator(mode="after")
     def _check_planning(self) -> Self:
-        require_between("budget", self.budget, 1, min(MAX_BUDGET, MAX_NODES // len(self.world.actions)))
+        each = len(self.world.actions) * (len(self.world.state_names) + 8)
+        require_between("budget", self.budget, 1, MAX_TREE_NUMBERS // each)
         require_between("horizon", self.steps, 1, MAX_HORIZON)
         if isinstance(self.initial, str):
             require_choice(

@@ -61,7 +61,8 @@ def discover(
         with claimed(folder, resume), progress_line(progress) as show:
             record = (
                 read_record(folder)
-                if resume and (folder / FILE).exists() else Record.of(problem=task, settings=settings)
+                if resume and (folder / FILE).exists()
+                else Record.of(problem=task, settings=settings)
             )
             _require_unchanged(record, task, settings)
             record = _with_limits(record.model_copy(update={"problem": task}), time, generations)
