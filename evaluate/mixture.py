@@ -52,13 +52,12 @@ class Mixture(Task):
         states = self.states(8, 0)
         return tuple(name for name in self.variables if name in wanted or np.ptp(states[name]) > 0)
 
-    @property
-    def baselines(self) -> dict[str, Family]:
-        return {
-            name: replace(family, unsuited=max(member.baselines[name].unsuited for member in self.members))
+    def make_baselines(self) -> list[Family]:
+        return [
+            replace(family, unsuited=max(member.baselines[name].unsuited for member in self.members))
             for name, family in self.members[0].baselines.items()
             if all(name in member.baselines for member in self.members)
-        }
+        ]
 
     @property
     def rivals(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -32,8 +32,22 @@ class Episodes(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
-    def generator(self, block: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, SPLITS.index(self.split), block])
+    def blocks(self, size: int) -> Iterator[tuple[np.random.Generator, Array]]:
+        """The whole blocks that cover the range: each one's own generator, and its episodes' numbers."""
+        for block in range(self.start // size, -(-self.stop // size)):
+            rng = np.random.default_rng([self.seed, SPLITS.index(self.split), block])
+            yield rng, np.arange(block * size, (block + 1) * size)
+
+    def drawn(self, size: int, draw: Callable[[np.random.Generator, Array], Array]) -> Array:
+        """One row an episode, from `draw(generator, numbers)` on whole blocks."""
+        rows = np.concatenate([draw(*block) for block in self.blocks(size)])
+        return np.ascontiguousarray(rows[self.start % size :][: self.length])
+
+    def keys(self) -> Array:
+        """To each episode's luck, for the simulators that take one integer. Starts use other blocks."""
+        return self._replace(start=self.start + (1 << 40), stop=self.stop + (1 << 40)).drawn(
+            4096, lambda rng, numbers: rng.integers(0, 1 << 62, len(numbers))
+        )
 
 
 class Scores(NamedTuple):
@@ -82,13 +96,13 @@ class Task(Model):
     name: str = ""
 
     @property
-    @abstractmethod
     def measure(self) -> str:
         """What a score is called."""
+        return "regret" if self.lower_is_better else "return"
 
     @property
-    @abstractmethod
-    def lower_is_better(self) -> bool: ...
+    def lower_is_better(self) -> bool:
+        return False
 
     @property
     @abstractmethod
@@ -113,9 +127,12 @@ class Task(Model):
         """Variables that can be written with others, which may give a formula a plainer form."""
         return {}
 
-    @property
     @abstractmethod
-    def baselines(self) -> dict[str, Family]: ...
+    def make_baselines(self) -> Iterable[Family]: ...
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, Family]:
+        return {family.name: family for family in self.make_baselines()}
 
     @property
     @abstractmethod

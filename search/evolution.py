@@ -37,13 +37,15 @@ class Scale(NamedTuple):
     offspring: int
     seeding_trees: int
     """Evolution starts from all formulas up to the last size that has at most this many trees."""
+    full_score: int
+    """The least number of episodes in a full score at first, in first stages."""
 
 
 SCALES = {
-    3e-4: Scale(4, 120, 400, 100_000),
-    2e-3: Scale(2, 60, 300, 20_000),
-    2e-2: Scale(1, 40, 120, 3_000),
-    math.inf: Scale(1, 20, 24, 100),
+    3e-4: Scale(4, 120, 400, 100_000, 4),
+    2e-3: Scale(2, 60, 300, 20_000, 16),
+    2e-2: Scale(1, 40, 120, 3_000, 4),
+    math.inf: Scale(1, 20, 24, 100, 4),
 }
 """By the seconds that a race's first stage takes for one candidate."""
 MOST_TREES = 40_000_000
@@ -156,7 +158,7 @@ class Evolution:
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
         seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
-        fewest = self.scorer.fewest_episodes * max(4, 2 ** (1 + number / 2))
+        fewest = self.scorer.fewest_episodes * self.scale.full_score * max(1, 2 ** (number / 2 - 1))
         count = tidy_count(int(min(max(seconds / self.task.cost(), fewest), _EPISODES_A_ROUND)))
         episodes = self.scorer.episodes(self.settings.seed, "train", count, number * _EPISODES_A_ROUND)
         self.round, self.course = number, Course(self.scorer, episodes, self.scorer.exact_cost < 2 * seconds)

@@ -40,7 +40,7 @@ def _power(degree: int) -> Family:
     return Family(polynomial(""), dict.fromkeys(names, free(0.0, "linear")), name=f"power-{degree}")
 
 
-def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward: float) -> dict[str, Family]:
+def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward: float) -> list[Family]:
     positive = functools.partial(Parameter, low=1e-12)
     if rewards == "bernoulli":
         a, b = matching_beta(belief.mean, belief.variance)
@@ -65,7 +65,7 @@ def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward
             unsuited="needs rewards that are never negative" if lowest_reward < 0 else "",
         ),
     ]
-    families = [
+    return [
         baseline("greedy", "mean"),
         baseline("even-split", "-(n + pending)"),
         baseline("ucb1", "mean + sqrt(c*log(t)/n)", c=Parameter(2.0)),
@@ -99,4 +99,3 @@ def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward
         _power(2),
         baseline("optimal", "mean", OPTIMAL),
     ]
-    return {family.name: family for family in families}

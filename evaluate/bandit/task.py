@@ -104,10 +104,6 @@ class BanditTask(Task):
     """The number of pulls over which `recent_mean` and `recent_n` forget. 0 chooses it from the drift."""
 
     @property
-    def measure(self) -> str:
-        return "regret"
-
-    @property
     def lower_is_better(self) -> bool:
         return True
 
@@ -183,16 +179,11 @@ class BanditTask(Task):
     def identities(self) -> dict[str, Formula]:
         return {} if self.step_size else {"total": parse("mean*n")}
 
-    @functools.cached_property
-    def _baselines(self) -> dict[str, Family]:
+    def make_baselines(self) -> list[Family]:
         low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
             self.reward_family, (0, 1)
         )
         return baselines(self.belief, self.reward_family, low, high)
-
-    @property
-    def baselines(self) -> dict[str, Family]:
-        return self._baselines
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -362,9 +353,8 @@ def _groups(task: BanditTask, episodes: Episodes) -> list[_Group]:
     """The episodes as the simulator takes them: by number of arms, sorted by horizon, in whole lanes."""
     block = max(task.episodes_at_once // 4, WIDTH)
     pieces: dict[int, list[_Group]] = defaultdict(list)
-    for index in range(episodes.start // block, math.ceil(episodes.stop / block)):
-        rng = episodes.generator(index)
-        for numbers, arms in task.draw(rng, episodes.split, np.arange(index * block, (index + 1) * block)):
+    for rng, block_numbers in episodes.blocks(block):
+        for numbers, arms in task.draw(rng, episodes.split, block_numbers):
             keys = rng.integers(0, 1 << 32, (2, len(numbers)), np.uint32)
             horizons = rng.integers(task.horizon[0], task.horizon[1] + 1, len(numbers)).astype(float)
             wanted = slice(*np.searchsorted(numbers, [episodes.start, episodes.stop]))

@@ -24,7 +24,6 @@ from formulasmith.formulas.simd import WIDTH
 MAX_HORIZON = 1_000_000
 _TRAINING_TAIL = 0.01
 """Training episodes stop once the discount has fallen to this."""
-_KEYS_A_BLOCK = 4096
 
 
 class Mdp(Task):
@@ -73,14 +72,6 @@ class Mdp(Task):
         )
 
     @property
-    def measure(self) -> str:
-        return "return"
-
-    @property
-    def lower_is_better(self) -> bool:
-        return False
-
-    @property
     def variables(self) -> tuple[str, ...]:
         return simulator.VARIABLES
 
@@ -97,8 +88,7 @@ class Mdp(Task):
     def dials(self) -> tuple[float, ...]:
         return tuple(float(f"{self.value_bound / 3**power:.2g}") for power in range(5))
 
-    @functools.cached_property
-    def _baselines(self) -> dict[str, Family]:
+    def make_baselines(self) -> list[Family]:
         q = "Q_mean" if self.arrays.knows_rewards else "Q"
         reach = self.arrays.reward_bound or 1.0
         optimism = Parameter(self.value_bound, "log" if self.value_bound else "linear", -1e18, 1e18)
@@ -123,11 +113,7 @@ class Mdp(Task):
         ]
         if isinstance(self.world, str):
             listed.append(baseline("published", families.PUBLISHED[self.world, self.prior]))
-        return {family.name: family for family in listed}
-
-    @property
-    def baselines(self) -> dict[str, Family]:
-        return self._baselines
+        return listed
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -154,13 +140,9 @@ class Mdp(Task):
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, smooth: bool, trace: Array
     ) -> Scores:
-        blocks = range(episodes.start // _KEYS_A_BLOCK, -(-episodes.stop // _KEYS_A_BLOCK))
-        keys = np.concatenate(
-            [episodes.generator(block).integers(0, 1 << 62, _KEYS_A_BLOCK) for block in blocks]
-        )
         scores = Scores(np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64))
         job = simulator.Job(
-            keys[episodes.start % _KEYS_A_BLOCK :][: episodes.length],
+            episodes.keys(),
             steps,
             self.sweeps,
             smooth,

@@ -67,8 +67,7 @@ class LookAhead(PlanningTask):
         weights = {f"{prefix}_{x}": free(0.0, "linear") for prefix in factors for x in parsed}
         return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
 
-    @functools.cached_property
-    def _baselines(self) -> dict[str, Family]:
+    def make_baselines(self) -> list[Family]:
         discount, features = self.world.discount, self._features()
         bound = self.world.reward_bound or float(np.abs(self.states(48, 0)["reward"]).max()) or 1.0
         future = f"discount/{1 - discount!r}" if discount < 1 else f"({self.steps} - depth)"
@@ -85,11 +84,7 @@ class LookAhead(PlanningTask):
             self._linear("linear", features),
             self._linear("linear-raw", {name: name for name in features}),
         ]
-        return {family.name: family for family in families}
-
-    @property
-    def baselines(self) -> dict[str, Family]:
-        return self._baselines
+        return families
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -126,7 +121,7 @@ class LookAhead(PlanningTask):
             if not hasattr(_per_thread, "hiv"):
                 _per_thread.hiv = reuse.empty_entries(self.model)
             cache = _per_thread.hiv
-        job = best_first.Job(self.starts(episodes)[0], self.budget, self.steps, cache, scratch, *scores)
+        job = best_first.Job(self.starts(episodes), self.budget, self.steps, cache, scratch, *scores)
         return best_first.plan_episodes(programs, self.model, job)
 
     @functools.cached_property

@@ -50,14 +50,13 @@ class MonteCarlo(PlanningTask):
             states = np.where(alive[:, None], after[:, : states.shape[1]], starts)
         return values
 
-    @property
-    def baselines(self) -> dict[str, Family]:
+    def make_baselines(self) -> list[Family]:
         scale = float(f"{np.ptp(self.sample_values) or 1:.2g}")
         families = [
             baseline("greedy", "mean"),
             baseline("uct", "mean + c*sqrt(log(t)/n)", c=Parameter(scale, high=1e18)),
         ]
-        return {family.name: family for family in families}
+        return families
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -79,7 +78,9 @@ class MonteCarlo(PlanningTask):
         return 16 if self.cost() < 1e-3 else 4
 
     def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
-        job = mcts.Job(*self.starts(episodes), self.budget, self.steps, self.rollout, scratch, *scores)
+        job = mcts.Job(
+            self.starts(episodes), episodes.keys(), self.budget, self.steps, self.rollout, scratch, *scores
+        )
         return mcts.search_episodes(programs, self.model, job)
 
     def states(self, options: int, seed: int) -> dict[str, Array]:

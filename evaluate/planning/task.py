@@ -69,14 +69,6 @@ class PlanningTask(Task):
         return systems.BUILT_IN[self.system]
 
     @property
-    def measure(self) -> str:
-        return "return"
-
-    @property
-    def lower_is_better(self) -> bool:
-        return False
-
-    @property
     def steps(self) -> int:
         return self.world.horizon if self.horizon is None else self.horizon
 
@@ -101,8 +93,7 @@ class PlanningTask(Task):
         turn = np.random.default_rng(0).permutation(len(listed)) % 4
         return np.array(listed[{"train": turn < 2, "validation": turn == 2, "test": turn == 3}[split]])
 
-    def starts(self, episodes: Episodes) -> tuple[Array, Array]:
-        """Each episode's start, and the key to its luck."""
+    def starts(self, episodes: Episodes) -> Array:
         return _starts(self, episodes)
 
     def draw_starts(self, rng: np.random.Generator, split: Split, numbers: Array) -> Array:
@@ -181,12 +172,5 @@ def _step(model: Model, batch: Array, stride: int, count: int, scratch: Array) -
 
 
 @functools.lru_cache(maxsize=64)
-def _starts(task: PlanningTask, episodes: Episodes) -> tuple[Array, Array]:
-    blocks = range(episodes.start // _BLOCK, -(-episodes.stop // _BLOCK))
-    starts, keys = [], []
-    for block in blocks:
-        rng = episodes.generator(block)
-        keys.append(rng.integers(0, 1 << 62, _BLOCK))
-        starts.append(task.draw_starts(rng, episodes.split, np.arange(block * _BLOCK, (block + 1) * _BLOCK)))
-    wanted = slice(episodes.start % _BLOCK, episodes.start % _BLOCK + episodes.length)
-    return np.ascontiguousarray(np.concatenate(starts)[wanted]), np.concatenate(keys)[wanted]
+def _starts(task: PlanningTask, episodes: Episodes) -> Array:
+    return episodes.drawn(_BLOCK, lambda rng, numbers: task.draw_starts(rng, episodes.split, numbers))
