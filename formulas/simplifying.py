@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
-from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
+from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
 from formulasmith.formulas.parsing import parse
 
 EXACT_RULES = """
@@ -39,6 +39,9 @@ BRACKET_RULES = """
     a + (b + x) -> a + b + x;  a + (b - x) -> a + b - x;  a - (b + x) -> a - b - x;  a - (b - x) -> a - b + x
     a*(b*x) -> a*b*x;  a*(b/x) -> a*b/x;  a/(b/x) -> a*x/b
 """
+
+_FUEL = 8
+"""Rewrites of a rewrite. Rules can go round in circles where a constant does not fold, as in `1/0`."""
 
 _Rules = dict[Node, list[tuple[Nodes, Formula]]]
 
@@ -107,7 +110,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
 
     # Offspring share most subtrees with their parents, so most calls are answered from the cache.
     @functools.lru_cache(maxsize=1 << 15)
-    def branch(op: Operator, *operands: Nodes) -> Nodes:
+    def branch(fuel: int, op: Operator, *operands: Nodes) -> Nodes:
         values = [operand[0] for operand in operands]
         if isinstance(values[0], float) and isinstance(values[-1], float):
             value = op.apply(*values)
@@ -117,19 +120,18 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
             operands, values = operands[::-1], values[::-1]
         if op is ADD or op is SUB:
             if positive := _without_sign(operands[1]):
-                return branch(SUB if op is ADD else ADD, operands[0], positive)
+                return branch(fuel, SUB if op is ADD else ADD, operands[0], positive)
             if op is ADD and (positive := _without_sign(operands[0])):
-                return branch(SUB, operands[1], positive)
+                return branch(fuel, SUB, operands[1], positive)
         nodes: Nodes = sum(operands, (op,))
         heads: list[Any] = [value if isinstance(value, Operator) else type(value) for value in values]
-        for pattern, result in applicable(op, *heads):
-            # Negating a zero gives no constant, so the sign rules would go round in circles.
-            if (bound := _match(pattern, nodes)) is not None and not (NEG in pattern and 0.0 in nodes):
-                return rewrite(result.substitute(bound)).nodes
+        for pattern, result in applicable(op, *heads) if fuel else ():
+            if (bound := _match(pattern, nodes)) is not None:
+                return rewrite(result.substitute(bound), fuel - 1).nodes
         return nodes
 
-    def rewrite(formula: Formula) -> Formula:
-        return Formula(formula.fold(lambda leaf: (leaf,), branch))
+    def rewrite(formula: Formula, fuel: int = _FUEL) -> Formula:
+        return Formula(formula.fold(lambda leaf: (leaf,), functools.partial(branch, fuel)))
 
     return rewrite
 

@@ -1,6 +1,7 @@
 import itertools
 import math
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from formulasmith.formulas import exporting
 from formulasmith.formulas.program import evaluate
 from formulasmith.formulas.rephrasing import rephrasing
 from formulasmith.formulas.simplifying import normalise, unbracket
+from formulasmith.grammar.grammar import Grammar
 
 EDGES = list(itertools.product((0.0, 0.37, 1.0, -2.5), (0.0, 0.5), (0.0, 1.0, 7.0), (1.0, 1000.0)))
 COLUMNS = dict(zip(NAMES, np.array(EDGES).T, strict=True))
@@ -147,6 +149,11 @@ def test_algebra_keeps_values_inside_the_domain(formula):
         assert rewritten.size <= formula.size
         if all(1e-4 < part < 1e4 for part in parts):
             assert rewritten(**state) == pytest.approx(formula(**state), rel=1e-6)
+
+
+def test_rewriting_always_ends():
+    for formula in Grammar(("mean", "n"), constants=(0.0, -1.0, 2.0, 1e300)).sample(random.Random(0), 20_000):
+        assert normalise(formula).size <= formula.size
 
 
 def test_simplifies():
