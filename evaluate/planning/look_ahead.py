@@ -142,7 +142,7 @@ class LookAhead(PlanningTask):
     def states(self, options: int, seed: int) -> dict[str, Array]:
         """Each column is a random tree. Its first rows are one path, as deep as the budget allows."""
         rng, columns, size = np.random.default_rng(seed), np.arange(WIDTH), self.model.state_size
-        when = (len(self._visited) * rng.random(WIDTH) ** 2).astype(int)
+        when = (len(self._visited) * rng.random(WIDTH) ** 4).astype(int)
         nodes = np.zeros((options + 1, WIDTH, size + self.model.extras))
         nodes[0, :, :size] = self._visited[when, rng.integers(self._visited.shape[1], size=WIDTH)]
         depth, reward, gain, ended = np.zeros((4, options + 1, WIDTH))

@@ -35,6 +35,7 @@ class Rows:
             [found.value for found in results], [found.high - found.value for found in results]
         )
         self.best_possible, self._variables = best_possible, task.variables
+        self._sampled = any(found.stderr for found in results)
         self.bound = "floor" if task.lower_is_better else "ceiling"
         self._shown = {
             "formula": True,
@@ -63,6 +64,9 @@ class Rows:
         return (
             found.formula if len(found.formula) <= _LONGEST_LABEL else f"{short_name(found.formula)} (tuned)"
         )
+
+    def error_note(self) -> str:
+        return "± is a 95% interval." if self._sampled else "They involve no chance."
 
     def bound_lines(self) -> list[str]:
         if self.best_possible is None:

@@ -53,7 +53,7 @@ class Scoreboard(Tabular):
         episodes = max(found.episodes for found in self)
         below = [*self.remarks, *rows.bound_lines()]
         below.append(
-            f"{episodes:,} episodes, the same for each. ± is a 95% interval." if episodes else "Exact values."
+            f"{episodes:,} episodes, the same for each. {rows.error_note()}" if episodes else "Exact values."
         )
         if any(found.nan_share for found in self):
             below.append(

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from formulasmith.api.plots import plain, tidy
 from formulasmith.api.rows import short_name
@@ -94,14 +94,10 @@ def progress(run: Run) -> Figure:
         where="post",
         label="best formula, on the training episodes of the time",
     )
-    axes.axhline(
-        run.baselines[0].value,
-        color="C1",
-        linestyle="--",
-        linewidth=1.1,
-        label="best baseline, on the test episodes",
-    )
     axes.set(xlabel="seconds", ylabel=run.problem.measure, xscale="log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     tidy(axes)
     figure.legend(loc="outside lower center", frameon=False)
     return figure
@@ -175,7 +171,7 @@ def index_map(about: Subject) -> Figure:
         held["left"] = np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))
 
     def axis(name: str) -> tuple[Array, str]:
-        low, high = np.quantile(states[name], [0.01, 0.99])
+        low, high = np.quantile(states[name], [0.1, 0.9] if isinstance(task, LookAhead) else [0.01, 0.99])
         high = min(high, held["t"]) if name == "n" and low < held["t"] else high
         wide = low > 0 and high > 20 * low
         return (np.geomspace if wide else np.linspace)(
@@ -209,7 +205,9 @@ def index_map(about: Subject) -> Figure:
 def trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
     """The tree that each policy grows from one start, with the path to its best node."""
     budget = min(task.budget, max(_LARGEST_DRAWN_TREE // len(task.world.actions), 2))
-    start = task.draw_starts(np.random.default_rng(3), "train", np.arange(1))[0]
+    # A start that pays better than most, because where nothing pays, all trees look alike.
+    starts = task.draw_starts(np.random.default_rng(0), "train", np.arange(16))
+    start = starts[np.argsort(task.step(starts, np.zeros(16))[1])[10]]
     names = (*task.world.state_names, *task.world.extras)
 
     def step(state: Array, action: int) -> tuple[Array, float, bool]:

@@ -15,6 +15,7 @@ from formulasmith.grammar.fingerprint import TIE
 from formulasmith.grammar.grammar import rounded
 
 _OPTIONS = 96
+_UNRELATED = 0.2
 _FOLKLORE = (
     "mean + c/n",
     "mean + c/sqrt(n)",
@@ -54,6 +55,9 @@ class Comparisons:
                 known[" " * len(known)] = parse(text).substitute({"c": Formula.of("#c")})
         fits = [(*self._fit(shape, orders), shape, name) for name, shape in known.items()]
         mismatch, constant, shape, name = min(fits, key=lambda fit: fit[0])
+        shape = shape.with_constants(rounded(value, 9) for value in shape.constants)
+        if mismatch > _UNRELATED:
+            return ["It is not close to any known formula."]
         described = f"{name.strip(' ') and name}{shape.substitute({'#c': Formula.of('c')})}"
         described += f" with c = {constant:g}" if "#c" in shape.variables else ""
         if not mismatch:
