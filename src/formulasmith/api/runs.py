@@ -77,10 +77,8 @@ class Run(Tabular):
                 "= marks those that cannot be told from rank 1. "
                 f"The simplest is rank {simplest}: {self.formula(simplest).pretty}"
             )
-        below.append(
-            "Ranks come from validation, "
-            f"figures from {self.formulas[0].episodes:,} other episodes. ± is a 95% interval."
-        )
+        episodes = f"{self.formulas[0].episodes:,} test episode{'s' * (self.formulas[0].episodes > 1)}"
+        below.append(f"Ranks come from validation, and figures from {episodes}. {rows.error_note()}")
         if record.status == "unfinished":
             untuned = ", so the baselines are not tuned" if report.hurried else ""
             below.append(
