@@ -348,7 +348,7 @@ class BanditTask(Task):
         return Standalone(IndexPolicy, settings | {"retention": self.retention if recent else 1.0})
 
 
-@functools.lru_cache(maxsize=40)
+@functools.lru_cache(maxsize=20)
 def _groups(task: BanditTask, episodes: Episodes) -> list[_Group]:
     """The episodes as the simulator takes them: by number of arms, sorted by horizon, in whole lanes."""
     block = max(task.episodes_at_once // 4, WIDTH)
