@@ -134,7 +134,7 @@ class Scorer:
 
     def means(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Array:
         """Each policy's loss under the criterion; infinite if its formula was not always finite."""
-        rows = max(1, (1 << 22) // (episodes.length if episodes else 1))
+        rows = max(1, (1 << 20) // (episodes.length if episodes else 1))
         means = np.empty(len(policies))
         for start in range(0, len(policies), rows):
             scores = self.losses(policies[start : start + rows], episodes, precision)

@@ -109,7 +109,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
         return [rule for rule in rules[op] if all(map(fits, roots[rule[0]], heads))]
 
     # Offspring share most subtrees with their parents, so most calls are answered from the cache.
-    @functools.lru_cache(maxsize=1 << 15)
+    @functools.lru_cache(maxsize=1 << 13)
     def branch(fuel: int, op: Operator, *operands: Nodes) -> Nodes:
         values = [operand[0] for operand in operands]
         if isinstance(values[0], float) and isinstance(values[-1], float):
