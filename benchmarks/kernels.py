@@ -4,12 +4,14 @@ import contextlib
 import os
 import subprocess
 
+import numba
 import numpy as np
 import peers
 from common import best_time, header, row
 
 import formulasmith
 from formulasmith.evaluate.task import Episodes
+from formulasmith.formulas import interpreter
 from formulasmith.formulas.operators import OPERATORS
 
 
@@ -86,38 +88,30 @@ def against_jax():
             )
 
 
+@numba.njit
+def _repeat_instruction(code, memory, length, times):
+    for _ in range(times):
+        interpreter.execute(code, 0, 1, memory, 0, length)
+
+
 def operators():
-    """Eight of them in a row on each arm's state, less the same formula without them."""
+    """The interpreter's loop for one operator, on rows in the L1 cache."""
     header("operator", "single, ns", "in divisions", "double, ns", "in divisions")
-    costs = {}
-    for name, op in OPERATORS.items():
-        text = "(mean + t)"
-        for _ in range(8):
-            wrapped = (
-                f"({text} {name} n)" if not name.isalpha() else f"{name}({text}{', n' * (op.arity - 1)})"
-            )
-            text = (
-                f"({wrapped} {'*' if name in ('exp', 'square') else '+'} "
-                f"{'1e-3' if name in ('exp', 'square') else 'n'})"
-            )
-        costs[name] = text.replace("(mean + t)", "(mean + 1/t)")
-    bare = "(mean + 1/t)" + " + n" * 8
-    each = {
-        name: [
-            (pull_nanoseconds(text, precision, arms=4) - pull_nanoseconds(bare, precision, arms=4)) / 32
-            for precision in ("single", "double")
-        ]
-        for name, text in costs.items()
-    }
-    for name, times in each.items():
-        row(
-            f"`{name}`",
-            *(
-                cell
-                for time, unit in zip(times, each["/"], strict=True)
-                for cell in (f"{time:.3f}", f"{time / unit:.1f}")
-            ),
-        )
+    length, times, rng = 1024, 2000, np.random.default_rng(0)
+
+    def nanoseconds(name, operands, dtype):
+        memory = interpreter.aligned_zeros.py_func(3 * length, np.empty(0, dtype))
+        memory[: 2 * length] = operands
+        code = np.array([[interpreter.OPCODES[OPERATORS[name]], 2 * length, 0, -1, length, -1]])
+        return 1e9 * best_time(lambda: _repeat_instruction(code, memory, length, times)) / (length * times)
+
+    reals = rng.uniform(0.01, 20, 2 * length)
+    cases = {f"`{name}`": (name, reals) for name in OPERATORS}
+    cases["`log` of a count"] = ("log", rng.integers(1, 1000, 2 * length))
+    divisions = {dtype: nanoseconds("/", reals, dtype) for dtype in (np.float32, np.float64)}
+    for label, case in cases.items():
+        each = [(nanoseconds(*case, dtype), unit) for dtype, unit in divisions.items()]
+        row(label, *(cell for time, unit in each for cell in (f"{time:.3f}", f"{time / unit:.1f}")))
 
 
 def bandits():

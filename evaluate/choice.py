@@ -6,9 +6,9 @@ import numpy as np
 
 from formulasmith.evaluate.noise import Keys
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import inline
-from formulasmith.formulas.simd import Lanes, convert, count, flag_bits, full, load, where
-from formulasmith.formulas.vector_math import at_least
+from formulasmith.formulas.jit import inline, pasted
+from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, count, flag_bits, full, load, where
+from formulasmith.formulas.vector_math import at_least, at_most
 
 MAX_OPTIONS = 1 << 12
 _NUMBER = MAX_OPTIONS - 1
@@ -28,34 +28,34 @@ def _rank(luck: Lanes, option: int) -> Lanes:
     return (luck * _MULTIPLIERS[option] & ~_NUMBER) | option
 
 
-@inline
-def argmax(memory: Array, start: int, gap: int, options: int, keys: Keys, step: int) -> tuple[Lanes, bool]:
-    """The best option, whose values lie `gap` apart, and whether all values are known to be finite.
+@pasted
+def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tuple[Lanes, Lanes, bool]:
+    """The best option, the next best value, and whether all values are surely finite.
 
-    With discrete rewards some lane ties at most steps, so ties are broken without a branch.
+    If they are not, the next best value is NaN. With discrete rewards some lane ties at most steps, so ties
+    are broken without a branch.
     """
-    best = checksum = load(memory, start)
-    best = at_least(best, -np.inf)
+    checksum = load(memory, start)
+    best, second = at_least(checksum, -np.inf), full(-np.inf, memory)
     for option in range(1, options):
-        value = load(memory, start + option * gap)
-        best = at_least(value, best)
+        value = load(memory, start + option * WIDTH)
+        best, second = at_least(value, best), at_least(at_most(value, best), second)
         checksum += value
     luck = _tie_luck(keys, step)
     lowest = top = full(-(1 << 31), np.int32)
     for option in range(options):
-        top = at_least(where(load(memory, start + option * gap) == best, _rank(luck, option), lowest), top)
-    if not flag_bits(checksum - checksum != 0):
-        return top & _NUMBER, True
-    any_option = lowest
-    for option in range(options):
-        any_option = at_least(_rank(luck, option), any_option)
-    return where(top == lowest, any_option, top) & _NUMBER, False
+        top = at_least(where(load(memory, start + option * WIDTH) == best, _rank(luck, option), lowest), top)
+    all_finite = not flag_bits(checksum - checksum != 0)
+    if not all_finite:
+        any_option = lowest
+        for option in range(options):
+            any_option = at_least(_rank(luck, option), any_option)
+        top, second = where(top == lowest, any_option, top), full(np.nan, memory)
+    return top & _NUMBER, second, all_finite
 
 
 @inline
-def count_faults(memory: Array, start: int, gap: int, options: int, playing: Lanes, faults: Array) -> None:
-    """Add the number of NaN values to `faults[0]`, and of infinite ones to `faults[1]`."""
-    for option in range(options):
-        value = load(memory, start + option * gap)
-        faults[0] += count(playing & (value != value))
-        faults[1] += count(playing & (value == value) & (value - value != 0))
+def count_faults(values: Lanes, wanted: Lanes, faults: Array) -> None:
+    """Add the number of wanted values that are NaN to `faults[0]`, and of infinite ones to `faults[1]`."""
+    faults[0] += count(wanted & (values != values))
+    faults[1] += count(wanted & (absolute(values) == np.inf))

@@ -10,7 +10,17 @@ import math
 import numpy as np
 
 from formulasmith.formulas.jit import hot, inline
-from formulasmith.formulas.simd import Lanes, convert, flag_bits, full, multiply_add, opposite, sqrt, where
+from formulasmith.formulas.simd import (
+    Lanes,
+    convert,
+    flag_bits,
+    full,
+    multiply_add,
+    negate,
+    opposite,
+    sqrt,
+    where,
+)
 from formulasmith.formulas.vector_math import at_most, positive_log
 
 Keys = tuple[Lanes, Lanes]
@@ -34,21 +44,34 @@ def uniform(keys: Keys, counter: Lanes, stream: Lanes) -> Lanes:
 
 
 @inline
-def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    value = full(coefficients[0], x)
-    for term in range(1, len(coefficients)):
-        value = multiply_add(value, x, coefficients[term])
-    return value
+def _polynomial(c: tuple[float, ...], x: Lanes) -> Lanes:
+    """Of degree 8, by Estrin's scheme, whose products need not wait for each other."""
+    square = x * x
+    high = multiply_add(multiply_add(x, c[1], c[2]), square, multiply_add(x, c[3], c[4]))
+    low = multiply_add(multiply_add(x, c[5], c[6]), square, multiply_add(x, c[7], c[8]))
+    fourth = square * square
+    return multiply_add(multiply_add(fourth, c[0], high), fourth, low)
+
+
+@inline
+def remoteness(u: Lanes) -> Lanes:
+    """0 at u = ½, and larger towards either end."""
+    return negate(positive_log(u * multiply_add(u, -4, 4)))
+
+
+@inline
+def quantile_from(u: Lanes, w: Lanes) -> Lanes:
+    """`normal_quantile(u)`, given its `remoteness`."""
+    ratio = _polynomial(_CENTRE, w - 2.5)
+    if flag_bits(w >= 5):
+        ratio = where(w >= 5, _polynomial(_TAIL, sqrt(at_most(w, 16.7)) - 3), ratio)
+    return ratio * multiply_add(u, 2 * math.sqrt(2), -math.sqrt(2))
 
 
 @inline
 def normal_quantile(u: Lanes) -> Lanes:
     """For u in (0, 1), to about seven digits. It stops at 5.5 deviations."""
-    w = 0 - positive_log(4 * u * (1 - u))
-    ratio = _polynomial(_CENTRE, w - 2.5)
-    if flag_bits(w >= 5):
-        ratio = where(w >= 5, _polynomial(_TAIL, sqrt(at_most(w, 16.7)) - 3), ratio)
-    return ratio * multiply_add(u, 2 * math.sqrt(2), -math.sqrt(2))
+    return quantile_from(u, remoteness(u))
 
 
 @inline

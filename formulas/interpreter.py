@@ -47,7 +47,10 @@ class Plan(NamedTuple):
     """One formula, laid out in memory."""
 
     code: Array
-    """Rows of (opcode, target, a, a's mask, b, b's mask), sorted by level. A mask of 0 repeats lanes."""
+    """Rows of (opcode, target, a, a's mask, b, b's mask), sorted by level. A mask of 0 repeats lanes.
+
+    A target may be the row of an operand.
+    """
     bounds: Array
     """The instructions of a level run from `bounds[level]` to `bounds[level + 1]`."""
     result: int
@@ -74,76 +77,129 @@ def allocate(programs: Programs, own_rows: int, stride: int, like: Array) -> Arr
     return aligned_zeros((own_rows + longest + 1) * stride, like)
 
 
+# Columns of the table of values from which a plan is made.
+_TOKEN, _A, _B, _LEVEL, _READERS, _KEPT, _ROW = range(7)
+
+
 @helper
 def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride: int) -> Plan:
     """Plan one program and compute its constant parts. Variable i has row i and `levels[i]`."""
+    own = len(levels)
+    values, root, uses = _distinct_values(programs, index, levels, memory, stride)
+    code, bounds = np.empty((len(values) - own, 6), np.int64), np.zeros(MIXED + 2, np.int64)
+    kept, length = np.zeros(len(values), np.int64), 0
+    for level in range(MIXED + 1):
+        for number in range(len(values)):
+            if values[number, _LEVEL] != level:
+                continue
+            if number >= own and values[number, _TOKEN] != CONSTANT:
+                for side in (_A, _B):
+                    operand = values[number, side]
+                    code[length, 2 * side] = values[operand, _ROW] * stride
+                    code[length, 2 * side + 1] = -1 if values[operand, _LEVEL] & STATE else 0
+                    values[operand, _READERS] -= 1
+                    # Writing over a value that nothing else will read keeps the rows in use within the L1 cache.
+                    spent = not (values[operand, _READERS] or values[operand, _KEPT])
+                    if spent and operand >= own and values[operand, _LEVEL] == level and level & STATE:
+                        values[number, _ROW] = values[operand, _ROW]
+                code[length, 0], code[length, 1] = values[number, _TOKEN], values[number, _ROW] * stride
+                length += 1
+            kept[values[number, _ROW]] |= values[number, _KEPT]
+        bounds[level + 1] = length
+    plan = Plan(code[:length], bounds, values[root, _ROW] * stride, uses, kept)
+    run(plan, FIXED, memory, 0, WIDTH)
+    return plan
+
+
+@helper
+def _distinct_values(
+    programs: Programs, index: int, levels: Array, memory: Array, stride: int
+) -> tuple[Array, int, Array]:
+    """The variables and then the program's subtrees, operands first; the formula's number; and `Plan.uses`."""
     first, last, own = programs.starts[index], programs.starts[index + 1], len(levels)
-    rows = np.zeros((own + last - first + 1, 5), np.int64)  # token, a, b, level, whether it is kept
-    stack = np.empty(last - first, np.int64)
-    uses = np.zeros(own, np.int64)
-    for row in range(own):
-        rows[row, 3] = levels[row]
+    values = np.zeros((own + last - first + 1, _ROW + 1), np.int64)
+    stack, uses = np.empty(last - first, np.int64), np.zeros(own, np.int64)
+    for number in range(len(values)):
+        values[number, _ROW], values[number, _LEVEL] = number, levels[number] if number < own else FIXED
     end, depth = own, 0
     for position in range(last - 1, first - 1, -1):
         token = programs.tokens[position]
         if token >= FIRST_VARIABLE:
-            row = token - FIRST_VARIABLE
-            uses[row] = 1
+            number = token - FIRST_VARIABLE
+            uses[number] = 1
         elif token == CONSTANT:
-            row, end = end, end + 1
-            rows[row, 0] = CONSTANT
-            store(memory, row * stride, programs.constants[position])
+            number, end = end, end + 1
+            values[number, _TOKEN] = CONSTANT
+            store(memory, number * stride, programs.constants[position])
         else:
             a, b = stack[depth - 1], stack[depth - _ARITIES[token]]
             depth -= _ARITIES[token]
-            row = own  # a repeated subtree is computed once
-            while row < end and not (rows[row, 0] == token and rows[row, 1] == a and rows[row, 2] == b):
-                row += 1
-            end = max(end, row + 1)
-            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = token, a, b, rows[a, 3] | rows[b, 3]
-            if rows[row, 3] == MIXED:
-                rows[a, 4] = rows[b, 4] = 1
-        stack[depth] = row
+            number = own  # a repeated subtree is computed once
+            while number < end and not (
+                values[number, _TOKEN] == token and values[number, _A] == a and values[number, _B] == b
+            ):
+                number += 1
+            if number == end:
+                _define(values, number, token, a, b, values[a, _LEVEL] | values[b, _LEVEL])
+                end += 1
+        stack[depth] = number
         depth += 1
     root = stack[0]
-    if not rows[root, 3] & STATE:
-        rows[end, 0], rows[end, 1], rows[end, 2], rows[end, 3] = _COPY, root, root, MIXED
+    if not values[root, _LEVEL] & STATE:
+        _define(values, end, _COPY, root, root, MIXED)
         root, end = end, end + 1
-    rows[root, 4] = 1
+    values[root, _KEPT] = values[root, _LEVEL] == STATE
+    return values[:end], root, uses
 
-    code, bounds = np.empty((end - own, 6), np.int64), np.zeros(MIXED + 2, np.int64)
-    length = 0
-    for level in range(MIXED + 1):
-        for row in range(own, end):
-            if rows[row, 3] == level and rows[row, 0] != CONSTANT:
-                code[length, 0], code[length, 1] = rows[row, 0], row * stride
-                for operand in (1, 2):
-                    code[length, 2 * operand] = rows[row, operand] * stride
-                    code[length, 2 * operand + 1] = -1 if rows[rows[row, operand], 3] & STATE else 0
-                length += 1
-        bounds[level + 1] = length
-    kept = np.empty(end, np.int64)
-    for row in range(end):
-        kept[row] = rows[row, 3] == STATE and rows[row, 4] == 1
-    plan = Plan(code[:length], bounds, root * stride, uses, kept)
-    run(plan, FIXED, memory, 0, WIDTH)
-    return plan
+
+@inline
+def _define(values: Array, number: int, token: int, a: int, b: int, level: int) -> None:
+    values[number, _TOKEN], values[number, _A], values[number, _B], values[number, _LEVEL] = (
+        token,
+        a,
+        b,
+        level,
+    )
+    for operand in (a, b):
+        values[operand, _READERS] += 1
+        values[operand, _KEPT] |= level == MIXED and values[operand, _LEVEL] == STATE
 
 
 @inline
 def run(plan: Plan, level: int, memory: Array, start: int, stop: int) -> None:
     """Run one level's instructions on the states from `start` to `stop`, in whole lanes."""
     if plan.bounds[level] < plan.bounds[level + 1]:
-        _execute(plan.code, plan.bounds[level], plan.bounds[level + 1], memory, start, stop)
+        execute(plan.code, plan.bounds[level], plan.bounds[level + 1], memory, start, stop)
 
 
 @hot
-def _execute(code: Array, first: int, last: int, memory: Array, start: int, stop: int) -> None:
+def execute(code: Array, first: int, last: int, memory: Array, start: int, stop: int) -> None:
+    """Run the instructions from `first` to `last`."""
+    fused = False
     for line in range(first, last):
+        if fused:
+            fused = False
+            continue
         op, target = code[line, 0], code[line, 1]
         a, a_mask, b, b_mask = code[line, 2], code[line, 3], code[line, 4], code[line, 5]
         states = range(start, stop, WIDTH)
-        if op == _ADD:
+        # The divider is so slow that a sum comes free with it. The same target means that only the sum reads it.
+        if (
+            op in (_DIV, _SQRT)
+            and line + 1 < last
+            and (code[line + 1, 0], code[line + 1, 1]) == (_ADD, target)
+        ):
+            side = 4 if code[line + 1, 2] == target else 2
+            c, c_mask = code[line + 1, side], code[line + 1, side + 1]
+            fused = c != target
+        if fused and op == _DIV:
+            for i in states:
+                ratio = load(memory, a + (i & a_mask)) / load(memory, b + (i & b_mask))
+                store(memory, target + i, ratio + load(memory, c + (i & c_mask)))
+        elif fused:
+            for i in states:
+                store(memory, target + i, sqrt(load(memory, a + i)) + load(memory, c + (i & c_mask)))
+        elif op == _ADD:
             for i in states:
                 store(memory, target + i, load(memory, a + (i & a_mask)) + load(memory, b + (i & b_mask)))
         elif op == _SUB:

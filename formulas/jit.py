@@ -63,6 +63,11 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(**_INNER, _nrt=False, forceinline=True)(function))
 
 
+def pasted(function: F) -> F:
+    """Like `inline`, but merged before it is optimised, so that a constant operand unrolls its loops."""
+    return cast(F, numba.njit(**_INNER, _nrt=False, inline="always")(function))
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     shown = False
 

@@ -211,6 +211,9 @@ negate = _operation(lambda x: x, lambda e: e.builder.fneg(e.values[0]))
 opposite = _operation(lambda flags: flags, lambda e: e.builder.not_(e.values[0]))
 flag_bits = _operation(lambda flags: types.int64, lambda e: e.builder.zext(e.flag_bits(), ir.IntType(64)))
 """Lane i's flag as bit i of an integer, which is true if any flag is set."""
+every = _operation(
+    lambda flags: types.boolean, lambda e: e.builder.icmp_signed("==", e.flag_bits(), ir.IntType(WIDTH)(-1))
+)
 count = _operation(
     lambda flags: types.int64, lambda e: e.builder.zext(e.builder.ctpop(e.flag_bits()), ir.IntType(64))
 )

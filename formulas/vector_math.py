@@ -2,20 +2,29 @@
 
 import math
 
+import numpy as np
+
+from formulasmith.formulas import operators
 from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
+    absolute,
     bits,
     convert,
-    floor,
+    count,
+    every,
+    flag_bits,
     from_bits,
     full,
+    gather,
     is_single,
     lane,
+    lane_numbers,
     libm_exp,
     libm_log,
     multiply_add,
+    shift_in,
     where,
 )
 
@@ -23,6 +32,9 @@ _LN2 = math.log(2)
 _LN2_HIGH = 355 / 512  # few bits, so that its product with a whole exponent is exact
 _LN2_LOW = -2.1219444005469058e-4
 _INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(14))
+_SMALLEST_NORMAL = 2.0**-126
+_WHOLE_LOGS = np.array([operators.log(float(whole)) for whole in range(1 << 14)])
+"""Most logarithms are of counts."""
 
 
 @inline
@@ -69,31 +81,54 @@ def positive_log(x: Lanes) -> Lanes:
 
 
 @inline
-def bounded_exp(x: Lanes) -> Lanes:
-    """The exponential, to a few units in the last place. NaN counts as minus infinity."""
-    mantissa_bits, bias, limit, terms = (23, 127, 110.0, 7) if is_single(x) else (52, 1023, 750.0, 13)
-    x = at_most(at_least(x, -limit), limit)
-    k = floor(multiply_add(x, 1 / _LN2, 0.5))
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """m and k, with exp(x) = m·2^k."""
+    rounder, terms = (1.5 * 2.0**23, 6) if is_single(x) else (1.5 * 2.0**52, 13)
+    shifted = multiply_add(x, 1 / _LN2, rounder)  # its last bits are the nearest whole number
+    k = shifted - rounder
     rest = multiply_add(k, -_LN2_LOW, multiply_add(k, -_LN2_HIGH, x))
     series = full(_INVERSE_FACTORIALS[terms], x)
     for term in range(terms):
         series = multiply_add(series, rest, _INVERSE_FACTORIALS[terms - 1 - term])
+    return series, bits(shifted) - bits(full(rounder, x))
+
+
+@inline
+def bounded_exp(x: Lanes) -> Lanes:
+    """The exponential, to a few units in the last place. NaN counts as minus infinity."""
+    mantissa_bits, bias, limit = (23, 127, 110.0) if is_single(x) else (52, 1023, 750.0)
+    m, k = _exp_parts(at_most(at_least(x, -limit), limit))
     # 2^k in two factors, so that overflow and underflow come out as IEEE has them.
-    whole = convert(k, bits(x))
-    half = whole >> 1
-    return (
-        series
-        * from_bits((half + bias) << mantissa_bits, x)
-        * from_bits((whole - half + bias) << mantissa_bits, x)
-    )
+    half = k >> 1
+    return m * from_bits((half + bias) << mantissa_bits, x) * from_bits((k - half + bias) << mantissa_bits, x)
+
+
+@inline
+def _from_libm(x: Lanes, is_log: bool) -> Lanes:
+    """One lane at a time, so equal neighbours, such as padding or the time, share a call."""
+    new = (x != shift_in(x, x)) | (lane_numbers() == 0)
+    if count(new) > WIDTH // 2:
+        return libm_log(x) if is_log else libm_exp(x)
+    values, todo, index = x, flag_bits(new), 0
+    while todo >> index:
+        if todo >> index & 1:
+            value = math.log(lane(x, index)) if is_log else math.exp(lane(x, index))
+            values = where(lane_numbers() >= index, value, values)
+        index += 1
+    return values
 
 
 @inline
 def log(x: Lanes) -> Lanes:
-    """In double precision this is the C library's, so that it has the same bits as an export."""
+    """In double precision this and `exp` are the C library's, so that they have the same bits as an export."""
     if not is_single(x):
-        return libm_log(x)
-    tiny = x < 2.0**-126
+        place = convert(at_most(at_least(x, 0), len(_WHOLE_LOGS) - 1), np.int32)
+        if every(convert(place, x) == x):
+            return convert(gather(_WHOLE_LOGS, 0, place), x)
+        return _from_libm(x, True)
+    if every((x >= _SMALLEST_NORMAL) & (x < math.inf)):
+        return positive_log(x)
+    tiny = x < _SMALLEST_NORMAL
     value = positive_log(where(tiny, x * 2.0**24, x))
     value = where(x < math.inf, where(tiny, value - 24 * _LN2, value), x)
     return where(x > 0, value, where(x == 0, -math.inf, full(math.nan, x)))
@@ -102,5 +137,8 @@ def log(x: Lanes) -> Lanes:
 @inline
 def exp(x: Lanes) -> Lanes:
     if not is_single(x):
-        return libm_exp(x)
+        return _from_libm(x, False)
+    if every(absolute(x) < 86):
+        m, k = _exp_parts(x)
+        return from_bits(bits(m) + (k << 23), x)
     return where(x == x, bounded_exp(x), x)

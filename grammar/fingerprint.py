@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.interpreter import MIXED, STATE, Array, Plan, Programs, allocate, lay_out, run
+from formulasmith.formulas.interpreter import MIXED, STATE, Array, Plan, Programs, allocate, execute, lay_out
 from formulasmith.formulas.jit import hot, kernel
 from formulasmith.formulas.program import encode
-from formulasmith.formulas.simd import WIDTH, absolute, bits, flag_bits, full, lane, load, store
+from formulasmith.formulas.simd import WIDTH, absolute, bits, every, flag_bits, full, lane, load, store
 
 TIE = 1e-12
 """Values this close, relative to their size, are tied: `3*(a + b)` and `3*a + 3*b` round differently."""
@@ -56,18 +56,20 @@ def _fingerprint(programs: Programs, table: Array, levels: Array, found: Fingerp
         store(memory, i, load(table, i))
     for index in range(len(found.defined)):
         plan = lay_out(programs, index, levels, memory, states)
-        run(plan, MIXED, memory, 0, states)
-        if _is_defined(plan, memory, states):
+        if _runs_finitely(plan, memory, states):
             found.defined[index] = True
             found.order[index] = _order_hash(memory, plan.result, states)
             found.value[index] = _value_hash(memory, plan.result, states)
 
 
 @hot
-def _is_defined(plan: Plan, memory: Array, states: int) -> bool:
+def _runs_finitely(plan: Plan, memory: Array, states: int) -> bool:
+    """Run the plan, and stop at the first part of the formula that is undefined somewhere."""
     for line in range(len(plan.code)):
-        for i in range(0, states if line >= plan.bounds[STATE] else WIDTH, WIDTH):
-            if flag_bits(absolute(load(memory, plan.code[line, 1] + i)) < _LARGEST) != (1 << WIDTH) - 1:
+        length = states if line >= plan.bounds[STATE] else WIDTH
+        execute(plan.code, line, line + 1, memory, 0, length)
+        for i in range(0, length, WIDTH):
+            if not every(absolute(load(memory, plan.code[line, 1] + i)) < _LARGEST):
                 return False
     return True
 

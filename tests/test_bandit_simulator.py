@@ -71,6 +71,26 @@ def test_an_episode_is_the_same_in_any_range_and_company():
         np.testing.assert_array_equal(part, whole[row, 2037:2060])
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"arms": 45},
+        {"arms": "2-6", "horizon": "5-90"},
+        {"opening": False, "step_size": 0.2, "rewards": "gaussian"},
+    ],
+)
+def test_a_formula_without_time_plays_as_it_does_with_a_time_that_changes_nothing(settings):
+    task = Bandit(**settings)
+    texts = ("mean + 2/n", "mean", "-n", "mean + std/n", "log(mean)", "1/(1 - mean)", "sqrt(mean - 0.5)")
+    without, timed = (
+        task.play([task.policy(text + more) for text in texts], Episodes(0, "all", 0, 500), "double", False)
+        for more in ("", " + 0*t")
+    )
+    np.testing.assert_array_equal(without.values, timed.values)
+    np.testing.assert_array_equal(without.faults, timed.faults)
+
+
 def test_workers_do_not_change_a_score_but_seeds_and_splits_do():
     def value(**options):
         return score("bernoulli", "mean + 1/n", **options)[0].value

@@ -127,12 +127,28 @@ def test_nothing_is_protected(text, expected):
 
 @pytest.mark.parametrize("name", ["log", "exp"])
 def test_single_precision_functions_match_numpy(name):
-    x = np.float32([*np.geomspace(1e-44, 3e38, 999), *np.linspace(-105, 90, 999), 0, np.inf, -np.inf, np.nan])
+    x = np.float32(
+        [*np.geomspace(1e-44, 3e38, 999), *np.linspace(-105, 90, 9999), 0, np.inf, -np.inf, np.nan]
+    )
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(x.astype(float)).astype(np.float32)
     np.testing.assert_allclose(
         evaluate(parse(f"{name}(x)"), {"x": x}, "single"), expected, rtol=5e-7, atol=2e-45
     )
+
+
+@pytest.mark.parametrize("name", ["log", "exp"])
+@pytest.mark.parametrize("precision", ["single", "double"])
+def test_a_value_does_not_depend_on_its_neighbours(name, precision):
+    formula, rng = parse(f"{name}(x)"), np.random.default_rng(0)
+    odd = [-0.0, -1.0, 1e-40, 95.0, 16383.0, 16384.0, 1e30, np.inf, -np.inf, np.nan]
+    x = np.concatenate(
+        [np.arange(64.0), np.repeat(rng.uniform(0, 80, 64), 5), rng.random(64), np.repeat(odd, 7)]
+    )
+    values, order = evaluate(formula, {"x": x}, precision), rng.permutation(len(x))
+    np.testing.assert_array_equal(evaluate(formula, {"x": x[order]}, precision), values[order])
+    if precision == "double":
+        np.testing.assert_array_equal(values, [formula(x=value) for value in x])
 
 
 @given(formulas)

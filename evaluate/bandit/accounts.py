@@ -13,6 +13,7 @@ from formulasmith.evaluate.bandit.layout import (
     N,
     Setup,
     field,
+    place_of,
 )
 from formulasmith.formulas.interpreter import (
     Array,
@@ -41,7 +42,7 @@ def record(
         for k in range(block.arms):
             mean = field(job.arms, block, FIELD_MEAN, k, i)
             if setup.drift:
-                mean = convert(load(memory, LOCATION * block.stride + k * block.episodes + i), mean)
+                mean = convert(load(memory, LOCATION * block.stride + place_of(block, k, i)), mean)
             best, chosen = at_least(mean, best), where(arm == k, mean, chosen)
         playing = load(job.horizons, block.first + i) > t
         lost = where(playing, best - chosen, 0)
@@ -57,7 +58,7 @@ def record(
 def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, counts: Array) -> None:
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):
-            place = k * block.episodes + i
+            place = place_of(block, k, i)
             n = convert(load(memory, N * block.stride + place), counts)
             store(counts, 3 * k * WIDTH, n + convert(load(memory, PENDING * block.stride + place), counts))
             store(counts, (3 * k + 1) * WIDTH, n)

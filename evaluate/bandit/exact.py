@@ -13,6 +13,7 @@ import numpy as np
 
 from formulasmith.evaluate.bandit.layout import ARMS, LEFT, MEAN, STD, TOTAL, VARIABLES, N, T
 from formulasmith.evaluate.bandit.priors import Prior
+from formulasmith.evaluate.choice import count_faults
 from formulasmith.evaluate.task import Scores
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import (
@@ -32,7 +33,6 @@ from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
-    count,
     flag_bits,
     full,
     lane_numbers,
@@ -178,8 +178,7 @@ def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
     for i in range(first, last, WIDTH):
         value = load(memory, i)
         if flag_bits(value - value != 0):
-            faults[0] += count(value != value)
-            faults[1] += count((value == value) & (value - value != 0))
+            count_faults(value, value - value != 0, faults)
     faults[2] += last - first
 
 

@@ -1,7 +1,7 @@
 """How a block of bandit episodes lies in the interpreter's memory.
 
-A row holds one quantity for every arm of every episode, with episodes innermost: arm k of episode e is
-at `k*episodes + e`. After the last arm comes a spare one.
+A row holds one quantity for every arm of every episode: the first 16 episodes arm by arm, then the next 16,
+and so on. After them comes a spare arm for each episode.
 The pulled arm is fetched into it, updated there, and written back, so a reward and a formula's STATE
 instructions are computed once an episode, however many arms it has.
 """
@@ -9,22 +9,19 @@ instructions are computed once an episode, however many arms it has.
 from typing import NamedTuple
 
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import inline
+from formulasmith.formulas.jit import inline, pasted
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
-    gather,
-    lane_numbers,
     load,
-    scatter,
     store,
-    store_where,
-    where,
 )
 
 VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
 (MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
-(SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, ROWS) = range(RECENT_N + 1, RECENT_N + 10)
+(SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP, ROWS) = range(
+    RECENT_N + 1, RECENT_N + 11
+)
 
 # Fields of the array that describes the arms, of shape (fields, arms, episodes).
 # The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
@@ -36,9 +33,6 @@ REWARDS = ("bernoulli", "gaussian", "truncated-gaussian", "revenue")
 BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
 
 NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
-
-_MANY_ARMS = 40
-"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
 
 
 class Setup(NamedTuple):
@@ -89,59 +83,20 @@ class Work(NamedTuple):
     pulled: Array
     """With `paid`, a ring of the pulls whose rewards are still to be counted."""
     paid: Array
+    luck: Array
+    """Three rows of scratch in single precision."""
     fetched: Array
+    """With `written`, offsets of rows. They move three to a pass, which shares the work of finding the arm."""
     written: Array
+    groups: Array
     ragged: bool
     """Whether the horizons differ."""
 
 
-@inline
-def fetch(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -> None:
-    """Copy each episode's pulled arm to the spare arm. `rows` holds offsets, three to a pass."""
-    spare = block.arms * block.episodes
-    for group in range(0, len(rows), 3):
-        a, b, c = rows[group], rows[group + 1], rows[group + 2]
-        for i in range(0, block.episodes, WIDTH):
-            arm = load(pulled, start + i)
-            if block.arms >= _MANY_ARMS:
-                places = arm * block.episodes + lane_numbers()
-                x, y, z = (
-                    gather(memory, a + i, places),
-                    gather(memory, b + i, places),
-                    gather(memory, c + i, places),
-                )
-            else:
-                x, y, z = load(memory, a + i), load(memory, b + i), load(memory, c + i)
-                for k in range(1, block.arms):
-                    place, mine = k * block.episodes + i, arm == k
-                    x = where(mine, load(memory, a + place), x)
-                    y = where(mine, load(memory, b + place), y)
-                    z = where(mine, load(memory, c + place), z)
-            store(memory, a + spare + i, x)
-            store(memory, b + spare + i, y)
-            store(memory, c + spare + i, z)
-
-
-@inline
-def write_back(memory: Array, block: Block, rows: Array, pulled: Array, start: int) -> None:
-    """The reverse of `fetch`."""
-    spare = block.arms * block.episodes
-    for group in range(0, len(rows), 3):
-        a, b, c = rows[group], rows[group + 1], rows[group + 2]
-        for i in range(0, block.episodes, WIDTH):
-            arm = load(pulled, start + i)
-            x, y, z = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
-            if block.arms >= _MANY_ARMS:
-                places = arm * block.episodes + lane_numbers()
-                scatter(memory, a + i, places, x)
-                scatter(memory, b + i, places, y)
-                scatter(memory, c + i, places, z)
-                continue
-            for k in range(block.arms):
-                place, mine = k * block.episodes + i, arm == k
-                store_where(memory, a + place, mine, x)
-                store_where(memory, b + place, mine, y)
-                store_where(memory, c + place, mine, z)
+@pasted
+def place_of(block: Block, arm: int, i: int) -> int:
+    """Within a row, for the group of lanes that begins at episode i."""
+    return i * block.arms + arm * WIDTH
 
 
 @inline

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from formulasmith.evaluate import noise
-from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N, episode_keys
+from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N, episode_keys, place_of
 from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
@@ -69,7 +69,7 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
     for k in range(block.arms):
         stream = _FIRST_ARM_STREAM + 2 * noise.GAMMA_STREAMS * k
         for i in range(0, block.episodes, WIDTH):
-            place = k * block.episodes + i
+            place = place_of(block, k, i)
             value = load(memory, source + place)
             n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
             luck = episode_keys(keys, block, i)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulasmith.evaluate.bandit import rules
+from formulasmith.evaluate.bandit import rules, turns
 from formulasmith.evaluate.bandit.accounts import record, settle
 from formulasmith.evaluate.bandit.layout import (
     ARMS,
@@ -33,14 +33,11 @@ from formulasmith.evaluate.bandit.layout import (
     Setup,
     T,
     Work,
-    episode_keys,
-    fetch,
     field,
     fill,
-    write_back,
+    place_of,
 )
 from formulasmith.evaluate.bandit.updates import add_pending, draw_and_count, draw_rewards, observe
-from formulasmith.evaluate.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import (
     FIXED,
     MIXED,
@@ -81,8 +78,8 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     stride = (arm_count + 1) * width + WIDTH
     memory = allocate(programs, ROWS, stride, like)
     pulled, paid = aligned_zeros(waiting * width, np.empty(0, np.int32)), aligned_zeros(waiting * width, like)
-    keys = aligned_zeros(2 * width, job.keys)
-    counts = np.empty(3 * arm_count * WIDTH)
+    keys, luck = aligned_zeros(2 * width, job.keys), aligned_zeros(3 * width, np.empty(0, np.float32))
+    counts, groups = np.empty(3 * arm_count * WIDTH), np.empty(width // WIDTH, np.int64)
 
     levels = np.full(ROWS, STATE)
     levels[ARMS], levels[T], levels[LEFT] = FIXED, STEP, STEP
@@ -95,7 +92,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     for policy in range(len(job.rules)):
         plan = lay_out(programs, policy, levels, memory, stride)
         fetched, written = _moved_rows(plan, setup, stride)
-        work = Work(policy, memory, keys, pulled, paid, fetched, written, levels[LEFT] == MIXED)
+        work = Work(policy, memory, keys, pulled, paid, luck, fetched, written, groups, levels[LEFT] == MIXED)
         for first in range(0, episodes, width):
             block = Block(arm_count, min(width, episodes - first), stride, first)
             _play(plan, job, setup, block, work)
@@ -127,19 +124,21 @@ def _offsets_in_threes(wanted: Array, stride: int) -> Array:
         if wanted[row]:
             offsets[length] = row * stride
             length += 1
-    return offsets[: (length + 2) // 3 * 3]
+    return offsets[: (length + 2) // 3 * 3].reshape(-1, 3)
 
 
 @hot
 def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
     """One block of episodes."""
-    memory, states = work.memory, block.arms * block.episodes
+    memory, states, rule = work.memory, block.arms * block.episodes, job.rules[work.policy]
     horizon = _reset(job, block, memory, work.keys)
     run(plan, STATE, memory, 0, states)
-    delayed = setup.batch + setup.delay > 1
-    statistics = plan.uses[STD] or plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]
-    plain = not (delayed or work.ragged or setup.step_size or statistics)
-    ring = min(setup.batch + setup.delay, horizon) * block.episodes
+    _set_clock(plan, block, work, setup.opening, horizon)
+    delayed, recent = setup.batch + setup.delay > 1, plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]
+    plain = not (delayed or recent or work.ragged or setup.step_size or plan.uses[STD])
+    timeless = plan.bounds[MIXED] == plan.bounds[MIXED + 1] and not (plan.uses[LEFT] or recent)
+    streaks = timeless and rule == rules.GREEDY and not (delayed or setup.drift)
+    groups, ring = turns.list_all(block, work), min(setup.batch + setup.delay, horizon) * block.episodes
     head = tail = seen = 0
     until_update = setup.batch
     for t in range(horizon):
@@ -149,42 +148,41 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
             for i in range(0, block.episodes, WIDTH):
                 store(work.pulled, head + i, t % block.arms)
         else:
-            store(memory, T * block.stride, t)
             if work.ragged:
                 _count_down(block, memory, t)
-            else:
-                store(memory, LEFT * block.stride, horizon - t)
-            run(plan, STEP, memory, 0, WIDTH)
             run(plan, MIXED, memory, 0, states)
-            source, rule = plan.result, job.rules[work.policy]
+            _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
+            source = plan.result
             if rule != rules.GREEDY:
                 rules.apply(rule, job.settings[work.policy], memory, block, work.keys, source, t)
                 source = INDEX * block.stride
-            _choose(job, block, work, source, head, t)
+            turns.choose(job, block, work, groups, source, head, t)
         if setup.drift or job.trace.shape[1]:
             record(job, work.policy, setup, block, memory, work.pulled, head, t)
-        _fetch(block, work, head)
-        if not plain:
-            draw_rewards(setup.rewards, block, work, head)
-        elif setup.rewards == BERNOULLI:  # told so, LLVM drops the other families from the loop
-            draw_and_count(BERNOULLI, block, work)
-        else:
+        turns.fetch(block, work, groups, head)
+        if plain:
             draw_and_count(setup.rewards, block, work)
+        else:
+            draw_rewards(setup.rewards, block, work, head)
         if delayed:
             add_pending(block, work, t, 1)
-            write_back(memory, block, work.fetched, work.pulled, head)
+            turns.write_back(block, work, work.fetched, groups, head)
         head = 0 if head + block.episodes == ring else head + block.episodes
         until_update -= 1
         if until_update == 0:
             until_update = setup.batch
             while seen + setup.delay <= t:
                 if delayed:
-                    _fetch(block, work, tail)
+                    turns.fetch(block, work, groups, tail)
                     add_pending(block, work, t, -1)
                 if not plain:
                     observe(plan, setup, block, work, tail, t)
                 run(plan, STATE, memory, states, states + block.episodes)
-                _write_back(block, work, tail)
+                if streaks and t + 1 == horizon:
+                    groups = turns.list_all(block, work)
+                elif streaks and t >= setup.opening:
+                    groups = turns.list_overtaken(block, work, plan.result)
+                turns.write_back(block, work, work.written, groups, tail)
                 tail = 0 if tail + block.episodes == ring else tail + block.episodes
                 seen += 1
 
@@ -201,11 +199,19 @@ def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
         for offset in range(FIELDS - FIELD_LOCATION):
             for k in range(block.arms):
                 value = convert(field(job.arms, block, FIELD_LOCATION + offset, k, i), memory)
-                store(memory, (LOCATION + offset) * block.stride + k * block.episodes + i, value)
+                store(memory, (LOCATION + offset) * block.stride + place_of(block, k, i), value)
     horizon = 0.0
     for episode in range(block.first, block.first + block.episodes):
         horizon = max(horizon, job.horizons[episode])
     return int(horizon)
+
+
+@inline
+def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> None:
+    store(work.memory, T * block.stride, t)
+    if not work.ragged:
+        store(work.memory, LEFT * block.stride, horizon - t)
+    run(plan, STEP, work.memory, 0, WIDTH)
 
 
 @hot
@@ -213,7 +219,7 @@ def _count_down(block: Block, memory: Array, t: int) -> None:
     for i in range(0, block.episodes, WIDTH):
         left = at_least(load(memory, HORIZON * block.stride + i) - t, 1)
         for k in range(block.arms):
-            store(memory, LEFT * block.stride + k * block.episodes + i, left)
+            store(memory, LEFT * block.stride + place_of(block, k, i), left)
 
 
 @hot
@@ -226,49 +232,4 @@ def _move_means(job: Job, setup: Setup, block: Block, memory: Array, t: int) -> 
             for knot in range(setup.drift):
                 weight = at_least(at_most(progress - knot, (knot + 2) - progress), 0)
                 mean += weight * field(job.arms, block, FIELDS + knot, k, i)
-            store(memory, LOCATION * block.stride + k * block.episodes + i, convert(mean, memory))
-
-
-# Two arms are the commonest case. Told so, LLVM unrolls the loops over arms.
-
-
-@inline
-def _two_arms(block: Block) -> Block:
-    return Block(2, block.episodes, block.stride, block.first)
-
-
-@inline
-def _fetch(block: Block, work: Work, start: int) -> None:
-    if block.arms == 2:
-        fetch(work.memory, _two_arms(block), work.fetched, work.pulled, start)
-    else:
-        fetch(work.memory, block, work.fetched, work.pulled, start)
-
-
-@inline
-def _write_back(block: Block, work: Work, start: int) -> None:
-    if block.arms == 2:
-        write_back(work.memory, _two_arms(block), work.written, work.pulled, start)
-    else:
-        write_back(work.memory, block, work.written, work.pulled, start)
-
-
-@inline
-def _choose(job: Job, block: Block, work: Work, source: int, head: int, t: int) -> None:
-    if block.arms == 2:
-        _choose_best(job, _two_arms(block), work, source, head, t)
-    else:
-        _choose_best(job, block, work, source, head, t)
-
-
-@inline
-def _choose_best(job: Job, block: Block, work: Work, source: int, head: int, t: int) -> None:
-    for i in range(0, block.episodes, WIDTH):
-        keys = episode_keys(work.keys, block, i)
-        arm, all_finite = argmax(work.memory, source + i, block.episodes, block.arms, keys, t)
-        store(work.pulled, head + i, arm)
-        if not all_finite:
-            playing = load(job.horizons, block.first + i) > t
-            count_faults(
-                work.memory, source + i, block.episodes, block.arms, playing, job.faults[work.policy]
-            )
+            store(memory, LOCATION * block.stride + place_of(block, k, i), convert(mean, memory))

@@ -13,6 +13,7 @@ from formulasmith.evaluate.bandit.layout import (
     PENDING,
     RECENT_MEAN,
     RECENT_N,
+    REVENUE,
     SCALE,
     SPAN,
     SQUARES,
@@ -44,32 +45,46 @@ from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp
 
 
 @inline
-def _reward(rewards: int, block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
+def _luck(block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
     """It depends on the episode, the arm and how often the arm was pulled before."""
-    memory, spare = work.memory, block.arms * block.episodes + i
     arm = convert(load(work.pulled, slot + i), np.uint32)
-    u = noise.uniform(episode_keys(work.keys, block, i), convert(earlier, np.uint32), arm)
-    if rewards == BERNOULLI:
-        return where(convert(u, memory) < load(memory, LOCATION * block.stride + spare), 1, full(0, memory))
-    return _real_reward(rewards, memory, block.stride, spare, u)
+    return noise.uniform(episode_keys(work.keys, block, i), convert(earlier, np.uint32), arm)
+
+
+@inline
+def _bernoulli_reward(memory: Array, block: Block, i: int, u: Lanes) -> Lanes:
+    chance = load(memory, LOCATION * block.stride + block.arms * block.episodes + i)
+    return where(convert(u, memory) < chance, 1, full(0, memory))
 
 
 @inline
 def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
+    memory, spare = work.memory, block.arms * block.episodes
     for i in range(0, block.episodes, WIDTH):
-        spare = block.arms * block.episodes + i
-        earlier = load(work.memory, N * block.stride + spare) + load(
-            work.memory, PENDING * block.stride + spare
+        earlier = load(memory, N * block.stride + spare + i) + load(
+            memory, PENDING * block.stride + spare + i
         )
-        store(work.paid, head + i, _reward(rewards, block, work, i, head, earlier))
+        u = _luck(block, work, i, head, earlier)
+        if rewards == BERNOULLI:
+            store(work.paid, head + i, _bernoulli_reward(memory, block, i, u))
+        else:
+            store(work.luck, i, u)
+    if rewards != BERNOULLI:
+        _real_rewards(rewards, block, memory, work.luck, work.paid, head)
 
 
 @inline
 def draw_and_count(rewards: int, block: Block, work: Work) -> None:
-    """In one pass, for the commonest case: no delay, one horizon, and no statistics but the sum and the mean."""
-    for i in range(0, block.episodes, WIDTH):
-        earlier = load(work.memory, N * block.stride + block.arms * block.episodes + i)
-        _count(work.memory, block, i, 1, _reward(rewards, block, work, i, 0, earlier))
+    """For the commonest case: no delay, one horizon, and no statistics but the sum and the mean."""
+    memory = work.memory
+    if rewards == BERNOULLI:
+        for i in range(0, block.episodes, WIDTH):
+            u = _luck(block, work, i, 0, load(memory, N * block.stride + block.arms * block.episodes + i))
+            _count(memory, block, i, 1, _bernoulli_reward(memory, block, i, u))
+    else:
+        draw_rewards(rewards, block, work, 0)
+        for i in range(0, block.episodes, WIDTH):
+            _count(memory, block, i, 1, load(work.paid, i))
 
 
 @inline
@@ -85,21 +100,36 @@ def _count(memory: Array, block: Block, i: int, pulls: Lanes, reward: Lanes) -> 
     return n, total
 
 
-@inline
-def _real_reward(rewards: int, memory: Array, stride: int, spare: int, u: Lanes) -> Lanes:
-    """A normal variate from the part of its distribution that runs from LOW to LOW + SPAN."""
+@hot
+def _real_rewards(rewards: int, block: Block, memory: Array, luck: Array, paid: Array, head: int) -> None:
+    """Normal variates from the part of their distribution that runs from LOW to LOW + SPAN.
+
+    In several passes, because the processor overlaps short chains of operations and not one long one.
+    """
+    stride, spare, episodes = block.stride, block.arms * block.episodes, range(0, block.episodes, WIDTH)
     if rewards != GAUSSIAN:
-        u = convert(load(memory, LOW * stride + spare), u) + u * convert(
-            load(memory, SPAN * stride + spare), u
+        for i in episodes:
+            low, span = load(memory, LOW * stride + spare + i), load(memory, SPAN * stride + spare + i)
+            u = convert(low, luck) + load(luck, i) * convert(span, luck)
+            store(luck, 2 * block.episodes + i, u)
+            store(luck, i, at_most(at_least(u, 2.0**-33), 1 - 2.0**-24))
+    for i in episodes:
+        store(luck, block.episodes + i, noise.remoteness(load(luck, i)))
+    for i in episodes:
+        z = convert(noise.quantile_from(load(luck, i), load(luck, block.episodes + i)), memory)
+        store(
+            paid,
+            head + i,
+            load(memory, LOCATION * stride + spare + i) + load(memory, SCALE * stride + spare + i) * z,
         )
-    z = convert(noise.normal_quantile(at_most(at_least(u, 2.0**-33), 1 - 2.0**-24)), memory)
-    reward = load(memory, LOCATION * stride + spare) + load(memory, SCALE * stride + spare) * z
-    if rewards == GAUSSIAN:
-        return reward
     if rewards == TRUNCATED_GAUSSIAN:
-        return at_most(at_least(reward, 0), 1)
-    # Revenue is log-normal. Its SPAN is one over the chance of a sale, and a draw past 1 is no sale.
-    return where(u < 1, convert(bounded_exp(convert(reward, u)), memory), 0)
+        for i in episodes:
+            store(paid, head + i, at_most(at_least(load(paid, head + i), 0), 1))
+    elif rewards == REVENUE:
+        # It is log-normal. Its SPAN is one over the chance of a sale, and a draw past 1 is no sale.
+        for i in episodes:
+            amount = convert(bounded_exp(convert(load(paid, head + i), luck)), memory)
+            store(paid, head + i, where(load(luck, 2 * block.episodes + i) < 1, amount, 0))
 
 
 @inline

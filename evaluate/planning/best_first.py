@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.choice import count_faults
 from formulasmith.evaluate.planning import frontier
 from formulasmith.evaluate.planning.dynamics import (
     ACTION,
@@ -206,8 +207,7 @@ def _open_children(actions: int, trees: _Trees, made: int, i: int, scores: int, 
         slot = action * trees.width + i
         key, real = load(trees.memory, scores + slot), _is_real(trees, slot)
         if flag_bits(key - key != 0):
-            faults[0] += count(real & (key != key))
-            faults[1] += count(real & (key == key) & (key - key != 0))
+            count_faults(key, real, faults)
             key = where(key == key, at_least(key, _LOWEST_KEY), _UNDEFINED_KEY)
         faults[2] += count(real)
         goes_on = real & (load(trees.memory, DONE * trees.stride + slot) == 0)

@@ -1,0 +1,139 @@
+"""Choosing the arms of a block, and moving them to the spare arm and back.
+
+Each pass works on a list of groups of lanes, each named by its first episode. Usually that is all of them.
+But if an arm's index changes only when it is pulled, an episode keeps its arm, in the spare arm, for as long
+as that index stays above the runner-up's. Only the groups in which such a streak ends then choose again.
+"""
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, episode_keys, place_of
+from formulasmith.evaluate.choice import argmax, count_faults
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import inline, pasted
+from formulasmith.formulas.simd import (
+    WIDTH,
+    every,
+    gather,
+    lane_numbers,
+    load,
+    scatter,
+    store,
+    store_where,
+    where,
+)
+
+_MANY_ARMS = 40
+"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
+
+
+@inline
+def list_all(block: Block, work: Work) -> int:
+    """Put every group into `work.groups`, and return their number."""
+    for group in range(block.episodes // WIDTH):
+        work.groups[group] = group * WIDTH
+    return block.episodes // WIDTH
+
+
+@inline
+def list_overtaken(block: Block, work: Work, source: int) -> int:
+    """Likewise for the groups in which a streak may have ended. The indices are at `source`."""
+    length = 0
+    for i in range(0, block.episodes, WIDTH):
+        index = load(work.memory, source + block.arms * block.episodes + i)
+        work.groups[length] = i
+        length += not every((index > load(work.memory, RUNNER_UP * block.stride + i)) & (index < np.inf))
+    return length
+
+
+# Two arms are the commonest case. Told so, LLVM unrolls the loops over arms.
+
+
+@pasted
+def _two_arms(block: Block) -> Block:
+    return Block(2, block.episodes, block.stride, block.first)
+
+
+@inline
+def choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
+    """Write the arms with the best indices to `work.pulled`, from `slot` on."""
+    if block.arms == 2:
+        _choose(job, _two_arms(block), work, groups, source, slot, t)
+    else:
+        _choose(job, block, work, groups, source, slot, t)
+
+
+@inline
+def fetch(block: Block, work: Work, groups: int, slot: int) -> None:
+    """Copy the pulled arms to the spare arm."""
+    if block.arms == 2:
+        _fetch(_two_arms(block), work, groups, slot)
+    else:
+        _fetch(block, work, groups, slot)
+
+
+@inline
+def write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
+    if block.arms == 2:
+        _write_back(_two_arms(block), work, rows, groups, slot)
+    else:
+        _write_back(block, work, rows, groups, slot)
+
+
+@pasted
+def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
+    for group in range(groups):
+        i = work.groups[group]
+        indices = source + place_of(block, 0, i)
+        arm, runner_up, all_finite = argmax(
+            work.memory, indices, block.arms, episode_keys(work.keys, block, i), t
+        )
+        store(work.pulled, slot + i, arm)
+        store(work.memory, RUNNER_UP * block.stride + i, runner_up)
+        if not all_finite:
+            playing = load(job.horizons, block.first + i) > t
+            for k in range(block.arms):
+                count_faults(load(work.memory, indices + k * WIDTH), playing, job.faults[work.policy])
+
+
+@pasted
+def _fetch(block: Block, work: Work, groups: int, slot: int) -> None:
+    memory, spare = work.memory, block.arms * block.episodes
+    for triple in range(len(work.fetched)):
+        a, b, c = work.fetched[triple, 0], work.fetched[triple, 1], work.fetched[triple, 2]
+        for group in range(groups):
+            i = work.groups[group]
+            arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
+            if block.arms >= _MANY_ARMS:
+                places = arm * WIDTH + lane_numbers() + home
+                x, y, z = gather(memory, a, places), gather(memory, b, places), gather(memory, c, places)
+            else:
+                x, y, z = load(memory, a + home), load(memory, b + home), load(memory, c + home)
+                for k in range(1, block.arms):
+                    x = where(arm == k, load(memory, a + home + k * WIDTH), x)
+                    y = where(arm == k, load(memory, b + home + k * WIDTH), y)
+                    z = where(arm == k, load(memory, c + home + k * WIDTH), z)
+            store(memory, a + spare + i, x)
+            store(memory, b + spare + i, y)
+            store(memory, c + spare + i, z)
+
+
+@pasted
+def _write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
+    memory, spare = work.memory, block.arms * block.episodes
+    for triple in range(len(rows)):
+        a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
+        for group in range(groups):
+            i = work.groups[group]
+            arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
+            x, y, z = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
+            if block.arms >= _MANY_ARMS:
+                places = arm * WIDTH + lane_numbers() + home
+                scatter(memory, a, places, x)
+                scatter(memory, b, places, y)
+                scatter(memory, c, places, z)
+            else:
+                for k in range(block.arms):
+                    store_where(memory, a + home + k * WIDTH, arm == k, x)
+                    store_where(memory, b + home + k * WIDTH, arm == k, y)
+                    store_where(memory, c + home + k * WIDTH, arm == k, z)
