@@ -14,7 +14,7 @@ from common import header, row, true_score
 import formulasmith
 from formulasmith.evaluate.bandit.problem import Bandit
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.search import evolution, racing, variation
+from formulasmith.search import breeding, evolution, racing, variation
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
@@ -30,7 +30,7 @@ VARIANTS = {
     "one-island": lambda: scaled(islands=1),
     "no-cma": lambda: mock.patch.object(evolution, "TUNING_SHARE", 0),
     "no-seeding": lambda: scaled(seeding_trees=0),
-    "no-memory": lambda: mock.patch.object(evolution, "_REMEMBERED", 0),
+    "no-memory": lambda: mock.patch.object(breeding, "REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
     "no-exact": lambda: mock.patch.object(Scorer, "exact_cost", float("inf")),

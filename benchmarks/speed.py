@@ -22,7 +22,7 @@ SECTIONS = {
         features.commands,
         features.deployment,
         features.enumeration,
-        features.coordinator,
+        features.searches,
         features.dask,
         features.memory,
     )

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -48,8 +47,6 @@ class Scorer:
         self.workers = start_workers(task, workers, scheduler)
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""
-        self.seconds = 0.0
-        """Spent waiting for it."""
 
     def __enter__(self) -> Self:
         return self
@@ -122,9 +119,7 @@ class Scorer:
 
         smooth = self.criterion.kind == "mean"
         jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]
-        started = time.perf_counter()
         results = iter(self.workers.map(_job, jobs))
-        self.seconds += time.perf_counter() - started
         for index in range(len(ranges)):
             for group in groups:
                 result = next(results)

@@ -39,7 +39,7 @@ def start_workers(shared: Any, threads: int | None, scheduler: Any) -> Workers:
 class Threads:
     """Kernels release the GIL, so threads use all cores. The caller only waits, so Ctrl-C reaches it."""
 
-    shortest_job = 0.0005
+    shortest_job = 0.001
     longest_job = 0.05
     """Ctrl-C waits for a running kernel."""
 

@@ -66,7 +66,7 @@ class Formula:
     def of(head: Node, *operands: Formula) -> Formula:
         if isinstance(head, int | float):
             head = head + 0.0  # -0.0 equals 0.0, so only one of them may be a constant
-        return Formula(sum((operand.nodes for operand in operands), (head,)))
+        return Formula(sum([operand.nodes for operand in operands], (head,)))
 
     @property
     def size(self) -> int:
@@ -87,9 +87,10 @@ class Formula:
     @property
     def variables(self) -> tuple[str, ...]:
         """The names that it uses, in order of first use."""
-        settings = [node.setting for node in self.nodes if isinstance(node, Dial)]
+        names = [node for node in self.nodes if isinstance(node, str)]
+        settings = [name.setting for name in names if isinstance(name, Dial)]
         return tuple(
-            dict.fromkeys(node for node in (*map(undialled, self.nodes), *settings) if isinstance(node, str))
+            dict.fromkeys([name for name in (*map(undialled, names), *settings) if isinstance(name, str)])
         )
 
     @property
@@ -107,12 +108,14 @@ class Formula:
 
     @property
     def constants(self) -> tuple[float, ...]:
-        return tuple(node for node in self.nodes if isinstance(node, float))
+        return tuple([node for node in self.nodes if isinstance(node, float)])
 
     @property
     def shape(self) -> Nodes:
         """What is left when the values of the constants are ignored."""
-        return tuple(0.0 if isinstance(node, float) else undialled(node) for node in self.nodes)
+        return tuple(
+            [0.0 if isinstance(n, float) else n.variable if isinstance(n, Dial) else n for n in self.nodes]
+        )
 
     def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
         """Combine bottom-up: `leaf(node)` at the leaves, `branch(operator, *results)` above them."""
@@ -134,7 +137,7 @@ class Formula:
 
     def with_constants(self, values: Iterable[float]) -> Formula:
         supply = iter(values)
-        return Formula(tuple(float(next(supply)) + 0.0 if isinstance(n, float) else n for n in self.nodes))
+        return Formula(tuple([float(next(supply)) + 0.0 if isinstance(n, float) else n for n in self.nodes]))
 
     def substitute(self, values: Mapping[str, Formula | float]) -> Formula:
         nodes: list[Node] = []
@@ -161,12 +164,14 @@ class Formula:
 
     def __call__(self, **values: float) -> float:
         """The value at one state. Names that the formula does not use are ignored."""
-        if missing := [name for name in self.variables if name not in values]:
-            raise FormulasmithError(f"Give a value for {', '.join(missing)}.")
-        return self.fold(
-            lambda leaf: float(values[str(undialled(leaf))]) if isinstance(leaf, str) else leaf,
-            lambda op, *operands: float(op.apply(*operands)),
-        )
+        try:
+            return self.fold(
+                lambda leaf: float(values[str(undialled(leaf))]) if isinstance(leaf, str) else leaf,
+                lambda op, *operands: op.apply(*operands),
+            )
+        except KeyError:
+            missing = [name for name in self.variables if name not in values]
+            raise FormulasmithError(f"Give a value for {', '.join(missing)}.") from None
 
     # The modules below build on Formula, and sympy is slow to import, so they load on first use.
 

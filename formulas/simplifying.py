@@ -97,16 +97,21 @@ def _reads_better_swapped(op: Operator, a: Nodes, b: Nodes) -> bool:
 
 def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
     @functools.cache
-    def applicable(op: Operator, *heads: object) -> list[tuple[Nodes, Formula]]:
-        """The rules that operands with these roots could match. A leaf is given by its type."""
+    def applicable(op: Operator, equal: bool, *heads: object) -> list[tuple[Nodes, Formula]]:
+        """The rules that operands with these roots, equal or not, could match. A leaf is given by its type."""
 
         def fits(expected: Node, head: object) -> bool:
             if isinstance(expected, Operator):
                 return expected is head
             return head is float or (isinstance(expected, str) and expected not in "cd")
 
-        roots = {pattern: [part.nodes[0] for part in Formula(pattern).operands] for pattern, _ in rules[op]}
-        return [rule for rule in rules[op] if all(map(fits, roots[rule[0]], heads))]
+        def may_match(pattern: Nodes) -> bool:
+            parts = Formula(pattern).operands
+            return (equal or parts[0] != parts[-1]) and all(
+                map(fits, [part.nodes[0] for part in parts], heads)
+            )
+
+        return [rule for rule in rules[op] if may_match(rule[0])]
 
     # Offspring share most subtrees with their parents, so most calls are answered from the cache.
     @functools.lru_cache(maxsize=1 << 13)
@@ -125,7 +130,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
                 return branch(fuel, SUB, operands[1], positive)
         nodes: Nodes = sum(operands, (op,))
         heads: list[Any] = [value if isinstance(value, Operator) else type(value) for value in values]
-        for pattern, result in applicable(op, *heads) if fuel else ():
+        for pattern, result in applicable(op, operands[0] == operands[-1], *heads) if fuel else ():
             if (bound := _match(pattern, nodes)) is not None:
                 return rewrite(result.substitute(bound), fuel - 1).nodes
         return nodes

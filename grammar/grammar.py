@@ -99,14 +99,21 @@ class Grammar:
     def allows(self, formula: Formula) -> bool:
         return not self.objection(formula)
 
-    def tidy(self, formula: Formula) -> Formula:
-        """Its normal form with short constants, unless that leaves the grammar, as folding listed constants can."""
+    def tidy(self, formula: Formula) -> Formula | None:
+        """Its normal form with short constants, unless that leaves the grammar, as folding listed constants can.
+
+        None if neither form is in the grammar.
+        """
         parts = [normalise(part) for part in self.template.parts(formula) or ()]
         if self.constants is None:
-            parts = [part.with_constants(map(rounded, part.constants)) for part in parts]
-        tidied = self.template.fill(parts)
-        tidied = tidied if self.allows(tidied) else formula
-        return tidied.with_dial(tidied.dial) if self.dials else tidied
+            parts = [
+                Formula(tuple([rounded(n) if isinstance(n, float) else n for n in part.nodes]))
+                for part in parts
+            ]
+        for form in (self.template.fill(parts), formula):
+            if self.allows(form):
+                return form.with_dial(form.dial) if self.dials else form
+        return None
 
     def free_places(self, formula: Formula) -> list[int]:
         """The positions of the constants that a search may tune."""

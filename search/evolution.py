@@ -20,6 +20,7 @@ from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
 from formulasmith.grammar.enumeration import Enumeration
 from formulasmith.search import lineage
+from formulasmith.search.breeding import GIVEN, Births, Breeder
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.constants import opened, optimise
 from formulasmith.search.optimisers import Cma
@@ -27,7 +28,6 @@ from formulasmith.search.population import Member, Population
 from formulasmith.search.racing import PRECISION, Course
 from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
-from formulasmith.search.variation import Variation
 
 
 class Scale(NamedTuple):
@@ -54,8 +54,7 @@ TUNING_SHARE = 0.15
 FULL_SCORE = 0.0008
 """Seconds of work that a candidate's full score may take, times the root of the search's work so far."""
 FIRST_ROUND_WORK = 2.0
-_PROPOSAL_WORK = 4e-5
-_REMEMBERED = 30_000
+_PROPOSAL_WORK = 3e-5
 _RACED_AT_ONCE = 2048
 _EPISODES_A_ROUND = 1 << 18
 _SEED_SIZE = 5
@@ -64,10 +63,6 @@ _SEED_SIZE = 5
 class _Saved(NamedTuple):
     origin: lineage.Origin
     tuned: bool
-
-
-Births = dict[Formula, tuple[str, lineage.Origin | None]]
-"""Candidates, each with its move and its parent."""
 
 
 class Evolution:
@@ -79,6 +74,7 @@ class Evolution:
         self.screen = Screen(self.task, settings.rising)
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
+        self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
         self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
         self._enumeration = Enumeration(self.grammar, self.screen.probes)
         origins = lineage.unflatten(checkpoint.origins)
@@ -125,10 +121,7 @@ class Evolution:
 
     def step(self) -> None:
         """One generation. If it is interrupted, the search is as it was before."""
-        before, work = (
-            vars(self) | {"islands": list(self.islands), "_seen": dict(self._seen)},
-            self.scorer.work,
-        )
+        before, work = vars(self) | {"islands": list(self.islands)}, self.scorer.work
         try:
             self._step()
         except BaseException:
@@ -149,11 +142,11 @@ class Evolution:
         elif self.settings.method == "exhaustive":
             self._enumerate()
         elif self.settings.method == "random" or not self.islands[island].members:
-            self._try(island, self._random(rng))
+            self._try(island, self._breeder.random(rng))
         else:
             if self.tuning_work < TUNING_SHARE * self.scorer.work:
                 self._tune(island, rng)
-            self._try(island, self._offspring(self.islands[island], rng))
+            self._try(island, self._breeder.offspring(self.islands[island], rng))
         self.generations += 1
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
@@ -181,8 +174,7 @@ class Evolution:
 
     def _begin(self, rng: random.Random) -> None:
         self._try(
-            0,
-            {self.settings.read(text, self.task.variables): ("given", None) for text in self.settings.start},
+            0, {self.settings.read(text, self.task.variables): (GIVEN, None) for text in self.settings.start}
         )
         if self.settings.method == "exhaustive":
             self._enumerate()
@@ -191,7 +183,7 @@ class Evolution:
             limit = self.scale.seeding_trees
             while self._enumeration.size < self.grammar.max_size and self._enumeration.next_count() <= limit:
                 self._enumerate()
-        self._try(0, self._random(rng))
+        self._try(0, self._breeder.random(rng))
         self.islands *= self.scale.islands if self.settings.method == "evolution" else 1
 
     def _caught_up(self) -> Enumeration:
@@ -212,49 +204,21 @@ class Evolution:
             start, count = start + count, min(2 * count, _RACED_AT_ONCE)
         self.complete_size = self._enumeration.size
 
-    def _random(self, rng: random.Random) -> Births:
-        return dict.fromkeys(
-            map(self.grammar.tidy, self.grammar.sample(rng, self.scale.offspring)), ("random", None)
-        )
-
     def _turn(self) -> int:
         """The islands take turns, and the best has two in each cycle."""
         leader = self.islands.index(min(self.islands, key=Population.least_loss))
         rota = [*range(len(self.islands)), leader]
         return rota[self.generations % len(rota)]
 
-    def _offspring(self, island: Population, rng: random.Random) -> Births:
-        variation = Variation(self.grammar, self.screen.states, rng)
-        births: Births = {}
-        for _ in range(self.scale.offspring):
-            parent = island.parent(rng)
-            if child := variation.child(parent.formula, lambda: island.parent(rng).formula):
-                births[child[0]] = child[1], parent.origin
-        return births
-
     def _try(self, island: int, births: Births) -> None:
-        """Race those that are defined everywhere and behave in a new way, or in an old way with fewer nodes."""
-        formulas = list(births)
         self.scorer.work += _PROPOSAL_WORK * self.scale.offspring
-        found = self.screen.probes.fingerprints(formulas)
-        novel: Births = {}
-        for formula, defined, order in zip(
-            formulas, found.defined, (found.order >> 19).tolist(), strict=True
-        ):
-            if self.grammar.dials:  # the probes hold one value for a dialled variable, whatever its constant
-                order ^= hash(formula.dial or 0.0) % (1 << 44)
-            if defined and formula.size < self._seen.get(order, 256) and self.screen.rises(formula):
-                self._seen[order] = formula.size
-                novel[formula] = births[formula]
-        for order in list(itertools.islice(self._seen, max(0, len(self._seen) - _REMEMBERED))):
-            del self._seen[order]
+        novel, self._seen = self._breeder.novel(births, self._seen)
         self._race(island, novel)
 
     def _race(self, island: int, births: Births) -> None:
-        formulas = list(births)
-        self.candidates += len(formulas)
         population = self.islands[island]
-        records = self.course.race(formulas, [population.rival(formula) for formula in formulas])
+        self.candidates += len(births)
+        records = self.course.race(list(births), [*map(population.rival, births)])
         self.islands[island] = population.with_members(
             Member(f, record, lineage.born(f, self.generations, *births[f])) for f, record in records.items()
         )

@@ -40,11 +40,8 @@ class Polisher:
                     return option
             return otherwise
 
-        forms = {
-            self.grammar.tidy(form.with_dial(formula.dial))
-            for form in suggestions
-            if self.grammar.template.parts(form)
-        }
+        fitting = [form.with_dial(formula.dial) for form in suggestions if self.grammar.template.parts(form)]
+        forms = set(filter(None, map(self.grammar.tidy, fitting)))
         plainer = [form for form in forms if _clutter(form, identities) < _clutter(formula, identities)]
         best = first_as_good(
             sorted(plainer, key=lambda form: (_clutter(form, identities), str(form))), formula
@@ -52,7 +49,7 @@ class Polisher:
         for place in self.grammar.free_places(best):
             best = first_as_good(_shorter_constants(best, place), best, _ROUNDED)
         tidied = self.grammar.tidy(best)  # a constant may have become 1
-        best = first_as_good([tidied], best) if tidied.size < best.size else best
+        best = first_as_good([tidied], best) if tidied and tidied.size < best.size else best
         return first_as_good(list({unbracket(best)} - {best}), best)
 
 

@@ -64,7 +64,7 @@ class Population:
     def parent(self, rng: random.Random) -> Member:
         """A tournament, on loss alone or on the Pareto rank."""
         ranking = self.members if rng.random() < 0.5 else self._by_front
-        return ranking[min(rng.randrange(len(ranking)), rng.randrange(len(ranking)))]
+        return ranking[int(len(ranking) * min(rng.random(), rng.random()))]
 
     @functools.cached_property
     def _gates(self) -> dict[int, Member]:

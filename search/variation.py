@@ -1,8 +1,11 @@
 """Making new formulas from old ones."""
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
@@ -29,18 +32,21 @@ _NEED_FREE_CONSTANTS = ("graft", "freeze", "constants")
 class Variation:
     def __init__(self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random) -> None:
         self.grammar, self.rng, self._trees = grammar, rng, genetics.TreeOperators(rng)
-        self._columns = {name: values[_EDGE_ROWS:].ravel() for name, values in states.items()}
+        self._names, self._typical = (
+            tuple(states),
+            np.array([rows[_EDGE_ROWS:].ravel() for rows in states.values()]).T,
+        )
         self._moves = [
             name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
         ]
-        self._weights = [MOVES[name] for name in self._moves]
+        self._weights = list(itertools.accumulate(MOVES[name] for name in self._moves))
 
     def child(self, parent: Formula, mate: Callable[[], Formula]) -> tuple[Formula, str] | None:
-        """A changed formula and the move that made it, or None if the move led out of the grammar."""
+        """A changed formula and the move that made it, or None. It may have to be tidied to be in the grammar."""
         template = self.grammar.template
         parts = template.parts(parent) or []
-        hole = self.rng.randrange(len(parts))
-        move = self.rng.choices(self._moves, self._weights)[0]
+        hole = int(self.rng.random() * len(parts))
+        move = self.rng.choices(self._moves, cum_weights=self._weights)[0]
         if move == "crossover":
             part = self._trees.crossover(parts[hole], self.rng.choice(template.parts(mate()) or parts))
         else:
@@ -48,11 +54,10 @@ class Variation:
         if part.size > self.grammar.max_size + 4 or not all(map(math.isfinite, part.constants)):
             return None
         parts[hole] = part
-        child = self.grammar.tidy(template.fill(parts))
-        return (child, move) if child != parent and self.grammar.allows(child) else None
+        return template.fill(parts), move
 
     def _place(self, formula: Formula) -> int:
-        return self.rng.randrange(formula.size)
+        return int(self.rng.random() * formula.size)
 
     def _small(self) -> Formula:
         return self.grammar.sample_part(self.rng, self.rng.choice((1, 1, 1, 2, 2, 3, 3, 4)))
@@ -82,8 +87,9 @@ class Variation:
         return formula.with_subtree(place, self.rng.choice(formula.subtree(place).operands or [formula]))
 
     def _typical_state(self) -> dict[str, float]:
-        column = self.rng.randrange(len(next(iter(self._columns.values()))))
-        return {name: values.item(column) for name, values in self._columns.items()}
+        return dict(
+            zip(self._names, self._typical[self.rng.randrange(len(self._typical))].tolist(), strict=True)
+        )
 
     def _graft(self, formula: Formula) -> Formula:
         """Bring in a new term, scaled so that little changes at a typical state.

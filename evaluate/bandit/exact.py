@@ -1,7 +1,7 @@
 """Noise-free regret for two Bernoulli arms, by dynamic programming over (n₁, wins₁, n₂, wins₂).
 
-The arms are exchangeable, so only states with n₁ ≤ n₂ are held. One array serves all steps: row
-(n₁, wins₁) has a column for each wins₂, and n₂ = t − n₁.
+The arms are exchangeable, so only states with n₁ ≤ n₂ are held. One array serves all steps, since
+n₂ = t − n₁.
 """
 
 import functools
@@ -37,6 +37,7 @@ from formulasmith.formulas.simd import (
     full,
     lane_numbers,
     load,
+    multiply_add,
     shift_in,
     store,
     where,
@@ -44,7 +45,9 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import lane_sum
 
 MAX_HORIZON = 1000
-"""Time grows as its fourth power. A row's occupied lanes are also the bits of one 64-bit word."""
+"""Time grows as its fourth power."""
+_EMPTY = MAX_HORIZON
+"""The start of an empty range of wins."""
 
 
 class _Tables(NamedTuple):
@@ -135,6 +138,24 @@ def _row(n: int, wins: int) -> int:
     return n * (n + 1) // 2 + wins
 
 
+class _Reach(NamedTuple):
+    chances: Array
+    """That the policy comes to a state if the arms' first n₁ and n₂ rewards hold those wins, in any order.
+
+    That does not depend on the prior, which enters only at the end.
+    """
+    stride: int
+    spans: Array
+    """For each n₁ and chunk of WIDTH values of wins₂, the range of wins₁ outside which the chances are 0."""
+    spill: Array
+    """For each wins₁, what went to the second arm in the last chunk."""
+
+
+@inline
+def _place(reach: _Reach, n1: int, w1: int, w2: int) -> int:
+    return _row(n1, 0) * reach.stride + (w2 // WIDTH * (n1 + 1) + w1) * WIDTH + w2 % WIDTH
+
+
 @kernel
 def _earnings(
     programs: Programs,
@@ -154,12 +175,18 @@ def _earnings(
     store(memory, ARMS * states, 2)
     levels = np.full(len(VARIABLES), STATE)
     levels[ARMS], levels[T], levels[LEFT] = FIXED, STEP, STEP
-    stride, rows = (horizon + WIDTH) // WIDTH * WIDTH, _row(horizon // 2 + 2, 0)
-    reach, occupied = aligned_zeros(rows * stride, like), np.zeros(rows, np.int64)
+    stride, counts = (horizon + WIDTH) // WIDTH * WIDTH, horizon // 2 + 2
+    spans = np.empty((counts, stride // WIDTH, 2), np.int64)
+    reach = _Reach(
+        aligned_zeros(_row(counts, 0) * stride, like), stride, spans, aligned_zeros(counts * WIDTH, like)
+    )
     for formula in range(len(earned)):
         plan = lay_out(programs, formula, levels, memory, states)
         run(plan, STATE, memory, 0, states)
-        reach[0], occupied[0] = 1, 1
+        for n1 in range(counts):
+            for chunk in range(stride // WIDTH):
+                spans[n1, chunk, 0], spans[n1, chunk, 1] = _EMPTY, 0
+        reach.chances[0], spans[0, 0, 0], spans[0, 0, 1] = 1, 0, 1
         for t in range(horizon):
             if t >= 2 * opening:
                 first, last = starts[int(opening)], starts[t + 1 - opening]
@@ -169,8 +196,8 @@ def _earnings(
                 run(plan, MIXED, memory, first, last)
                 if plan.bounds[MIXED] < plan.bounds[MIXED + 1] or t == horizon - 1:
                     _count_faults(memory, plan.result + first, plan.result + last, faults[formula])
-            _advance(reach, occupied, stride, memory[plan.result :], starts, t, t < 2 * opening, negligible)
-        earned[formula] = _collect(reach, occupied, stride, tables, horizon)
+            _advance(reach, memory[plan.result :], starts, t, t < 2 * opening, negligible)
+        earned[formula] = _collect(reach, tables, horizon)
 
 
 @hot
@@ -183,89 +210,77 @@ def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
 
 
 @hot
-def _advance(
-    reach: Array,
-    occupied: Array,
-    stride: int,
-    index: Array,
-    starts: Array,
-    t: int,
-    in_turn: bool,
-    negligible: float,
-) -> None:
-    """From t pulls to t + 1.
-
-    `reach` is the chance that the policy comes to a state if the arms' first n₁ and n₂ rewards hold those
-    wins, in any order. That does not depend on the prior, which enters only at the end.
-    """
-    zero = full(0, reach)
+def _advance(reach: _Reach, index: Array, starts: Array, t: int, in_turn: bool, negligible: float) -> None:
+    """From t pulls to t + 1. The inner loop is long and has no branch that depends on the policy."""
+    chances, spans, zero = reach.chances, reach.spans, full(0, reach.chances)
     for n1 in range(t // 2, -1, -1):
-        n2 = t - n1
-        for w1 in range(n1 + 1):
-            row, up = _row(n1, w1), _row(n1 + 1, w1)
-            todo = occupied[row]
-            if not todo:
+        n2, start, earlier_low, earlier_high = t - n1, starts[n1], _EMPTY, 0
+        # With n₁ = n₂, a pull of the first arm is the mirror image of one of the second.
+        per_win = full((n1 < n2) / (n1 + 1), zero)
+        for chunk in range((n2 + 1) // WIDTH + 1):
+            # A win in the last lane of the chunk before spills into this one.
+            low, high = min(spans[n1, chunk, 0], earlier_low), max(spans[n1, chunk, 1], earlier_high)
+            earlier_low, earlier_high = spans[n1, chunk, 0], spans[n1, chunk, 1]
+            if low >= high:
                 continue
-            mine, wins = index[starts[n1] + w1], (w1 + 1) / (n1 + 1)
-            loses = (n1 + 1 - w1) / (n1 + 1)
-            before, kept, moved, chunk = zero, 0, 0, 0
-            todo |= todo << 1
-            while todo >> chunk and chunk * WIDTH <= n2 + 1:
-                if todo >> chunk & 1:
-                    w2 = chunk * WIDTH
-                    here, other = load(reach, row * stride + w2), load(index, starts[n2] + w2)
-                    if in_turn:
-                        first = here if t else here * 0.5
-                    elif mine == mine:
-                        first = where(other > mine, zero, where(other == mine, here * 0.5, here))
-                    else:
-                        first = where(other == other, zero, here * 0.5)
-                    second = here - first
-                    share = convert(lane_numbers() + w2, reach) * (1 / (n2 + 1))
-                    after = second + (shift_in(before, second) - second) * share
-                    before = second
-                    alive = after > negligible
-                    store(reach, row * stride + w2, where(alive, after, zero))
-                    kept |= (flag_bits(alive) != 0) << chunk
-                    # With n₁ = n₂, a pull of the first arm is the mirror image of one of the second.
-                    if n1 < n2 and flag_bits(first > 0):
-                        place = up * stride + w2
-                        store(reach, place, load(reach, place) + first * loses)
-                        store(reach, place + stride, load(reach, place + stride) + first * wins)
-                        moved |= 1 << chunk
-                chunk += 1
-            occupied[row] = kept
-            occupied[up] |= moved
-            occupied[up + 1] |= moved
+            own, up = _place(reach, n1, 0, chunk * WIDTH), _place(reach, n1 + 1, 0, chunk * WIDTH)
+            other = load(index, starts[n2] + chunk * WIDTH)
+            share = convert(lane_numbers() + chunk * WIDTH, zero) * (1 / (n2 + 1))
+            won, wins = zero, full(low, zero)
+            for w1 in range(low, high):
+                here, mine = load(chances, own + w1 * WIDTH), index[np.uint64(start + w1)]
+                if in_turn:
+                    first = here if t else here * 0.5
+                elif mine == mine:
+                    first = where(other > mine, zero, where(other == mine, here * 0.5, here))
+                else:
+                    first = where(other == other, zero, here * 0.5)
+                second = here - first
+                after = multiply_add(shift_in(load(reach.spill, w1 * WIDTH), second) - second, share, second)
+                store(reach.spill, w1 * WIDTH, second)
+                store(chances, own + w1 * WIDTH, where(after > negligible, after, zero))
+                moved = first * per_win
+                arriving = multiply_add(won, wins, load(chances, up + w1 * WIDTH))
+                store(chances, up + w1 * WIDTH, multiply_add(moved, (n1 + 1) - wins, arriving))
+                won, wins = moved, wins + 1
+            store(chances, up + high * WIDTH, multiply_add(won, wins, load(chances, up + high * WIDTH)))
+            if n1 < n2:
+                spans[n1 + 1, chunk, 0] = min(spans[n1 + 1, chunk, 0], low)
+                spans[n1 + 1, chunk, 1] = max(spans[n1 + 1, chunk, 1], high + 1)
+            while low < high and not flag_bits(load(chances, own + low * WIDTH) > 0):
+                low += 1
+            while low < high and not flag_bits(load(chances, own + (high - 1) * WIDTH) > 0):
+                high -= 1
+            spans[n1, chunk, 0], spans[n1, chunk, 1] = (low, high) if low < high else (_EMPTY, 0)
     if t % 2:
-        n = (t + 1) // 2
-        base = _row(n, 0) * stride
-        for w1 in range(n + 1):
-            for w2 in range(w1 + 1):
-                both = reach[base + w1 * stride + w2] + reach[base + w2 * stride + w1]
-                if both > 0:
-                    reach[base + w1 * stride + w2] = reach[base + w2 * stride + w1] = both
-                    occupied[_row(n, w1)] |= 1 << (w2 // WIDTH)
-                    occupied[_row(n, w2)] |= 1 << (w1 // WIDTH)
+        _add_mirror_images(reach, (t + 1) // 2)
+
+
+@inline
+def _add_mirror_images(reach: _Reach, n: int) -> None:
+    for w1 in range(n + 1):
+        for w2 in range(w1 + 1):
+            here, mirror = np.uint64(_place(reach, n, w1, w2)), np.uint64(_place(reach, n, w2, w1))
+            reach.chances[here] = reach.chances[mirror] = reach.chances[here] + reach.chances[mirror]
+    for chunk in range(n // WIDTH + 1):
+        reach.spans[n, chunk, 0], reach.spans[n, chunk, 1] = 0, n + 1
 
 
 @hot
-def _collect(reach: Array, occupied: Array, stride: int, tables: _Tables, horizon: int) -> float:
+def _collect(reach: _Reach, tables: _Tables, horizon: int) -> float:
     """The expected total reward. It leaves `reach` empty."""
     states, total = tables.starts[-1], full(0, np.float64)
     for n1 in range(horizon // 2 + 1):
         n2 = horizon - n1
-        for w1 in range(n1 + 1):
-            row, one = _row(n1, w1), tables.starts[n1] + w1
-            for w2 in range(0, n2 + 1, WIDTH):
-                if occupied[row] >> (w2 // WIDTH) & 1:
-                    here = convert(load(reach, row * stride + w2), total) * (0.5 if n1 == n2 else 1.0)
-                    store(reach, row * stride + w2, 0)
-                    for arm in range(2):
-                        two = (1 - arm) * states + tables.starts[n2] + w2
-                        total += here * tables.rewards[arm, one] * load(tables.chances, two)
-                        total += here * tables.chances[arm, one] * load(tables.rewards, two)
-            occupied[row] = 0
+        for chunk in range(n2 // WIDTH + 1):
+            for w1 in range(reach.spans[n1, chunk, 0], reach.spans[n1, chunk, 1]):
+                place, one = _place(reach, n1, w1, chunk * WIDTH), tables.starts[n1] + w1
+                here = convert(load(reach.chances, place), total) * (0.5 if n1 == n2 else 1.0)
+                store(reach.chances, place, 0)
+                for arm in range(2):
+                    two = (1 - arm) * states + tables.starts[n2] + chunk * WIDTH
+                    total += here * tables.rewards[arm, one] * load(tables.chances, two)
+                    total += here * tables.chances[arm, one] * load(tables.rewards, two)
     return lane_sum(total)
 
 

@@ -138,7 +138,7 @@ class Bandit(BanditTask):
     @property
     def exact_cost(self) -> float:
         horizon = self.horizon[0]
-        return math.inf if self._why_not_exact() else 2e-6 + 2.5e-10 * horizon**3 + 1e-12 * horizon**4
+        return math.inf if self._why_not_exact() else 2e-6 + 1.5e-10 * horizon**3 + 2.3e-12 * horizon**4
 
     def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
         if need := self._why_not_exact():

@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call of the Python function of the same name."""
 
+import gc
 import io
 import json
 import os
@@ -285,6 +286,7 @@ def reproduce(
 def main() -> None:
     # Idle BLAS threads spin, and take time from the kernels.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # imports and searches make many tuples and few cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,0 +1,56 @@
+"""Proposing a generation's candidates: new formulas that are defined everywhere and behave in a new way."""
+
+import itertools
+from collections.abc import Mapping
+from random import Random
+from typing import NamedTuple
+
+from formulasmith.formulas.formula import Formula
+from formulasmith.grammar.grammar import Grammar
+from formulasmith.search.lineage import Origin
+from formulasmith.search.population import Population
+from formulasmith.search.screening import Screen
+from formulasmith.search.variation import Variation
+
+REMEMBERED = 30_000
+GIVEN = "given"
+
+Births = dict[Formula, tuple[str, Origin | None]]
+"""Candidates, each with its move and its parent."""
+
+
+class Breeder(NamedTuple):
+    grammar: Grammar
+    screen: Screen
+    proposals: int
+
+    def random(self, rng: Random) -> Births:
+        return dict.fromkeys(self.grammar.sample(rng, self.proposals), ("random", None))
+
+    def offspring(self, parents: Population, rng: Random) -> Births:
+        variation = Variation(self.grammar, self.screen.states, rng)
+        births: Births = {}
+        for _ in range(self.proposals):
+            parent = parents.parent(rng)
+            if child := variation.child(parent.formula, lambda: parents.parent(rng).formula):
+                births[child[0]] = child[1], parent.origin
+        return births
+
+    def novel(self, births: Births, seen: Mapping[int, int]) -> tuple[Births, dict[int, int]]:
+        """Those that pass the screen and behave in a new way, or in an old way with fewer nodes, tidied.
+
+        `seen` has the latest fingerprints, each with the least size that had it. A new one is returned too.
+        """
+        found, kept, sizes = self.screen.probes.fingerprints(list(births)), {}, dict(seen)
+        for formula, defined, order in zip(births, found.defined, (found.order >> 19).tolist(), strict=True):
+            if self.grammar.dials:  # the probes hold one value for a dialled variable, whatever its constant
+                order ^= hash(formula.dial or 0.0) % (1 << 44)
+            if not defined or formula.size >= sizes.get(order, 256):
+                continue
+            # Only now, because tidying takes longer than all the rest.
+            tidied = formula if births[formula][0] == GIVEN else self.grammar.tidy(formula)
+            if tidied and self.screen.rises(tidied):
+                sizes[order], kept[tidied] = tidied.size, births[formula]
+        for order in list(itertools.islice(sizes, max(0, len(sizes) - REMEMBERED))):
+            del sizes[order]
+        return kept, sizes
