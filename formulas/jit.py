@@ -16,7 +16,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Flags are explicit everywhere, because a helper otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _FLAGS | {"no_cpython_wrapper": True}
 
 
 @functools.cache
@@ -48,24 +47,32 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def _inner(function: F, **flags: Any) -> F:
+    compiled = numba.njit(**_FLAGS, no_cpython_wrapper=True, **flags)(function)
+    # numba would compile it again for each constant that it is called with, which doubles the wait.
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: typed([*map(numba.types.unliteral, given)], named)
+    return cast(F, compiled)
+
+
 def helper(function: F) -> F:
     """A function that kernels call, and that may allocate arrays."""
-    return cast(F, numba.njit(**_INNER)(function))
+    return _inner(function)
 
 
 def hot(function: F) -> F:
     """A function in a kernel's inner loops. It cannot allocate, so it counts no references."""
-    return cast(F, numba.njit(**_INNER, _nrt=False)(function))
+    return _inner(function, _nrt=False)
 
 
 def inline(function: F) -> F:
     """Like `hot`, and merged into its callers."""
-    return cast(F, numba.njit(**_INNER, _nrt=False, forceinline=True)(function))
+    return _inner(function, _nrt=False, forceinline=True)
 
 
 def pasted(function: F) -> F:
     """Like `inline`, but merged before it is optimised, so that a constant operand unrolls its loops."""
-    return cast(F, numba.njit(**_INNER, _nrt=False, inline="always")(function))
+    return _inner(function, _nrt=False, inline="always")
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -51,7 +51,7 @@ from formulasmith.formulas.interpreter import (
     lay_out,
     run,
 )
-from formulasmith.formulas.jit import helper, hot, inline, kernel
+from formulasmith.formulas.jit import helper, hot, kernel, pasted
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
@@ -103,7 +103,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
 @helper
 def _moved_rows(plan: Plan, setup: Setup, stride: int) -> tuple[Array, Array]:
     """Offsets of the rows that this formula needs fetched to the spare arm, and written back from it."""
-    fetched, written = np.zeros_like(plan.kept), plan.kept.copy()
+    fetched, written = np.zeros(len(plan.kept), np.int64), plan.kept
     fetched[N] = fetched[TOTAL] = 1
     fetched[MEAN] = setup.step_size > 0
     fetched[PENDING] = setup.batch + setup.delay > 1
@@ -119,12 +119,12 @@ def _moved_rows(plan: Plan, setup: Setup, stride: int) -> tuple[Array, Array]:
 
 @helper
 def _offsets_in_threes(wanted: Array, stride: int) -> Array:
-    offsets, length = np.full(len(wanted) + 2, N * stride), 0
+    offsets, length = np.full((len(wanted) // 3 + 1, 3), N * stride), 0
     for row in range(len(wanted)):
         if wanted[row]:
-            offsets[length] = row * stride
+            offsets[length // 3, length % 3] = row * stride
             length += 1
-    return offsets[: (length + 2) // 3 * 3].reshape(-1, 3)
+    return offsets[: (length + 2) // 3]
 
 
 @hot
@@ -206,7 +206,7 @@ def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
     return int(horizon)
 
 
-@inline
+@pasted
 def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> None:
     store(work.memory, T * block.stride, t)
     if not work.ragged:
