@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from formulasmith.evaluate.mdp.solver import Solver, flow_of, pair_of, set_flow
+from formulasmith.evaluate.mdp import flows
+from formulasmith.evaluate.mdp.solver import Solver, pair_of
 from formulasmith.evaluate.streams import draw, gamma
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
@@ -56,12 +57,18 @@ def draw_world(family: Family, chances: Array, rewards: Array, stream: Array) ->
 
 @hot
 def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, discount: float) -> None:
-    pair, total, reward = pair_of(solver, s, a), 0.0, 0.0
+    """Rows are set in order, and the first begins a new model."""
+    pair, total, reward, least = pair_of(solver, s, a), 0.0, 0.0, weights[0]
+    if not pair:
+        flows.clear(solver.flows)
     for y in range(solver.states):
         total += weights[y]
         reward += weights[y] * rewards[y]
-    for y in range(solver.states):
-        set_flow(solver, pair, y, weights[y] * (discount / total))
+        least = min(least, weights[y])
+    for y in range(solver.states + 1):
+        flow = (weights[y] - least if y < solver.states else least) * (discount / total)
+        if flow:
+            flows.add(solver.flows, pair, y, flow)
     solver.rewards[pair], solver.mass[pair] = reward / total, total
 
 
@@ -91,9 +98,8 @@ def observe(
     pair = pair_of(solver, s, a)
     mass = solver.mass[pair]
     share = 1 / (mass + 1)
-    for y in range(solver.states):
-        set_flow(solver, pair, y, flow_of(solver, pair, y) * (mass * share))
-    set_flow(solver, pair, successor, flow_of(solver, pair, successor) + discount * share)
+    flows.scale(solver.flows, pair, mass * share)
+    flows.add(solver.flows, pair, successor, discount * share)
     solver.rewards[pair] = (
         (solver.rewards[pair] - bonus * share) * (mass * share) + reward * share + bonus / (mass + 2)
     )

@@ -175,7 +175,9 @@ class Mdp(Task):
 
     def cost(self, policy: Policy | None = None) -> float:
         states, actions, _ = self.arrays.weights.shape
-        solve = 4e-8 + 6e-11 * states * whole_lanes(states) * (actions + 1) * max(self.sweeps, 1)
+        # A backup meets about 25 successors for each chunk of pairs, and an update the whole inverse.
+        each = self.sweeps * states * (actions + 1) or min(states, 25) * (actions - 1) + 2 * states
+        solve = 4e-8 + 6e-11 * whole_lanes(states) * each
         used = (
             1.5 if policy is None else len({name[1:] for name in policy.formula.variables if name[0] in "QV"})
         )

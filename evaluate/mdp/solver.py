@@ -11,10 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.mdp import flows
+from formulasmith.evaluate.mdp.flows import Flows
 from formulasmith.formulas.interpreter import Array, aligned_zeros
 from formulasmith.formulas.jit import helper, hot, inline
 from formulasmith.formulas.simd import WIDTH, flag_bits, load, multiply_add, store
 from formulasmith.formulas.vector_math import at_least
+
+_NARROW = 2 * WIDTH
+"""A row this short is updated sooner than a branch can skip it."""
 
 
 class Solver(NamedTuple):
@@ -22,13 +27,14 @@ class Solver(NamedTuple):
     actions: int
     width: int
     tolerance: float
-    flows: Array
-    """γ·P(y | pair), at `y*actions*width + pair`. A row of zeros ends the future."""
+    flows: Flows
+    """A pair without any ends the future."""
     rewards: Array
     mass: Array
     """The weight of each pair's row against one more observation."""
     q: Array
     v: Array
+    """This and `inverse` have a row for each state, and then their sum."""
     policy: Array
     inverse: Array
     scratch: Array
@@ -38,30 +44,19 @@ class Solver(NamedTuple):
 def new_solver(states: int, actions: int, tolerance: float, like: Array) -> Solver:
     width = (states + WIDTH - 1) // WIDTH * WIDTH
     pairs = actions * width
-    flows, rewards, mass = (
-        aligned_zeros(states * pairs, like),
-        aligned_zeros(pairs, like),
-        aligned_zeros(pairs, like),
-    )
-    q, v, inverse = (
-        aligned_zeros(pairs, like),
-        aligned_zeros(width, like),
-        aligned_zeros(states * width, like),
-    )
-    policy = np.zeros(states, np.int64)
     return Solver(
         states,
         actions,
         width,
         tolerance,
-        flows,
-        rewards,
-        mass,
-        q,
-        v,
-        policy,
-        inverse,
-        aligned_zeros(pairs, like),
+        flows=flows.new_flows(states, pairs, like),
+        rewards=aligned_zeros(pairs, like),
+        mass=aligned_zeros(pairs, like),
+        q=aligned_zeros(pairs, like),
+        v=aligned_zeros(width + 1, like),
+        policy=np.zeros(states, np.int64),
+        inverse=aligned_zeros((states + 1) * width, like),
+        scratch=aligned_zeros(width, like),
     )
 
 
@@ -71,20 +66,11 @@ def pair_of(solver: Solver, state: int, action: int) -> int:
 
 
 @inline
-def set_flow(solver: Solver, pair: int, successor: int, flow: float) -> None:
-    solver.flows[successor * solver.actions * solver.width + pair] = flow
-
-
-@inline
-def flow_of(solver: Solver, pair: int, successor: int) -> float:
-    return solver.flows[successor * solver.actions * solver.width + pair]  # type: ignore[no-any-return]
-
-
-@inline
 def _backed_up(solver: Solver, pair: int) -> float:
     value: float = solver.rewards[pair]
-    for successor in range(solver.states):
-        value += flow_of(solver, pair, successor) * solver.v[successor]
+    for number in range(flows.listed(solver.flows, pair)):
+        successor, flow = flows.entry(solver.flows, pair, number)
+        value += flow * solver.v[successor]
     return value
 
 
@@ -96,8 +82,8 @@ def _evaluate(solver: Solver, state: int) -> None:
     for i in range(0, width, WIDTH):
         store(change, i, 0 - load(inverse, state * width + i))
     residual = solver.rewards[pair] - solver.v[state]
-    for successor in range(solver.states):
-        flow = flow_of(solver, pair, successor)
+    for number in range(flows.listed(solver.flows, pair)):
+        successor, flow = flows.entry(solver.flows, pair, number)
         if flow != 0:
             residual += flow * solver.v[successor]
             for i in range(0, width, WIDTH):
@@ -105,8 +91,10 @@ def _evaluate(solver: Solver, state: int) -> None:
     # The change is what `change` holds plus 1 at `state`.
     scale = -1 / change[state]
     change[state] += 1
-    for row in range(solver.states):
+    for row in range(solver.states + 1):
         weight = inverse[row * width + state] * scale
+        if weight == 0 and width > _NARROW:  # the policy never leads from there to `state`
+            continue
         solver.v[row] += weight * residual
         for i in range(row * width, (row + 1) * width, WIDTH):
             store(inverse, i, multiply_add(load(change, i - row * width), weight, load(inverse, i)))
@@ -119,17 +107,16 @@ def _improve(solver: Solver) -> None:
     while switched:
         switched = False
         for i in range(0, pairs, WIDTH):
-            value = load(solver.rewards, i)
-            for successor in range(solver.states):
-                value = multiply_add(load(solver.flows, successor * pairs + i), solver.v[successor], value)
-            store(solver.q, i, value)
+            store(
+                solver.q, i, flows.plus_expected(load(solver.rewards, i), solver.flows, i // WIDTH, solver.v)
+            )
         for i in range(0, solver.width, WIDTH):
             best = load(solver.q, i)
             for action in range(1, solver.actions):
                 best = at_least(load(solver.q, action * solver.width + i), best)
             better, state = flag_bits(best > load(solver.v, i) + solver.tolerance), i
             while better:
-                if better & 1:
+                if better & 1 and state < solver.states:
                     switched |= _switch(solver, state)
                 better, state = better >> 1, state + 1
 
@@ -155,6 +142,8 @@ def solve(solver: Solver) -> None:
         store(solver.inverse, i, 0)
     for state in range(solver.states):
         solver.inverse[state * solver.width + state], solver.v[state], solver.policy[state] = 1, 0, 0
+        solver.inverse[solver.states * solver.width + state] = 1
+    solver.v[solver.states] = 0
     for state in range(solver.states):
         _evaluate(solver, state)
     _improve(solver)
@@ -189,9 +178,6 @@ def sweep(solver: Solver, sweeps: int, state: int) -> None:
         rise = best - solver.v[visited]
         if rise != 0:
             solver.v[visited] = best
-            for i in range(0, pairs, WIDTH):
-                store(
-                    solver.q,
-                    i,
-                    multiply_add(load(solver.flows, visited * pairs + i), rise, load(solver.q, i)),
-                )
+            for chunk in range(pairs // WIDTH):
+                flow = flows.towards(solver.flows, chunk, visited)
+                store(solver.q, chunk * WIDTH, multiply_add(flow, rise, load(solver.q, chunk * WIDTH)))
