@@ -1,10 +1,12 @@
-"""The best of several options on lanes: ties are broken uniformly, and NaN never beats a number."""
+"""The best of several options: ties are broken uniformly, and NaN never beats a number."""
 
 import hashlib
+import math
 
 import numpy as np
 
 from formulasmith.evaluate.noise import Keys
+from formulasmith.evaluate.streams import draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline, pasted
 from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, count, flag_bits, full, load, where
@@ -59,3 +61,20 @@ def count_faults(values: Lanes, wanted: Lanes, faults: Array) -> None:
     """Add the number of wanted values that are NaN to `faults[0]`, and of infinite ones to `faults[1]`."""
     faults[0] += count(wanted & (values != values))
     faults[1] += count(wanted & (absolute(values) == np.inf))
+
+
+@inline
+def best_option(values: Array, first: int, options: int, stream: Array, faults: Array) -> int:
+    """As `argmax` and `count_faults`, for one episode whose options lie side by side."""
+    best, chosen, ties = -math.inf, 0, 0
+    for option in range(options):
+        value = values[first + option]
+        if not math.isfinite(value):
+            faults[0 if math.isnan(value) else 1] += 1
+        if value > best:
+            best, chosen, ties = value, option, 1
+        elif value == best:
+            ties += 1
+            chosen = option if draw(stream) * ties < 1 else chosen
+    faults[2] += options
+    return chosen if ties else int(draw(stream) * options)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.kinds import SingleTask
+from formulasmith.evaluate.catalogue import SingleTask
 from formulasmith.evaluate.policies import Family, Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.exporting import Standalone
@@ -82,7 +82,7 @@ class Mixture(Task):
         return scales
 
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
-        values, faults = np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64)
+        values, faults = Scores.blank(len(policies), episodes.length)
         for member, scale in zip(self.members, self.scales, strict=True):
             scores = member.play(
                 [_suited(policy, member) for policy in policies], episodes, precision, smooth
@@ -124,6 +124,10 @@ class Mixture(Task):
     @property
     def dials(self) -> tuple[float, ...]:
         return self.members[0].dials
+
+    @property
+    def duration(self) -> tuple[str, int] | None:
+        return self.members[-1].duration
 
     def trust_code(self) -> None:
         for member in self.members:

@@ -84,7 +84,7 @@ GAMMA_STREAMS = 32
 
 
 @hot
-def log_gamma_draw(shape: Lanes, keys: Keys, counter: int, stream: int) -> Lanes:
+def log_gamma_draw(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
     """The logarithm of a Gamma(shape, 1) draw, by Marsaglia and Tsang (2000)."""
     small = shape < 1
     d = where(small, shape + 1, shape) - 1 / 3

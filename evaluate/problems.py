@@ -11,35 +11,22 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from formulasmith.errors import FormulasmithError, require_choice, unknown
-from formulasmith.evaluate.bandit.logs import read_log
-from formulasmith.evaluate.bandit.past_tests import PastTests
-from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.kinds import SingleTask
+from formulasmith.evaluate.catalogue import BUILT_IN, SingleTask
 from formulasmith.evaluate.mdp.arrays import OwnMdp
 from formulasmith.evaluate.mdp.problem import Mdp
 from formulasmith.evaluate.mixture import Mixture
+from formulasmith.evaluate.model import Model
 from formulasmith.evaluate.own_code import run_source
+from formulasmith.evaluate.past_tests.logs import read_log
+from formulasmith.evaluate.past_tests.problem import PastTests
 from formulasmith.evaluate.planning.look_ahead import LookAhead
-from formulasmith.evaluate.planning.monte_carlo import FunctionSearch, MonteCarlo
+from formulasmith.evaluate.planning.monte_carlo import MonteCarlo
 from formulasmith.evaluate.planning.systems import OwnSystem
-from formulasmith.evaluate.task import Model, Task
+from formulasmith.evaluate.task import Task
 
 AnyTask = Annotated[SingleTask | Mixture, Field(discriminator="kind")]
 Source = str | os.PathLike[str] | Task
 
-_GAUSSIAN = {"rewards": "gaussian", "prior": "normal(0, 1)"}
-BUILT_IN: dict[str, tuple[type[Task], dict[str, Any]]] = {
-    "bernoulli": (Bandit, {}),
-    "gaussian": (Bandit, _GAUSSIAN),
-    "truncated-gaussian": (Bandit, {"rewards": "truncated-gaussian"}),
-    "testbed": (Bandit, {**_GAUSSIAN, "arms": 10, "horizon": 1000, "opening": False}),
-    "double-integrator": (LookAhead, {"system": "double-integrator"}),
-    "hiv": (LookAhead, {"system": "hiv"}),
-    "pendulum": (LookAhead, {"system": "pendulum"}),
-    "function-search": (FunctionSearch, {}),
-    "random-mdp": (Mdp, {"discount": 0.995}),
-    **{name: (Mdp, {"world": name, "horizon": 250}) for name in ("chain", "double-loop", "grid")},
-}
 _PLANNERS: dict[str, type[Task]] = {"best-first": LookAhead, "mcts": MonteCarlo}
 _MDP_ARRAYS = ("transitions", "rewards", "start", "terminal")
 _MAX_TEXT_BYTES = 64 << 20

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from formulasmith.evaluate.model import Model
 from formulasmith.evaluate.policies import OPTIMAL, Policy
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Estimate
-from formulasmith.evaluate.task import Episodes, Model, Split
+from formulasmith.evaluate.task import Episodes, Split
 from formulasmith.formulas.interpreter import Array
-
-MAX_EPISODES = 20_000_000
 
 
 class Result(Model):

@@ -58,6 +58,9 @@ class Scorer:
     def exact_cost(self) -> float:
         return self.task.exact_cost if self.criterion.kind == "mean" else math.inf
 
+    def best_possible(self) -> float | None:
+        return self.task.best_possible() if self.criterion.kind == "mean" else None
+
     def cost(self, policy: Policy | None, precision: str) -> float:
         return self.task.cost(policy) * (self.task.double_cost if precision == "double" else 1)
 
@@ -82,8 +85,7 @@ class Scorer:
 
     def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Scores:
         """One row a policy. Without `episodes`, the exact expectation as a single column."""
-        values = np.empty((len(policies), episodes.length if episodes else 1))
-        faults = np.zeros((len(policies), 3), np.int64)
+        values, faults = Scores.blank(len(policies), episodes.length if episodes else 1)
         if not policies:
             return Scores(values, faults)
         if episodes is None:
@@ -119,12 +121,12 @@ class Scorer:
 
         smooth = self.criterion.kind == "mean"
         jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]
-        results = iter(self.workers.map(_job, jobs))
-        for index in range(len(ranges)):
-            for group in groups:
-                result = next(results)
-                np.multiply(result.values, self.sign, out=values[group, index * count : (index + 1) * count])
-                faults[group] += result.faults
+        results = self.workers.map(_job, jobs)
+        for (index, group), result in zip(
+            itertools.product(range(len(ranges)), groups), results, strict=True
+        ):
+            np.multiply(result.values, self.sign, out=values[group, index * count : (index + 1) * count])
+            faults[group] += result.faults
         return Scores(values, faults)
 
     def means(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Array:

@@ -1,11 +1,12 @@
-"""Scalar random numbers for simulators that play one episode at a time. Each episode owns its streams."""
-
-import math
+"""Random numbers for simulators that play one episode at a time. Each episode owns its streams."""
 
 import numpy as np
 
+from formulasmith.evaluate.noise import log_gamma_draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.simd import WIDTH, convert, full, lane_numbers, store, where
+from formulasmith.formulas.vector_math import bounded_exp
 
 
 @inline
@@ -25,34 +26,12 @@ def draw(stream: Array) -> float:
 
 
 @hot
-def normal(stream: Array) -> float:
-    return math.sqrt(-2 * math.log(draw(stream))) * math.cos(2 * math.pi * draw(stream))
-
-
-@hot
-def gamma(shape: float, stream: Array) -> float:
-    """Marsaglia and Tsang (2000)."""
-    boost = draw(stream) ** (1 / shape) if shape < 1 else 1.0
-    d = shape + (shape < 1) - 1 / 3
-    while True:
-        x = normal(stream)
-        v = (1 + x / math.sqrt(9 * d)) ** 3
-        if v > 0 and math.log(draw(stream)) < x * x / 2 + d * (1 - v + math.log(v)):
-            return float(d * v * boost)
-
-
-@inline
-def best_option(values: Array, first: int, count: int, stream: Array, faults: Array) -> int:
-    """The largest of `count` values. Ties are broken uniformly, and NaN never beats a number."""
-    best, chosen, ties = -math.inf, 0, 0
-    for option in range(count):
-        value = values[first + option]
-        if not math.isfinite(value):
-            faults[0 if math.isnan(value) else 1] += 1
-        if value > best:
-            best, chosen, ties = value, option, 1
-        elif value == best:
-            ties += 1
-            chosen = option if draw(stream) * ties < 1 else chosen
-    faults[2] += count
-    return chosen if ties else int(draw(stream) * count)
+def dirichlet(shapes: Array, drawn: Array, stream: Array) -> None:
+    """Fill `drawn`, which has whole lanes, with a draw that is not yet scaled to sum to 1."""
+    keys = full(draw(stream) * 2.0**32, np.uint32), full(draw(stream) * 2.0**32, np.uint32)
+    for i in range(0, len(shapes), WIDTH):
+        wanted = full(0, np.float32)
+        for place in range(i, min(i + WIDTH, len(shapes))):
+            wanted = where(lane_numbers() == place - i, shapes[place], wanted)
+        logs = log_gamma_draw(where(wanted > 0, wanted, 1), keys, convert(lane_numbers() + i, np.uint32), 0)
+        store(drawn, i, where(wanted > 0, bounded_exp(convert(logs, drawn)) + 1e-300, 0))

@@ -5,12 +5,12 @@ import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
 
-from formulasmith.errors import FormulasmithError, unknown
+from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate.model import Model
 from formulasmith.evaluate.policies import Family, Policy, read_family
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
@@ -18,6 +18,25 @@ from formulasmith.formulas.interpreter import Array
 
 Split = Literal["train", "validation", "test", "all"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test", "all")
+
+
+MAX_SEED = (1 << 63) - 1
+MAX_EPISODES = 20_000_000
+EDGE_ROWS = 6
+"""The first rows of a task's `states` may be extremes, and the others are typical."""
+
+
+def require_sampling(seed: int, episodes: int | None = None) -> None:
+    require_between("seed", seed, 0, MAX_SEED)
+    if episodes is not None:
+        require_between("episodes", episodes, 2, MAX_EPISODES)
+
+
+def spread_counts(rng: np.random.Generator, shape: tuple[int, int], most: Array) -> Array:
+    """From 1 to each column's `most`, evenly in the logarithm. The edge rows have those two ends."""
+    spread = rng.random(shape)
+    spread[: EDGE_ROWS // 2], spread[EDGE_ROWS // 2 : EDGE_ROWS] = 0, 1
+    return np.round(most**spread)
 
 
 class Episodes(NamedTuple):
@@ -56,38 +75,13 @@ class Scores(NamedTuple):
     faults: Array
     """(policies, 3): how many of a formula's values were NaN, how many infinite, and how many there were."""
 
+    @staticmethod
+    def blank(policies: int, episodes: int) -> "Scores":
+        return Scores(np.zeros((policies, episodes)), np.zeros((policies, 3), np.int64))
+
     @property
     def finite(self) -> Array:
         return self.faults[:, :2].sum(axis=1) == 0  # type: ignore[no-any-return]
-
-
-class Model(BaseModel):
-    """Validated, immutable data that can be written as JSON. Bad values raise our own error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    def __init__(self, /, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            raise _explained(error, type(self)) from None
-
-    @classmethod
-    def of(cls, **fields: Any) -> Self:
-        """For values that validation converts or narrows, which a type checker cannot follow."""
-        return cls(**fields)
-
-
-def _explained(error: ValidationError, model: type[BaseModel]) -> FormulasmithError:
-    first = error.errors()[0]
-    if isinstance(cause := first.get("ctx", {}).get("error"), FormulasmithError):
-        return cause
-    key = str(first["loc"][0]) if first["loc"] else model.__name__
-    if first["type"] == "extra_forbidden":
-        return unknown("setting", key, (name for name in model.model_fields if name != "kind"))
-    if first["type"] == "missing":
-        return FormulasmithError(f"The setting {key!r} is missing.")
-    return FormulasmithError(f"{key} cannot be {repr(first['input'])[:60]}: {first['msg'].lower()}.")
 
 
 class Task(Model):
@@ -113,6 +107,11 @@ class Task(Model):
     def search_variables(self) -> tuple[str, ...]:
         """Those that a search uses by default."""
         return self.variables
+
+    @property
+    def duration(self) -> tuple[str, int] | None:
+        """The setting that makes an episode longer, and its value. A report plots the score against it."""
+        return None
 
     @property
     def dials(self) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """Where jobs run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
@@ -20,7 +20,7 @@ class Workers(Protocol):
     """Seconds of work below which a job's overhead is not repaid."""
     longest_job: float
 
-    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
+    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterable[T]:
         """`function(shared, *job)` for each job, in order, where `shared` was given when they were made."""
 
     def close(self) -> None: ...
@@ -49,8 +49,8 @@ class Threads:
         require_between("workers", self.count, 1, 1024)
         self._pool = ThreadPoolExecutor(self.count, "formulasmith")
 
-    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
-        return list(self._pool.map(lambda job: function(self._shared, *job), jobs))
+    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterable[T]:
+        return self._pool.map(lambda job: function(self._shared, *job), jobs)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

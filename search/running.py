@@ -121,7 +121,7 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
         candidates=search.candidates,
         complete_size=search.complete_size,
         hurried=interrupted,
-        best_possible=search.task.best_possible() if scorer.criterion.kind == "mean" else None,
+        best_possible=scorer.best_possible(),
         **findings._asdict(),
     )
     ending = {

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.task import Model, Task
+from formulasmith.evaluate.model import Model
+from formulasmith.evaluate.task import MAX_SEED, Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import OPERATORS, Operator
 from formulasmith.formulas.parsing import HOLE, parse, parse_operator
@@ -30,7 +31,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 
 
 class Settings(Model):
-    seed: int = Field(0, ge=0, lt=1 << 63)
+    seed: int = Field(0, ge=0, le=MAX_SEED)
     method: Literal["evolution", "exhaustive", "random"] = "evolution"
     max_size: int = 20
     variables: Names | None = None

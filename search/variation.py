@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from formulasmith.evaluate.task import EDGE_ROWS
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
 from formulasmith.grammar.grammar import Grammar, rounded
 from formulasmith.search import genetics
-
-_EDGE_ROWS = 6
 
 MOVES = {
     "crossover": 2.0,
@@ -34,7 +33,7 @@ class Variation:
         self.grammar, self.rng, self._trees = grammar, rng, genetics.TreeOperators(rng)
         self._names, self._typical = (
             tuple(states),
-            np.array([rows[_EDGE_ROWS:].ravel() for rows in states.values()]).T,
+            np.array([rows[EDGE_ROWS:].ravel() for rows in states.values()]).T,
         )
         self._moves = [
             name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 
 import formulasmith
 from formulasmith import Formula
-from formulasmith.evaluate.problems import BUILT_IN, AnyTask
+from formulasmith.evaluate.catalogue import BUILT_IN
+from formulasmith.evaluate.problems import AnyTask
 from formulasmith.evaluate.task import Episodes
 
 

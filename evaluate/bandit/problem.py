@@ -13,14 +13,12 @@ from formulasmith.evaluate.bandit import exact, layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
 from formulasmith.evaluate.bandit.priors import Prior
+from formulasmith.evaluate.bandit.spans import Span, require_span, span_text
 from formulasmith.evaluate.bandit.task import (
     MAX_ARMS,
     TRAINING_RUN,
     BanditTask,
     Drawn,
-    Span,
-    require_span,
-    span_text,
 )
 from formulasmith.evaluate.policies import GREEDY, OPTIMAL, Policy
 from formulasmith.evaluate.task import Scores, Split

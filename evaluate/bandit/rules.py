@@ -53,6 +53,8 @@ RULES = (
     _FORCED,
     _EPOCHS,
 ) = range(len(RULES))
+NANOSECONDS = {"beta-draw": 4.0, "beta-quantile": 25.0, "kl": 6.0, "greedy": 0.0}
+"""What a rule adds to each arm of a pull, where that is far from the usual."""
 SETTINGS = 3
 """The most numbers that a rule takes."""
 

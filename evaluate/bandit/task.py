@@ -2,21 +2,21 @@
 
 import functools
 import math
-import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
+from formulasmith.evaluate.bandit.probes import reachable_states
 from formulasmith.evaluate.bandit.simulator import simulate
+from formulasmith.evaluate.bandit.spans import Span, require_span, span_text
 from formulasmith.evaluate.bandit.standalone import IndexPolicy
-from formulasmith.evaluate.bandit.updates import RECENT_FLOOR
 from formulasmith.evaluate.policies import OPTIMAL, Family, Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.exporting import Standalone
@@ -32,36 +32,8 @@ MAX_HORIZON = 10_000_000
 MAX_WAIT = 1_000_000
 MAX_DRIFT = 20
 
-_RULE_NANOSECONDS = {"beta-draw": 4.0, "beta-quantile": 25.0, "kl": 6.0, "greedy": 0.0}
 TRAINING_RUN = 32
 """Training episodes come in runs with one number of arms, so that a race's short stages fill their lanes."""
-
-
-def _read_span(value: Any) -> Any:
-    if isinstance(value, str):
-        plain = re.sub(r"(?<=\d)[,_](?=\d{3}\b)", "", value)
-        match = re.fullmatch(
-            r"\s*(-?\d{1,12}(?:e\d)?)\s*(?:(?:-|–|\.\.|:|to)\s*(\d{1,12}(?:e\d)?)\s*)?", plain
-        )
-        if match is None:
-            raise FormulasmithError(f"{value[:40]!r} is not a whole number, or a range such as 2-10.")
-        return int(float(match[1])), int(float(match[2] or match[1]))
-    return value if isinstance(value, list | tuple) else (value, value)
-
-
-Span = Annotated[tuple[int, int], BeforeValidator(_read_span)]
-"""A whole number, or a range from which each episode draws one."""
-
-
-def require_span(name: str, span: tuple[int, int], low: int, high: int) -> None:
-    for end in span:
-        require_between(name, end, low, high)
-    if span[0] > span[1]:
-        raise FormulasmithError(f"The range of {name} must have its lower end first.")
-
-
-def span_text(span: tuple[int, int]) -> str:
-    return f"{span[0]:,}" if span[0] == span[1] else f"{span[0]:,} to {span[1]:,}"
 
 
 class Drawn(NamedTuple):
@@ -202,9 +174,13 @@ class BanditTask(Task):
 
     def cost(self, policy: Policy | None = None) -> float:
         size = 12 if policy is None else len(policy.formula.nodes)
-        per_arm = 0.14 + 0.012 * size + (0 if policy is None else _RULE_NANOSECONDS.get(policy.rule, 0.4))
+        per_arm = 0.14 + 0.012 * size + (0 if policy is None else rules.NANOSECONDS.get(policy.rule, 0.4))
         per_pull = 0.3 + 0.5 * self.delayed + self._typical_arms * (per_arm + 0.5 * bool(self.drift))
         return 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self._typical_arms)
+
+    @property
+    def duration(self) -> tuple[str, int]:
+        return "horizon", self.horizon[1]
 
     @property
     def double_cost(self) -> float:
@@ -248,7 +224,7 @@ class BanditTask(Task):
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
         posterior, low, high = self.posterior
         like = np.empty(0, PRECISIONS[precision])
-        values, faults = np.empty((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64)
+        values, faults = Scores.blank(len(policies), episodes.length)
         for group in _groups(self, episodes):
             arms = group.arms.shape[1]
             setup = layout.Setup(
@@ -270,45 +246,7 @@ class BanditTask(Task):
         return Scores(values, faults)
 
     def states(self, options: int, seed: int) -> dict[str, Array]:
-        rng = np.random.default_rng(seed)
-        shape, fewest = (options, WIDTH), int(self.opening)
-        arms = rng.choice(self.arm_counts, WIDTH)
-        arms[:2] = self.arm_counts.min()
-        first = np.array([self.opening_pulls(count) for count in arms])
-        horizon = rng.integers(self.horizon[0], self.horizon[1] + 1, WIDTH)
-        horizon[:2] = self.horizon[1]
-        last = np.maximum(horizon - 1, first)
-        # The columns run from an episode's first decision to its last.
-        progress = rng.random(WIDTH)
-        progress[:2] = 0, 1
-        t = np.where(
-            np.arange(WIDTH) % 2,
-            first + progress * (last - first),
-            (first + 1) * ((last + 1) / (first + 1)) ** progress - 1,
-        ).round()
-        counted = np.maximum(t // self.batch * self.batch - self.delay, 0)
-        most = np.maximum(counted - fewest * (arms - 1), fewest)
-        spread = rng.random(shape)
-        spread[:3], spread[3:6] = 0, 1
-        n = ((most + 1 - fewest) ** spread - 1 + fewest).round()
-        total, squares = self._sample_sums(rng, n)
-        mean = total / np.maximum(n, 1)
-        share = rng.random(shape)
-        share[:6] = np.array([0, 1, 0.5, 1, 0, 0])[:, None]
-        recent_n = np.minimum(n, 1 / (1 - self.retention)) * self.retention ** (share * (counted - n))
-        states = {
-            "mean": mean,
-            "std": np.sqrt(np.maximum(squares / np.maximum(n, 1) - mean * mean, 0)),
-            "n": n,
-            "t": t,
-            "left": np.maximum(horizon - t, 1),
-            "arms": arms,
-            "total": total,
-            "pending": (share * (t - counted)).round(),
-            "recent_mean": (mean + self._sample_sums(rng, n)[0] / np.maximum(n, 1)) / 2,
-            "recent_n": np.maximum(recent_n, RECENT_FLOOR * fewest),
-        }
-        return {name: np.broadcast_to(values, shape).astype(float) for name, values in states.items()}
+        return reachable_states(self, options, seed)
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
         if variable not in ("mean", "total"):
@@ -320,27 +258,6 @@ class BanditTask(Task):
         total = np.minimum(states["total"] + 1, n)
         mean = total / np.maximum(n, 1)
         return states | {"mean": mean, "total": total, "std": np.sqrt(np.maximum(mean - mean * mean, 0))}
-
-    def _sample_sums(self, rng: np.random.Generator, n: Array) -> tuple[Array, Array]:
-        """Plausible sums of n rewards and of their squares. Rows 0, 1, 3 and 4 are the extremes."""
-        drawn = self.draw(rng, "train", np.arange(2 * WIDTH))
-        means = rng.choice(
-            np.concatenate([group.arms[layout.FIELD_MEAN].ravel() for group in drawn]), n.shape
-        )
-        if self.reward_family == "bernoulli":
-            means[[0, 3]], means[[1, 4]] = 0, 1
-            wins = rng.binomial(n.astype(int), means).astype(float)
-            return wins, wins
-        noise = self.belief.noise
-        mean = means + noise * rng.standard_normal(n.shape) / np.sqrt(np.maximum(n, 1))
-        if self.reward_family == "gaussian":
-            mean[0], mean[1] = means.min() - 6 * noise, means.max() + 6 * noise
-        else:
-            top = 1 if self.reward_family == "truncated-gaussian" else 100 * (noise + means.max())
-            mean = np.clip(mean, 0, top)
-            mean[0], mean[1] = 0, top
-        variance = noise**2 * rng.chisquare(np.maximum(n - 1, 1)) / np.maximum(n, 1) * (n > 1)
-        return n * mean, n * (variance + mean * mean)
 
     def standalone(self, formula: Formula) -> Standalone:
         recent = {"recent_mean", "recent_n"} & set(formula.variables)

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.mdp.models import FIXED, Family
-from formulasmith.evaluate.task import Model
+from formulasmith.evaluate.model import Model
 from formulasmith.formulas.interpreter import Array
 
 MAX_STATES = 1000

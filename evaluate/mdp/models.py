@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from formulasmith.evaluate.mdp import flows
 from formulasmith.evaluate.mdp.solver import Solver, pair_of
-from formulasmith.evaluate.streams import draw, gamma
+from formulasmith.evaluate.streams import dirichlet, draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 
@@ -33,14 +33,16 @@ class Family(NamedTuple):
 
 
 @hot
-def draw_world(family: Family, chances: Array, rewards: Array, stream: Array) -> None:
+def draw_world(family: Family, chances: Array, rewards: Array, row: Array, stream: Array) -> None:
+    """`row` is scratch."""
     states, actions = chances.shape[0], chances.shape[1]
     for s in range(states):
         for a in range(actions):
             total = 0.0
+            if family.kind == DIRICHLET:
+                dirichlet(family.weights[s, a], row, stream)
             for y in range(states):
-                weight = family.weights[s, a, y]
-                chances[s, a, y] = gamma(weight, stream) if weight and family.kind == DIRICHLET else weight
+                chances[s, a, y] = row[y] if family.kind == DIRICHLET else family.weights[s, a, y]
                 rewards[s, a, y] = family.rewards[s, a, y]
                 total += chances[s, a, y]
             # A tenth of the states follow each pair, and a tenth of those transitions pay.
@@ -114,8 +116,9 @@ def sample_model(
     for s in range(solver.states):
         for a in range(solver.actions):
             for y in range(solver.states):
-                shape = family.prior[s, a, y] + counts[s, a, y]
-                rows[0, y] = gamma(shape, stream) + 1e-300 if shape else 0.0
+                rows[1, y] = family.prior[s, a, y] + counts[s, a, y]
+            dirichlet(rows[1, : solver.states], rows[0], stream)
+            for y in range(solver.states):
                 seen = family.knows_rewards or counts[s, a, y] > 0
                 rows[1, y] = rewards[s, a, y] if seen else family.reward_bound * draw(stream) ** 19
             set_row(solver, s, a, rows[0], rows[1], family.discount)

@@ -72,6 +72,10 @@ class Mdp(Task):
         )
 
     @property
+    def duration(self) -> tuple[str, int]:
+        return "horizon", self.steps
+
+    @property
     def variables(self) -> tuple[str, ...]:
         return simulator.VARIABLES
 
@@ -140,7 +144,7 @@ class Mdp(Task):
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, smooth: bool, trace: Array
     ) -> Scores:
-        scores = Scores(np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64))
+        scores = Scores.blank(len(policies), episodes.length)
         job = simulator.Job(
             episodes.keys(),
             steps,

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.choice import best_option
 from formulasmith.evaluate.mdp import models
 from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, Family
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
-from formulasmith.evaluate.streams import best_option, draw, hashed
+from formulasmith.evaluate.streams import draw, hashed
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import WIDTH
@@ -41,7 +42,7 @@ class _Episode(NamedTuple):
     rewards: Array
     counts: Array
     tallies: Array  # (states, actions, 2): plays, and the sum of their rewards
-    rows: Array  # (2, states), scratch
+    rows: Array  # (2, states in whole lanes), scratch
     stream: Array
     memory: Array
     stride: int
@@ -64,7 +65,7 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
         np.zeros(shape),
         np.zeros(shape),
         np.zeros((states, actions, 2)),
-        np.zeros((2, states)),
+        np.zeros((2, states + WIDTH)),
         np.zeros(2, np.int64),
         memory,
         stride,
@@ -80,7 +81,7 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
     )
     for number in range(len(job.keys)):
         episode.stream[0], episode.stream[1] = job.keys[number], 0
-        models.draw_world(family, episode.chances, episode.rewards, episode.stream)
+        models.draw_world(family, episode.chances, episode.rewards, episode.rows[0], episode.stream)
         for s in range(states):
             for a in range(actions):
                 models.set_row(truth, s, a, episode.chances[s, a], episode.rewards[s, a], family.discount)

@@ -71,7 +71,7 @@ class LookAhead(PlanningTask):
         discount, features = self.world.discount, self._features()
         bound = self.world.reward_bound or float(np.abs(self.states(48, 0)["reward"]).max()) or 1.0
         future = f"discount/{1 - discount!r}" if discount < 1 else f"({self.steps} - depth)"
-        families = [
+        return [
             baseline("mindepth", "-depth"),
             baseline("greedy1", "reward"),
             baseline("greedy2", "gain"),
@@ -84,7 +84,6 @@ class LookAhead(PlanningTask):
             self._linear("linear", features),
             self._linear("linear-raw", {name: name for name in features}),
         ]
-        return families
 
     @property
     def rivals(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.choice import best_option
 from formulasmith.evaluate.planning.dynamics import (
     ACTION,
     DEPTH,
@@ -20,7 +21,7 @@ from formulasmith.evaluate.planning.dynamics import (
     landscape,
     step_batch,
 )
-from formulasmith.evaluate.streams import best_option, draw, hashed
+from formulasmith.evaluate.streams import draw, hashed
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import WIDTH

@@ -14,7 +14,7 @@ from formulasmith.evaluate.planning.standalone_mcts import MonteCarloPlanner
 from formulasmith.evaluate.planning.systems import System
 from formulasmith.evaluate.planning.task import PlanningTask
 from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline
-from formulasmith.evaluate.task import Episodes, Scores, Split
+from formulasmith.evaluate.task import Episodes, Scores, Split, spread_counts
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
@@ -52,11 +52,10 @@ class MonteCarlo(PlanningTask):
 
     def make_baselines(self) -> list[Family]:
         scale = float(f"{np.ptp(self.sample_values) or 1:.2g}")
-        families = [
+        return [
             baseline("greedy", "mean"),
             baseline("uct", "mean + c*sqrt(log(t)/n)", c=Parameter(scale, high=1e18)),
         ]
-        return families
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -86,9 +85,7 @@ class MonteCarlo(PlanningTask):
     def states(self, options: int, seed: int) -> dict[str, Array]:
         rng, shape, actions = np.random.default_rng(seed), (options, WIDTH), len(self.world.actions)
         t = (actions * max(self.budget / actions, 1) ** np.r_[0, 1, rng.random(WIDTH - 2)]).round()
-        spread = rng.random(shape)
-        spread[:3], spread[3:6] = 0, 1
-        n = ((t - actions + 1) ** spread).round()
+        n = spread_counts(rng, shape, t - actions + 1)
         low, high = self.sample_values.min(), self.sample_values.max()
         chance = rng.random(shape)
         chance[[0, 3]], chance[[1, 4]] = 0, 1
@@ -128,6 +125,10 @@ class FunctionSearch(MonteCarlo):
                 "A function search is one search of [0, 1]. Set its size with the budget alone."
             )
         return self
+
+    @property
+    def duration(self) -> tuple[str, int]:
+        return "budget", self.budget
 
     @property
     def world(self) -> System:

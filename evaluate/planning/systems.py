@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate.model import Model
 from formulasmith.evaluate.own_code import explained, run_source
 from formulasmith.evaluate.planning import dynamics
 from formulasmith.evaluate.planning.own_system import OwnStep, extra_variables, own_step
-from formulasmith.evaluate.task import Model
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import require_usable_name
 

@@ -72,6 +72,10 @@ class PlanningTask(Task):
     def steps(self) -> int:
         return self.world.horizon if self.horizon is None else self.horizon
 
+    @property
+    def duration(self) -> tuple[str, int]:
+        return "horizon", self.steps
+
     def trust_code(self) -> None:
         if isinstance(self.system, OwnSystem):
             self.system.trust(".")
@@ -157,7 +161,7 @@ class PlanningTask(Task):
 
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
         """Always in double precision: a planner's ties and a chaotic system would not survive a change."""
-        scores = Scores(np.zeros((len(policies), episodes.length)), np.zeros((len(policies), 3), np.int64))
+        scores = Scores.blank(len(policies), episodes.length)
         scratch = self.new_scratch()
         self.require_success(
             self.simulate(encode([p.formula for p in policies], self.row_names), episodes, scratch, scores),

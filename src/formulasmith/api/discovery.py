@@ -1,14 +1,12 @@
 """`discover`."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from formulasmith.api.progress import progress_line
-from formulasmith.api.runs import Run, load_problem
+from formulasmith.api.runs import Problem, Run, load_problem
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate import problems
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion
 from formulasmith.evaluate.task import Task
@@ -21,7 +19,7 @@ DEFAULT_SECONDS = 60.0
 
 
 def discover(
-    problem: Run | problems.Source | Sequence[problems.Source],
+    problem: Problem,
     *,
     time: float | None = None,
     generations: int | None = None,

@@ -11,7 +11,8 @@ from formulasmith.api.files import output_file, write_csv
 from formulasmith.api.rows import Rows, heading, short_name
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.problems import BUILT_IN, Source, problem
+from formulasmith.evaluate.catalogue import BUILT_IN
+from formulasmith.evaluate.problems import Source, problem
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.task import Task
 from formulasmith.formulas.formula import Formula
@@ -103,7 +104,10 @@ class Run(Tabular):
         return f"It beats the best baseline, {short_name(rival.formula)}{share}."
 
 
-def load_problem(source: Run | Source | Sequence[Source], trust_code: bool = False, **options: Any) -> Task:
+Problem = Run | Source | Sequence[Source]
+
+
+def load_problem(source: Problem, trust_code: bool = False, **options: Any) -> Task:
     """As `problems.problem`, where a run stands for the problem that it holds."""
     if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
         source = source.problem if isinstance(source, Run) else read_record(Path(cast(str, source))).problem

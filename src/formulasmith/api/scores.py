@@ -9,20 +9,17 @@ from typing import Any, cast
 from formulasmith.api.files import write_csv
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import Rows, heading
-from formulasmith.api.runs import Run, load_problem
+from formulasmith.api.runs import Problem, load_problem
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
-from formulasmith.evaluate import problems
 from formulasmith.evaluate.bandit.task import BanditTask, Curves
 from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import MAX_EPISODES, Result, compare
+from formulasmith.evaluate.results import Result, compare
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion
-from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task
+from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task, require_sampling
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import PRECISIONS
-
-Problem = Run | problems.Source | Sequence[problems.Source]
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +60,7 @@ class Scoreboard(Tabular):
 
 
 def _episodes(task: Task, count: int | None, seed: int, split: str = "all") -> Episodes:
-    require_between("seed", seed, 0, (1 << 63) - 1)
+    require_sampling(seed, count)
     require_choice("split", split, SPLITS)
     if fixed := task.fixed_episodes(cast(Split, split)):
         return Episodes(seed, cast(Split, split), 0, fixed)
@@ -71,7 +68,6 @@ def _episodes(task: Task, count: int | None, seed: int, split: str = "all") -> E
         count = int(float(f"{min(max(0.1 / task.cost(), 100), 100_000):.1g}"))
         if distinct := task.distinct_problems(cast(Split, split)):
             count = max(count // distinct, 1) * distinct
-    require_between("episodes", count, 2, MAX_EPISODES)
     return Episodes(seed, cast(Split, split), 0, int(count))
 
 
@@ -83,8 +79,7 @@ def _policies(task: Task, given: Sequence[str | Formula | Sequence[str | Formula
 
 
 def _board(scorer: Scorer, results: Sequence[Result], *remarks: str) -> Scoreboard:
-    best_possible = scorer.task.best_possible() if scorer.criterion.kind == "mean" else None
-    return Scoreboard(scorer.task, tuple(results), str(scorer.criterion), best_possible, remarks)
+    return Scoreboard(scorer.task, tuple(results), str(scorer.criterion), scorer.best_possible(), remarks)
 
 
 def score(

@@ -10,15 +10,14 @@ from formulasmith.api.rows import heading
 from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, decimals, interval
-from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.bandit.priors import matching_beta
 from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_HORIZON, BanditTask
+from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_HORIZON, MAX_WAIT, BanditTask
 from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import MAX_EPISODES
 from formulasmith.evaluate.statistics import Estimate, estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.task import Episodes, require_sampling
 from formulasmith.evaluate.workers import Threads
 from formulasmith.formulas.formula import Formula
 
@@ -108,7 +107,7 @@ def _scenarios(task: BanditTask) -> dict[str, BanditTask]:
     short, long, wait = (
         max(horizon // 10, 1),
         min(10 * horizon, MAX_HORIZON),
-        min(max(horizon // 10, 2), 1_000_000),
+        min(max(horizon // 10, 2), MAX_WAIT),
     )
     protocol = {name: getattr(task, name) for name in BanditTask.model_fields} | {"horizon": horizon}
     mean, variance, noise = task.belief
@@ -147,13 +146,13 @@ def _scenarios(task: BanditTask) -> dict[str, BanditTask]:
         "gaps a third as wide": with_prior(mean, variance / 9, usual),
         "means a fifth as high": with_prior(mean / 5, variance / 25, usual),
         f"updates every {max(wait, 2 * task.batch):,} pulls": changed(
-            batch=min(max(wait, 2 * task.batch), 1_000_000)
+            batch=min(max(wait, 2 * task.batch), MAX_WAIT)
         ),
-        f"rewards {task.delay + wait:,} pulls late": changed(delay=min(task.delay + wait, 1_000_000)),
+        f"rewards {task.delay + wait:,} pulls late": changed(delay=min(task.delay + wait, MAX_WAIT)),
     }
     drifts = task.reward_family in ("bernoulli", "gaussian")
     drifting = task if drifts else with_prior(mean, variance, usual)
-    scenarios["means that drift"] = changed(drifting, drift=min(task.drift + 2, 20))
+    scenarios["means that drift"] = changed(drifting, drift=min(task.drift + 2, MAX_DRIFT))
     return scenarios
 
 
@@ -194,9 +193,9 @@ def stress_of(
         found = pool.map(
             _play, [(*scenario, episodes, seed, seconds) for scenario in _scenarios(task).items()]
         )
+        return Stress(task, about.formula, [outcome for outcomes in found for outcome in outcomes])
     finally:
         pool.close()
-    return Stress(task, about.formula, [outcome for outcomes in found for outcome in outcomes])
 
 
 def stress(
@@ -210,7 +209,5 @@ def stress(
     **options: Any,
 ) -> Stress:
     """A bandit formula against the best baselines at other horizons, arms and rates, with delay and with drift."""
-    require_between("seed", seed, 0, (1 << 63) - 1)
-    if episodes is not None:
-        require_between("episodes", episodes, 2, MAX_EPISODES)
+    require_sampling(seed, episodes)
     return stress_of(subject(source, formula, rank, **options), episodes, seed, workers)

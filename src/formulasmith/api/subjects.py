@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 from formulasmith.api.runs import Run, is_run, load_problem, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
+from formulasmith.evaluate.catalogue import BUILT_IN
 from formulasmith.evaluate.policies import GREEDY, Policy
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.scorer import Scorer
@@ -43,7 +44,7 @@ def subject(
 ) -> Subject:
     if formula is None:
         is_problem = isinstance(source, str) and (
-            source in problems.BUILT_IN or source.endswith((".csv", ".toml", ".py"))
+            source in BUILT_IN or source.endswith((".csv", ".toml", ".py"))
         )
         if isinstance(source, Task) or (is_problem and not is_run(source)):
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")

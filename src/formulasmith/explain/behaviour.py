@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from formulasmith.evaluate.bandit.task import BanditTask
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.task import EDGE_ROWS, Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import evaluate
@@ -45,7 +45,7 @@ def limit_lines(
     formula: Formula, task: Task, growing: Sequence[str], from_sympy: Sequence[Sequence[Formula]]
 ) -> list[str]:
     plain, lines = written_out(formula, task), []
-    states = {name: values[6:] for name, values in task.states(64, 0).items()}
+    states = {name: values[EDGE_ROWS:] for name, values in task.states(64, 0).items()}
     for name, claims in zip(growing, from_sympy, strict=True):
         far = np.array([evaluate(plain, states | {name: np.array(size)}) for size in (1e20, 1e40, 1e80)])
         lines.append(f"As {name} grows and the rest is held, {_limit(far, claims, states)}.")

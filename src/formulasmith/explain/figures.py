@@ -18,12 +18,10 @@ from formulasmith.evaluate.bandit.task import MAX_HORIZON, BanditTask
 from formulasmith.evaluate.mdp.problem import Mdp
 from formulasmith.evaluate.mixture import Mixture
 from formulasmith.evaluate.planning.look_ahead import LookAhead
-from formulasmith.evaluate.planning.monte_carlo import FunctionSearch
 from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
-from formulasmith.evaluate.planning.task import PlanningTask
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.task import Episodes, Task
 from formulasmith.explain import graphs
 from formulasmith.explain.behaviour import written_out
 from formulasmith.formulas.interpreter import Array
@@ -103,42 +101,44 @@ def progress(run: Run) -> Figure:
     return figure
 
 
-def over_time(about: Subject, rivals: Sequence[Policy], workers: int | None) -> Figure:
+def _regret_by_pull(task: BanditTask, policies: Sequence[Policy]) -> tuple[Array, Array]:
+    trained = task.horizon[1]
+    longer = problems.problem(
+        task, horizon=min(3 * trained, MAX_HORIZON), memory=round(1 / (1 - task.retention))
+    )
+    assert isinstance(longer, BanditTask)
+    # As in an exported policy, `left` counts down to the training horizon and then stays at 1.
+    clamped = {"left": parse(f"max({trained} - t, 1)")}
+    played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
+    count = int(np.clip(_CURVE_WORK / (3 * sum(map(longer.cost, played))), 16, 20_000))
+    regrets = longer.traced(played, Episodes(0, "test", 0, count))[1].regret
+    steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
+    return steps, regrets[:, steps - 1]
+
+
+def _score_by_setting(
+    task: Task, policies: Sequence[Policy], setting: str, trained: int, workers: int | None
+) -> tuple[Array, Array]:
+    steps = np.unique(np.ceil(trained * np.array([0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1, 1.5, 2])).astype(int))
+    count = int(np.clip(_CURVE_WORK / (6 * task.double_cost * sum(map(task.cost, policies))), 4, 2000))
+    columns = []
+    for step in steps.tolist():
+        with Scorer(problems.problem(task, **{setting: step}), workers=workers) as scorer:
+            losses = scorer.losses(policies, scorer.episodes(0, "test", count), "double").values
+            columns.append(scorer.sign * losses.mean(axis=1))
+    return steps, np.array(columns).T
+
+
+def over_time(
+    about: Subject, setting: str, trained: int, rivals: Sequence[Policy], workers: int | None
+) -> Figure:
     """Past the horizon, too. A function search has no time, so its budget takes that place."""
     task = about.task.members[-1] if isinstance(about.task, Mixture) else about.task
     policies = [Policy(about.formula), *(task.policy(str(rival)) for rival in rivals[:2])]
     if isinstance(task, BanditTask):
-        trained, setting = task.horizon[1], "pull"
-        longer = problems.problem(
-            task, horizon=min(3 * trained, MAX_HORIZON), memory=round(1 / (1 - task.retention))
-        )
-        assert isinstance(longer, BanditTask)
-        # As in an exported policy, `left` counts down to the training horizon and then stays at 1.
-        clamped = {"left": parse(f"max({trained} - t, 1)")}
-        played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
-        count = int(np.clip(_CURVE_WORK / (3 * sum(map(longer.cost, played))), 16, 20_000))
-        regrets = longer.traced(played, Episodes(0, "test", 0, count))[1].regret
-        steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
-        values = regrets[:, steps - 1]
+        setting, (steps, values) = "pull", _regret_by_pull(task, policies)
     else:
-        assert isinstance(task, PlanningTask | Mdp)
-        trained, setting = (
-            (task.budget, "budget") if isinstance(task, FunctionSearch) else (task.steps, "horizon")
-        )
-        steps, columns = (
-            np.unique(np.ceil(trained * np.array([0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1, 1.5, 2])).astype(int)),
-            [],
-        )
-        for step in steps.tolist():
-            with Scorer(problems.problem(task, **{setting: step}), workers=workers) as scorer:
-                count = int(
-                    np.clip(_CURVE_WORK / (6 * task.double_cost * sum(map(task.cost, policies))), 4, 2000)
-                )
-                columns.append(
-                    scorer.sign
-                    * scorer.losses(policies, scorer.episodes(0, "test", count), "double").values.mean(axis=1)
-                )
-        values = np.array(columns).T
+        steps, values = _score_by_setting(task, policies, setting, trained, workers)
     figure = Figure(figsize=_SIZE, layout="constrained")
     axes = figure.subplots()
     for number, (policy, row) in enumerate(zip(policies, values, strict=True)):
@@ -253,7 +253,8 @@ def all_figures(about: Subject, workers: int | None = None) -> dict[str, Figure]
     run, rivals, figures = about.run, about.rivals(workers), {}
     if run:
         figures["Score against size"] = front(run)
-    figures["Over time"] = over_time(about, rivals, workers)
+    if about.task.duration:
+        figures["Over time"] = over_time(about, *about.task.duration, rivals, workers)
     figures["The formula as a map"] = index_map(about)
     if isinstance(about.task, LookAhead):
         figures["The tree that it grows"] = trees(about.task, [Policy(about.formula), rivals[0]])

@@ -7,11 +7,11 @@ from formulasmith.api.rows import heading, short_name
 from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, Typeset, decimals, interval
-from formulasmith.errors import require_between
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion, Estimate
+from formulasmith.evaluate.task import require_sampling
 from formulasmith.explain import behaviour
 from formulasmith.explain.likeness import Comparisons
 from formulasmith.formulas.formula import Formula
@@ -164,5 +164,5 @@ def inspect(
     **options: Any,
 ) -> Inspection:
     """Explain a run's formula (rank 1 by default), or a formula for a problem."""
-    require_between("seed", seed, 0, (1 << 63) - 1)
+    require_sampling(seed)
     return inspection_of(subject(source, formula, rank, **options), seed, workers)

@@ -17,9 +17,9 @@ from formulasmith.api.files import is_unedited, output_file, signed
 from formulasmith.api.runs import Run
 from formulasmith.api.stresses import SECONDS_A_SCENARIO, stress_of
 from formulasmith.api.subjects import subject
-from formulasmith.errors import require_between
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.bandit.task import BanditTask
+from formulasmith.evaluate.task import require_sampling
 from formulasmith.explain.figures import all_figures
 from formulasmith.explain.inspection import inspection_of
 from formulasmith.formulas.formula import Formula
@@ -57,7 +57,7 @@ def report(
     **options: Any,
 ) -> Path:
     """Write a page about a run's formula (rank 1 by default), or about a formula for a problem."""
-    require_between("seed", seed, 0, (1 << 63) - 1)
+    require_sampling(seed)
     about = subject(source, formula, rank, **options)
     with output_file(out, force or is_unedited(Path(out))) as path:
         template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")

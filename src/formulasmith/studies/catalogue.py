@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from formulasmith.api.files import require_picture
 from formulasmith.api.progress import progress_line
-from formulasmith.errors import FormulasmithError, require_between, require_choice
-from formulasmith.evaluate.results import MAX_EPISODES
+from formulasmith.errors import FormulasmithError, require_choice
+from formulasmith.evaluate.task import require_sampling
 from formulasmith.studies import mdp, planning, talk, testbed
 from formulasmith.studies.comparison import Reproduction, Request
 
@@ -36,9 +36,7 @@ def reproduce(
 ) -> Reproduction:
     """Run a published study. `effort` is for training each learned policy, and 0 leaves those out."""
     require_choice("study", study, STUDIES)
-    require_between("seed", seed, 0, (1 << 63) - 1)
-    if episodes is not None:
-        require_between("episodes", episodes, 2, MAX_EPISODES)
+    require_sampling(seed, episodes)
     if out is not None and study.startswith(("talk", "mdp")):
         raise FormulasmithError("That study has tables and no figure. Leave out --out, or use --json.")
     if out is not None:

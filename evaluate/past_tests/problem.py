@@ -12,13 +12,13 @@ from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
+from formulasmith.evaluate.bandit.spans import span_text
 from formulasmith.evaluate.bandit.task import (
     MAX_ARMS,
     MAX_HORIZON,
     TRAINING_RUN,
     BanditTask,
     Drawn,
-    span_text,
 )
 from formulasmith.evaluate.task import Split
 from formulasmith.formulas.interpreter import Array

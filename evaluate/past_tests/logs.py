@@ -12,9 +12,9 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.bandit.columns import HEADER_WITHIN, Header, find_header
-from formulasmith.evaluate.bandit.numbers import MARKS, read_numbers
-from formulasmith.evaluate.bandit.past_tests import Variant
+from formulasmith.evaluate.past_tests.columns import HEADER_WITHIN, Header, find_header
+from formulasmith.evaluate.past_tests.numbers import MARKS, read_numbers
+from formulasmith.evaluate.past_tests.problem import Variant
 from formulasmith.formulas.interpreter import Array
 
 MAX_BYTES = 8 << 30
