@@ -3,6 +3,7 @@
 import contextlib
 import os
 import runpy
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -47,35 +48,69 @@ def command(*words):
     return time.perf_counter() - started, int(printed[0]) / 1024, float(printed[1])
 
 
+def both_ways(name, *given, **options):
+    """A row for one command, and for the function of the same name once its kernels are loaded."""
+    words = [name, *given, *(word for key, value in options.items() for word in (f"--{key}", value))]
+    words = [word for word in words if word is not True]
+    quiet = {"progress": False} if name == "tune" else {}
+    started = time.perf_counter()
+    getattr(formulasmith, name)(*given, **options, **quiet)
+    if (in_python := time.perf_counter() - started) < 5:
+        in_python = best_time(lambda: getattr(formulasmith, name)(*given, **options, **quiet), 1)
+    seconds, megabytes, _ = command(*words)
+    row(f"`{shlex.join(map(str, words))}`", f"{seconds:.2f}", f"{megabytes:.0f}", f"{in_python:.3f}")
+
+
 def commands():
-    header("command", "command line, s", "peak MB", "Python, warm, s")
+    header("command", "command line, s", "peak MB", "Python, s")
     with in_scratch_folder():
-        run = formulasmith.discover("bernoulli", time=15, out="run", progress=False)
-        cases = {
-            "--help": None,
-            "score bernoulli ucb1 --episodes 1000": lambda: formulasmith.score(
-                "bernoulli", "ucb1", episodes=1000
-            ),
-            "score bernoulli ucb1 --exact": lambda: formulasmith.score("bernoulli", "ucb1", exact=True),
-            "score bernoulli thompson --arms 100 --horizon 10000": lambda: formulasmith.score(
-                "bernoulli", "thompson", arms=100, horizon=10_000
-            ),
-            "score hiv optimistic --budget 100": lambda: formulasmith.score("hiv", "optimistic", budget=100),
-            "score random-mdp r-max": lambda: formulasmith.score("random-mdp", "r-max"),
-            "tune bernoulli mean+c/n": lambda: formulasmith.tune("bernoulli", "mean + c/n", progress=False),
-            "tune bernoulli power-1 --method eda": lambda: formulasmith.tune(
-                "bernoulli", "power-1", method="eda", progress=False
-            ),
-            "show run": lambda: str(formulasmith.show("run")),
-            "export run": lambda: formulasmith.export(run),
-            "inspect run": lambda: formulasmith.inspect(run),
-            "stress run": lambda: formulasmith.stress(run),
-            "report run": lambda: formulasmith.report(run),
-        }
-        for words, call in cases.items():
-            in_python = f"{best_time(call, 1):.3f}" if call else ""
-            seconds, megabytes, _ = command(*words.split())
-            row(f"`{words}`", f"{seconds:.2f}", f"{megabytes:.0f}", in_python)
+        formulasmith.discover("bernoulli", time=15, out="run", progress=False)
+        for name in ("hiv", "random-mdp", "function-search"):
+            formulasmith.score(name, "0", episodes=2)  # it may compile
+        seconds, megabytes, _ = command("--help")
+        row("`--help`", f"{seconds:.2f}", f"{megabytes:.0f}", "")
+        both_ways("score", "bernoulli", "ucb1", episodes=1000)
+        both_ways("score", "bernoulli", "ucb1", exact=True)
+        both_ways("score", "bernoulli", "ucb1", horizon=500, exact=True)
+        both_ways("score", "bernoulli", "thompson", arms=100, horizon=10_000)
+        both_ways("score", "hiv", "optimistic", budget=100)
+        both_ways("score", "random-mdp", "r-max")
+        both_ways("tune", "bernoulli", "mean+c/n")
+        both_ways("tune", "bernoulli", "power-1", method="eda")
+        both_ways("tune", "gaussian", "ucb1", arms=100, horizon=10_000)
+        for name in ("show", "export", "inspect", "stress", "report"):
+            both_ways(name, "run")
+        for name in ("inspect", "stress", "report"):
+            both_ways(name, "bernoulli", "mean+2/n", arms=100, horizon=10_000)
+        for name in ("inspect", "report"):
+            both_ways(name, "hiv", "E/T1", budget=50)
+            both_ways(name, "random-mdp", "Q_opt(60)", states=100)
+
+
+def scaling():
+    """Each command at a size and at ten times that size, less what it takes to start."""
+    header("size", "s", "s at ten times", "work grows", "time grows", "MB", "MB at ten times")
+    cases = {
+        "episodes": ("bernoulli ucb1 --horizon 1000 --episodes {}", 1_000_000, 10),
+        "horizon": ("bernoulli ucb1 --episodes 16384 --horizon {}", 100_000, 10),
+        "arms": ("bernoulli ucb1 --episodes 1024 --horizon 20000 --arms {}", 100, 10),
+        "batch": ("bernoulli ucb1 --episodes 8192 --horizon 100000 --batch {}", 1000, 1),
+        "planning budget": (
+            "double-integrator optimistic --initial random --episodes 1024 --budget {}",
+            1000,
+            10,
+        ),
+        "MCTS budget": ("function-search uct --episodes 1000 --budget {}", 2000, 10),
+        "MDP horizon": ("grid greedy --episodes 400 --horizon {}", 10_000, 10),
+        "MDP states": ("random-mdp r-max --episodes 200 --states {}", 50, 100),
+    }
+    for label, (words, size, work) in cases.items():
+        starting = ["score", *words.format(2).replace("--episodes", "--seed").split(), "--episodes", 2]
+        start = min(command(*starting)[0] for _ in range(2))
+        small, large = (command("score", *words.format(n).split()) for n in (size, 10 * size))
+        times = [f"{small[0] - start:.1f}", f"{large[0] - start:.1f}"]
+        growth = f"{(large[0] - start) / (small[0] - start):.0f}×"
+        row(f"{label} {size:,}", *times, f"{work}×", growth, f"{small[1]:.0f}", f"{large[1]:.0f}")
 
 
 def deployment():

@@ -1,6 +1,8 @@
 """The simulators on one core, beside their peers."""
 
 import contextlib
+import functools
+import itertools
 import os
 import subprocess
 
@@ -13,6 +15,7 @@ import formulasmith
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas import interpreter
 from formulasmith.formulas.operators import OPERATORS
+from formulasmith.formulas.program import PRECISIONS
 
 
 @contextlib.contextmanager
@@ -32,7 +35,7 @@ def episode_seconds(task, text, precision="single", episodes=None, work=0.03):
         or task.fixed_episodes("test")
         or int(np.clip(work / task.cost(policy), 1, task.episodes_at_once)) + 15 & -16
     )
-    return best_time(lambda: task.play([policy], Episodes(0, "test", 0, count), precision, False), 3) / count
+    return best_time(lambda: task.play([policy], Episodes(0, "test", 0, count), precision, False)) / count
 
 
 def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", **settings):
@@ -41,51 +44,43 @@ def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", 
 
 
 def against_jax():
-    """Each peer gets its better batch size, and JAX both layouts."""
-    header(
-        "arms",
-        "horizon",
-        "formula",
-        "precision",
-        "ours, ns a pull",
-        "JAX, episodes innermost",
-        "JAX, arms innermost",
-        "NumPy",
-    )
-    cases = [
-        (arms, 1000, text, precision)
-        for arms in (2, 10)
-        for text in ("ucb1", "mean + 2/n")
-        for precision in ("single", "double")
-    ]
-    cases += [
-        (arms, horizon, text, "single")
-        for arms, horizon in ((100, 1000), (1000, 3000))
-        for text in ("ucb1", "mean + 2/n")
-    ]
+    """Each peer gets its better batch size, and JAX its better layout."""
+    header("case", "formula", "precision", "ours, ns a pull", "JAX", "NumPy")
+    cases = {
+        "2 arms": {},
+        "10 arms": {"arms": 10},
+        "100 arms": {"arms": 100},
+        "1,000 arms, horizon 3,000": {"arms": 1000, "horizon": 3000},
+        "horizon 100": {"horizon": 100},
+        "horizon 10,000": {"horizon": 10_000},
+        "Gaussian rewards": {"name": "gaussian"},
+        "batches of 100": {"batch": 100},
+    }
     with one_core():
-        for arms, horizon, text, precision in cases:
-            dtype = np.float32 if precision == "single" else np.float64
+        for (label, case), text, precision in itertools.product(
+            cases.items(), ("ucb1", "mean + 2/n"), PRECISIONS
+        ):
+            arms, horizon, dtype = case.get("arms", 2), case.get("horizon", 1000), PRECISIONS[precision]
             batches = [
                 np.random.default_rng(0).random((arms, max(size // arms, 16)), dtype)
                 for size in (2048, 16384)
             ]
-            ours = pull_nanoseconds(text, precision, arms=arms, horizon=horizon)
-            simulators = [peers.jax_ucb1(horizon, first, text == "ucb1") for first in (True, False)]
-            simulators += [lambda means, h=horizon, d=dtype: peers.numpy_ucb1(means, h, d)] * (text == "ucb1")
-            theirs = [
-                min(1e9 * best_time(lambda f=f, m=m: f(m), 2) / m.shape[1] / horizon for m in batches)
-                for f in simulators
-            ]
-            row(
-                arms,
-                horizon,
-                f"`{text}`",
-                precision,
-                f"{ours:.2f}",
-                *(f"{t:.2f} ({t / ours:.1f}×)" for t in theirs),
-                *[""] * (3 - len(theirs)),
-            )
+
+            def nanoseconds(simulators, batches=batches, horizon=horizon):
+                each = itertools.product(simulators, batches)
+                return min(
+                    1e9 * best_time(functools.partial(f, m), 3) / m.shape[1] / horizon for f, m in each
+                )
+
+            ours = pull_nanoseconds(text, precision, **case)
+            variant = (text == "ucb1", "name" in case, case.get("batch", 1))
+            theirs = [nanoseconds([peers.jax_ucb1(horizon, first, *variant) for first in (True, False)])]
+            if variant == (True, False, 1):
+                theirs.append(
+                    nanoseconds([functools.partial(peers.numpy_ucb1, horizon=horizon, dtype=dtype)])
+                )
+            cells = [f"{time:.2f} ({time / ours:.1f}×)" for time in theirs]
+            row(label, f"`{text}`", precision, f"{ours:.2f}", *[*cells, ""][:2])
 
 
 @numba.njit

@@ -23,11 +23,11 @@ def numpy_ucb1(means, horizon, dtype=np.float32):
 
 
 @functools.cache
-def jax_ucb1(horizon, arms_first, uses_t=True):
+def jax_ucb1(horizon, arms_first, uses_t=True, gaussian=False, batch=1):
     """A compiled function of `means`, which has shape (arms, episodes).
 
-    Without `uses_t` the index is mean + 2/n. Rewards come
-    from an integer hash, which is several times quicker than `jax.random`.
+    Without `uses_t` the index is mean + 2/n. Rewards come from an integer hash, which is several times
+    quicker than `jax.random`, and like ours they are made in single precision.
     """
     import jax
     import jax.numpy as jnp
@@ -35,11 +35,14 @@ def jax_ucb1(horizon, arms_first, uses_t=True):
     jax.config.update("jax_enable_x64", True)
     axis = 0 if arms_first else 1
 
-    def uniform(counter):
+    def rewards(counter, means):
         x = counter * jnp.uint32(0x9E3779B1)
         x = (x ^ (x >> 16)) * jnp.uint32(0x21F0AAAD)
         x = (x ^ (x >> 15)) * jnp.uint32(0x735A2D97)
-        return (x >> 8).astype(jnp.float32) * jnp.float32(2.0**-24)
+        u = (x >> 8).astype(jnp.float32) * jnp.float32(2.0**-24)
+        if gaussian:
+            return means + jnp.float32(2**0.5) * jax.lax.erf_inv(2 * u - jnp.float32(1 - 2.0**-24))
+        return u < means
 
     @jax.jit
     def simulate(means):
@@ -48,20 +51,27 @@ def jax_ucb1(horizon, arms_first, uses_t=True):
         numbers = jnp.expand_dims(jnp.arange(arms, dtype=jnp.int32), 1 - axis)
         counters = jnp.expand_dims(jnp.arange(episodes, dtype=jnp.uint32) * horizon, axis)
 
-        def step(state, t):
-            n, total = state
+        def pull(known, counts, t):
+            n, total = known
             index = total / n + (jnp.sqrt(2 * jnp.log(t.astype(means.dtype)) / n) if uses_t else 2 / n)
             best = (
                 jnp.take(index, 1, axis) > jnp.take(index, 0, axis)
                 if arms == 2
                 else jax.lax.argmax(index, axis, jnp.int32)
             )
-            pulled = numbers == jnp.expand_dims(best, axis)
-            return (n + pulled, total + (pulled & (uniform(counters + t) < means))), None
+            pulled, reward = numbers == jnp.expand_dims(best, axis), rewards(counters + t, means)
+            return (counts[0] + pulled, counts[1] + (pulled * reward if gaussian else pulled & reward)), None
 
-        opening = uniform(counters + numbers.astype(jnp.uint32)) < means
-        start = jnp.ones_like(means), opening.astype(means.dtype)
-        (n, _), _ = jax.lax.scan(step, start, jnp.arange(arms, horizon, dtype=jnp.uint32))
+        def step(counts, t):
+            if batch == 1:
+                return pull(counts, counts, t)
+            return jax.lax.scan(functools.partial(pull, counts), counts, t + jnp.arange(batch, dtype=t.dtype))
+
+        start = (
+            jnp.ones_like(means),
+            rewards(counters + numbers.astype(jnp.uint32), means).astype(means.dtype),
+        )
+        (n, _), _ = jax.lax.scan(step, start, jnp.arange(arms, horizon, batch, dtype=jnp.uint32))
         return (n * (means.max(axis, keepdims=True) - means)).sum(axis)
 
     return lambda means: np.asarray(simulate(means))

@@ -20,6 +20,7 @@ SECTIONS = {
         kernels.planners,
         kernels.mdps,
         features.commands,
+        features.scaling,
         features.deployment,
         features.enumeration,
         features.searches,

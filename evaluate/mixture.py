@@ -103,6 +103,10 @@ class Mixture(Task):
         return self.members[0].fewest_episodes
 
     @property
+    def episodes_together(self) -> int:
+        return max(member.episodes_together for member in self.members)
+
+    @property
     def episodes_at_once(self) -> int:
         return min(member.episodes_at_once for member in self.members)
 

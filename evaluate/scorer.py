@@ -15,7 +15,11 @@ from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
 from formulasmith.formulas.simd import WIDTH
 
+MOST_EPISODES = 1 << 18
+"""That a budget buys for one policy."""
 _POLICY_OVERHEAD = 1e-5
+_LONGEST_RANGE = 0.5
+"""Seconds for one policy."""
 
 
 def _job(
@@ -61,15 +65,18 @@ class Scorer:
     def best_possible(self) -> float | None:
         return self.task.best_possible() if self.criterion.kind == "mean" else None
 
+    def _factor(self, precision: str) -> float:
+        return self.task.double_cost if precision == "double" else 1
+
     def cost(self, policy: Policy | None, precision: str) -> float:
-        return self.task.cost(policy) * (self.task.double_cost if precision == "double" else 1)
+        return self.task.cost(policy) * self._factor(precision)
 
     @property
     def fewest_episodes(self) -> int:
         return max(self.task.fewest_episodes, self.criterion.fewest_episodes)
 
     def affordable(
-        self, seconds: float, policies: Sequence[Policy], precision: str, most: int = 1 << 18
+        self, seconds: float, policies: Sequence[Policy], precision: str, most: int = MOST_EPISODES
     ) -> int:
         """How many episodes all of `policies` can play in about that much work."""
         each = sum(self.cost(policy, precision) for policy in policies)
@@ -85,49 +92,48 @@ class Scorer:
 
     def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Scores:
         """One row a policy. Without `episodes`, the exact expectation as a single column."""
-        values, faults = Scores.blank(len(policies), episodes.length if episodes else 1)
+        count = episodes.length if episodes else 1
+        values, faults = Scores.blank(len(policies), count)
         if not policies:
             return Scores(values, faults)
-        if episodes is None:
-            costs = [
-                min(self.task.exact_cost, 1) * (self.task.double_cost if precision == "double" else 1)
-            ] * len(policies)
-            count = 1
+        if episodes:
+            costs = np.array([self.cost(policy, precision) for policy in policies])
         else:
-            costs, count = [self.cost(policy, precision) for policy in policies], episodes.length
+            costs = np.full(len(policies), min(self.task.exact_cost, 1) * self._factor(precision))
         # A short block costs more for each episode.
-        total = (
-            sum(costs) * (count + (0.75 * self.task.fewest_episodes if episodes else 0))
-            + len(policies) * _POLICY_OVERHEAD
-        )
+        padding = 0.75 * self.task.fewest_episodes if episodes else 0
+        total = float(costs.sum()) * (count + padding) + len(policies) * _POLICY_OVERHEAD
         self.work += total
-        share = min(
-            self.workers.longest_job, max(total / (4 * self.workers.count), self.workers.shortest_job)
-        )
-
-        ranges: list[Episodes | None] = [None]
-        if episodes is not None:
-            busy = tidy_count(math.ceil(count * len(policies) / self.workers.count))
-            busy = busy if total > self.workers.shortest_job else count
-            length = max(tidy_count(int(share / max(costs))), min(8 * self.task.fewest_episodes, busy))
-            length = min(length, self.task.episodes_at_once, tidy_count(math.ceil(0.5 / max(costs))))
-            # A power of two, so that the same ranges come back and the task's cache holds them.
-            count = min(count, 1 << (length.bit_length() - 1)) if count > length else count
-            starts = range(episodes.start, episodes.stop, count)
-            ranges = [episodes._replace(start=i, stop=min(i + count, episodes.stop)) for i in starts]
-        work = np.cumsum(np.array(costs) * count + _POLICY_OVERHEAD) // share
-        cuts = [0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), len(policies)]
-        groups = [slice(*pair) for pair in itertools.pairwise(cuts)]
-
-        smooth = self.criterion.kind == "mean"
-        jobs = [(policies[group], part, precision, smooth) for part in ranges for group in groups]
-        results = self.workers.map(_job, jobs)
-        for (index, group), result in zip(
-            itertools.product(range(len(ranges)), groups), results, strict=True
-        ):
-            np.multiply(result.values, self.sign, out=values[group, index * count : (index + 1) * count])
-            faults[group] += result.faults
+        jobs, smooth = self._jobs(costs, count, total), self.criterion.kind == "mean"
+        arguments = [
+            (policies[rows], episodes and episodes.part(*part), precision, smooth) for rows, part in jobs
+        ]
+        for (rows, part), result in zip(jobs, self.workers.map(_job, arguments), strict=True):
+            np.multiply(result.values, self.sign, out=values[rows, slice(*part)])
+            faults[rows] += result.faults
         return Scores(values, faults)
+
+    def _jobs(self, costs: Array, count: int, total: float) -> list[tuple[slice, tuple[int, int]]]:
+        """Groups of policies on ranges of episodes: enough to keep the workers busy, and each worth sending."""
+        workers, task = self.workers, self.task
+        share = min(workers.longest_job, max(total / (4 * workers.count), workers.shortest_job))
+        busy = (
+            tidy_count(math.ceil(count * len(costs) / workers.count))
+            if total > workers.shortest_job
+            else count
+        )
+        length = max(tidy_count(int(share / costs.max())), min(8 * task.fewest_episodes, busy))
+        length = min(length, task.episodes_at_once, tidy_count(math.ceil(_LONGEST_RANGE / costs.max())))
+        length = max(length, task.episodes_together)
+        # A power of two, so that the same ranges come back and the task's cache holds them.
+        length = count if count <= length else 1 << (length.bit_length() - 1)
+        shares = np.cumsum(costs * length + _POLICY_OVERHEAD) // share
+        cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1).tolist(), len(costs)]
+        return [
+            (slice(*rows), (start, min(start + length, count)))
+            for start in range(0, count, length)
+            for rows in itertools.pairwise(cuts)
+        ]
 
     def means(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Array:
         """Each policy's loss under the criterion; infinite if its formula was not always finite."""

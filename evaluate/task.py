@@ -51,6 +51,10 @@ class Episodes(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
+    def part(self, start: int, stop: int) -> "Episodes":
+        """Counting from its own first episode."""
+        return self._replace(start=self.start + start, stop=self.start + stop)
+
     def blocks(self, size: int) -> Iterator[tuple[np.random.Generator, Array]]:
         """The whole blocks that cover the range: each one's own generator, and its episodes' numbers."""
         for block in range(self.start // size, -(-self.stop // size)):
@@ -163,6 +167,11 @@ class Task(Model):
     def episodes_at_once(self) -> int:
         """The most that one call of `play` should be given."""
         return 4096
+
+    @property
+    def episodes_together(self) -> int:
+        """How many are played in lockstep, so that fewer take as long."""
+        return 1
 
     @property
     def fewest_episodes(self) -> int:

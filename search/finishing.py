@@ -7,6 +7,7 @@ from typing import NamedTuple
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.results import Result, result
+from formulasmith.evaluate.scorer import MOST_EPISODES
 from formulasmith.evaluate.task import Episodes, Split
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import rephrasing
@@ -14,7 +15,7 @@ from formulasmith.search.evolution import Evolution
 from formulasmith.search.lineage import born
 from formulasmith.search.polishing import NEGLIGIBLE, Polisher
 from formulasmith.search.racing import PRECISION
-from formulasmith.search.rivals import ranked_rivals
+from formulasmith.search.rivals import few_episodes, ranked_rivals, too_slow
 from formulasmith.search.screening import ThoroughScreen
 
 _RIVALS, _VALIDATION, _POLISH, _TEST = 0.06, 0.05, 0.025, 0.045
@@ -22,6 +23,8 @@ _RIVALS, _VALIDATION, _POLISH, _TEST = 0.06, 0.05, 0.025, 0.045
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
 _RUNNERS_UP = 10
+_FINALISTS = 30
+"""About how many there are, with the first two fronts."""
 _POLISH_EPISODES_FROM = 1 << 30
 
 
@@ -33,11 +36,23 @@ class Findings(NamedTuple):
 
 def finishing_work(search: Evolution) -> float:
     """About how much work `finish` would do now."""
-    task, fewest = search.task, search.scorer.fewest_episodes
-    unavoidable = fewest * (
-        150 * task.cost() + 3 * sum(task.cost(task.baselines[name].policy()) for name in task.rivals)
+    scorer, task = search.scorer, search.task
+    work, finalists = (
+        max(scorer.work, _LEAST_WORK),
+        min(sum(len(i.members) for i in search.islands), _FINALISTS),
     )
-    return (_RIVALS + _VALIDATION + _POLISH + _TEST) * max(search.scorer.work, _LEAST_WORK) + unavoidable
+    rivals = sum(task.cost(task.baselines[name].policy()) for name in task.rivals)
+
+    def stage(share: float, episode: float, exact: float = math.inf) -> float:
+        return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
+
+    one, exact = task.cost() * finalists, scorer.exact_cost * finalists
+    return (
+        stage(_RIVALS, 2 * rivals)
+        + stage(_VALIDATION, 1.5 * one * task.double_cost, 3 * exact)
+        + stage(_POLISH, 2 * one, 2 * exact)
+        + stage(_TEST, (one / 3 + rivals) * task.double_cost)
+    )
 
 
 def finish(search: Evolution, hurried: bool = False) -> Findings:
@@ -114,8 +129,10 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
     reference = scores.values[0]
     baselines = [result(scorer, rivals[0], "test", reference, scores.faults[0])]
     for rival in rivals[1:]:
-        count = min(episodes("test", 0.2 * _TEST / len(rivals), [rival], "double").stop, test.stop)
-        played = scorer.losses([rival], test._replace(stop=count), "double")
+        count = episodes("test", 0.2 * _TEST / len(rivals), [rival], "double").length
+        if too_slow(scorer, rival, _TEST * work / 8):
+            count = scorer.episodes(settings.seed, "test", few_episodes(scorer)).length
+        played = scorer.losses([rival], test.part(0, min(count, test.length)), "double")
         baselines.append(result(scorer, rival, "test", played.values[0], played.faults[0], reference))
     sound = [row for row in range(1, len(policies)) if scores.finite[row]]
     if not sound:

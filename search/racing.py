@@ -41,9 +41,6 @@ class Course:
         while (length := length // GROWTH) >= scorer.fewest_episodes:
             self.checkpoints.insert(0, tidy_count(length))
 
-    def _part(self, start: int, stop: int) -> Episodes:
-        return self.episodes._replace(start=self.episodes.start + start, stop=self.episodes.start + stop)
-
     def score(self, formulas: Sequence[Formula]) -> dict[Formula, Record]:
         return self.race(formulas, [None] * len(formulas))
 
@@ -59,7 +56,7 @@ class Course:
         alive, losses = np.arange(len(formulas)), np.empty((len(formulas), 0))
         for stop in self.checkpoints:
             scores = self.scorer.losses(
-                [policies[i] for i in alive], self._part(losses.shape[1], stop), PRECISION
+                [policies[i] for i in alive], self.episodes.part(losses.shape[1], stop), PRECISION
             )
             alive, losses = alive[scores.finite], np.hstack([losses, scores.values])[scores.finite]
             entries = [(row, rival) for row, i in enumerate(alive.tolist()) if (rival := rivals[i])]
@@ -79,7 +76,7 @@ class Course:
             kept = np.ones(len(alive), bool)
             kept[rows[~keeps_up]] = False
             alive, losses = alive[kept], losses[kept]
-        last = None if self.exact else self._part(losses.shape[1], self.episodes.length)
+        last = None if self.exact else self.episodes.part(losses.shape[1], self.episodes.length)
         records = {}
         for start in range(0, len(alive), 64):
             rows = np.arange(start, min(start + 64, len(alive)))

@@ -26,11 +26,41 @@ def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) ->
         if tuned and family.tunable and iterations:
             policy = fit(family, scorer, Cma(len(family.tunable), seed, 1.2), seed, each, iterations)
         policies.append(policy)
-    # All of them play a little, and then the three best play more.
-    for count in (len(policies), 3):
-        episodes = scorer.episodes(
-            seed, "validation", scorer.affordable(work / 8, policies[:count], PRECISION)
-        )
-        order = np.argsort(scorer.means(policies[:count], episodes, PRECISION), kind="stable")
-        policies[:count] = [policies[place] for place in order]
-    return policies
+    return _ranked(scorer, seed, policies, work / 8)
+
+
+def too_slow(scorer: Scorer, rival: Policy, work: float) -> bool:
+    """Whether the usual least number of episodes would by itself take far more than `work`."""
+    cost = scorer.task.cost(rival)
+    return cost > 3 * scorer.task.cost() and cost * scorer.fewest_episodes > 8 * work
+
+
+def few_episodes(scorer: Scorer) -> int:
+    """For a baseline that is `too_slow`."""
+    return max(scorer.task.episodes_together, scorer.criterion.fewest_episodes, 4)
+
+
+def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> list[Policy]:
+    """All play a little, and then the three best play more. A slow one plays a few episodes against the leader."""
+    slow = [policy for policy in policies if too_slow(scorer, policy, work)]
+    ranked, played = [policy for policy in policies if policy not in slow], None
+    for count in (len(ranked), 3):
+        episodes = scorer.episodes(seed, "validation", scorer.affordable(work, ranked[:count], PRECISION))
+        if episodes != played:
+            order = np.argsort(scorer.means(ranked[:count], episodes, PRECISION), kind="stable")
+            ranked[:count], played = [ranked[place] for place in order], episodes
+    if not slow:
+        return ranked
+    episodes = scorer.episodes(seed, "validation", few_episodes(scorer))
+    contenders = [ranked[0], *slow]
+    losses = scorer.losses(contenders, episodes, PRECISION).values
+    # Only one that is clearly behind on those is spared the usual number.
+    gaps = [scorer.estimate(row, "validation", minus=losses[0]).times(scorer.sign) for row in losses]
+    contenders = [policy for policy, gap in zip(contenders, gaps, strict=True) if gap.value <= gap.stderr]
+    episodes = scorer.episodes(seed, "validation", scorer.fewest_episodes)
+    best = (
+        contenders[int(scorer.means(contenders, episodes, PRECISION).argmin())]
+        if contenders[1:]
+        else ranked[0]
+    )
+    return [best, *(policy for policy in (*ranked, *slow) if policy != best)]

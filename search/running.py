@@ -76,7 +76,7 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
             return True
         pace = (time.monotonic() - began) / max(scorer.work - work_before, 1e-9) if last_step else 1
         ahead = last_step * (_SIZE_GROWTH if record.settings.method == "exhaustive" else 1)
-        ending = _SYMPY_SECONDS + min(pace, 1.5 / scorer.workers.count) * finishing_work(search)
+        ending = _SYMPY_SECONDS + min(pace, 3 / scorer.workers.count) * finishing_work(search)
         return status().seconds + ahead + min(ending, 0.6 * (record.time_limit - earlier)) < record.time_limit
 
     interrupted, last_step = False, 0.0

@@ -6,6 +6,9 @@ from helpers import agrees
 
 import formulasmith
 from formulasmith import FormulasmithError, parse, score, tune
+from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.task import Scores
+from formulasmith.search.rivals import ranked_rivals, too_slow
 
 
 def discover(problem="bernoulli", generations=12, **options):
@@ -33,6 +36,28 @@ def test_the_table_is_a_front_with_honest_figures(bandit_run):
 def test_baselines_are_tuned(bandit_run):
     ucb1 = next(result for result in bandit_run.baselines if result.formula.startswith("ucb1("))
     assert score("bernoulli", ucb1.formula, exact=True)[0].value < 2.07
+
+
+def test_a_baseline_too_slow_for_the_budget_can_still_rank_first():
+    task = formulasmith.problem("bernoulli", arms=5, horizon=20_000, prior="beta(4, 200)")
+    with Scorer(task) as scorer:
+        assert too_slow(scorer, task.policy("thompson"), 1e-3 / 8)
+        ranked = ranked_rivals(scorer, 0, 1e-3, tuned=False)
+    board = score(task, list(map(str, ranked)), episodes=500)
+    assert sorted(map(str, ranked)) == sorted(task.rivals)
+    assert board[0].value == min(found.value for found in board) and too_slow(scorer, ranked[0], 1e-3 / 8)
+
+
+def test_long_episodes_are_shared_out_in_whole_lanes(monkeypatch):
+    lengths = []
+
+    def play(task, policies, episodes, *_):
+        lengths.append(episodes.length)
+        return Scores.blank(len(policies), episodes.length)
+
+    monkeypatch.setattr(formulasmith.Bandit, "play", play)
+    score("bernoulli", "thompson", horizon=10_000_000, arms=20, episodes=64, workers=8)
+    assert lengths == [16] * 4
 
 
 def test_it_says_when_nothing_beat_the_baselines():

@@ -187,6 +187,10 @@ class BanditTask(Task):
         return 2.2
 
     @property
+    def episodes_together(self) -> int:
+        return WIDTH
+
+    @property
     def episodes_at_once(self) -> int:
         return max(WIDTH, 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7)))))
 

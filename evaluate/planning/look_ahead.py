@@ -107,8 +107,13 @@ class LookAhead(PlanningTask):
         return self.steps * self.budget * (self._expansion_seconds + formula * len(self.world.actions))
 
     @property
+    def episodes_together(self) -> int:
+        """The other systems' steps are most of the work, and idle lanes skip them."""
+        return WIDTH if self.world.code == dynamics.DOUBLE_INTEGRATOR else 1
+
+    @property
     def fewest_episodes(self) -> int:
-        return 64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else 4
+        return 64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else max(self.episodes_together, 4)
 
     def best_possible(self) -> float | None:
         on_grid = self.system == "double-integrator" and self.initial in (None, "grid") and self.steps == 50

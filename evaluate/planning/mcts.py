@@ -26,7 +26,7 @@ from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allo
 from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import WIDTH
 
-_NODES_AT_ONCE = 1 << 14
+_NODES_AT_ONCE = 1 << 19
 
 
 class Job(NamedTuple):
