@@ -32,7 +32,7 @@ def in_scratch_folder():
 
 
 def command(*words):
-    """Wall seconds, peak megabytes and CPU seconds."""
+    """Wall seconds and peak megabytes."""
     started = time.perf_counter()
     # Through a shell, so that the child's peak memory does not start at this process's.
     script = f'"{sys.executable}" -c "$0" "$@"; exit $?'
@@ -40,12 +40,12 @@ def command(*words):
         "import resource, subprocess, sys; subprocess.run([sys.executable, "
         "'-m', 'formulasmith', *sys.argv[1:]], check=True, "
         "stdout=subprocess.DEVNULL); u = resource.getrusage(resource.RUSAGE_CHILDREN); "
-        "print(u.ru_maxrss, u.ru_utime + u.ru_stime)"
+        "print(u.ru_maxrss)"
     )
     printed = subprocess.run(
         ["sh", "-c", script, measured, *map(str, words)], capture_output=True, text=True, check=True
     ).stdout.split()
-    return time.perf_counter() - started, int(printed[0]) / 1024, float(printed[1])
+    return time.perf_counter() - started, int(printed[0]) / 1024
 
 
 def both_ways(name, *given, **options):
@@ -57,7 +57,7 @@ def both_ways(name, *given, **options):
     getattr(formulasmith, name)(*given, **options, **quiet)
     if (in_python := time.perf_counter() - started) < 5:
         in_python = best_time(lambda: getattr(formulasmith, name)(*given, **options, **quiet), 1)
-    seconds, megabytes, _ = command(*words)
+    seconds, megabytes = command(*words)
     row(f"`{shlex.join(map(str, words))}`", f"{seconds:.2f}", f"{megabytes:.0f}", f"{in_python:.3f}")
 
 
@@ -67,7 +67,7 @@ def commands():
         formulasmith.discover("bernoulli", time=15, out="run", progress=False)
         for name in ("hiv", "random-mdp", "function-search"):
             formulasmith.score(name, "0", episodes=2)  # it may compile
-        seconds, megabytes, _ = command("--help")
+        seconds, megabytes = command("--help")
         row("`--help`", f"{seconds:.2f}", f"{megabytes:.0f}", "")
         both_ways("score", "bernoulli", "ucb1", episodes=1000)
         both_ways("score", "bernoulli", "ucb1", exact=True)
@@ -139,7 +139,7 @@ def deployment():
                         f"{visitor},test-{test},{'ABCD'[arm]},{amount:.2f}\n"
                         for visitor, (test, arm, amount) in lines
                     )
-            seconds, megabytes, _ = command("score", "log.csv", "greedy", "--horizon", 100)
+            seconds, megabytes = command("score", "log.csv", "greedy", "--horizon", 100)
             row(f"`score` on a raw log of {rows:,} rows", f"{seconds:.1f} s, {megabytes:.0f} MB")
 
 
@@ -150,16 +150,16 @@ def enumeration():
     )
     with in_scratch_folder():
         words = f"discover bernoulli --method exhaustive --max-size 7 {grammar} --generations 7"
-        row(f"`{words}`", *(f"{figure:.0f}" for figure in command(*words.split())[:2]))
+        row(f"`{words}`", *(f"{figure:.0f}" for figure in command(*words.split())))
 
 
 def memory():
-    """The default search, and one ten times as long."""
-    header("seconds asked for", "taken", "peak MB", "cores busy")
+    """A search, and one ten times as long."""
+    header("seconds asked for", "taken", "peak MB")
     with in_scratch_folder():
-        for asked in (60, 600):
-            seconds, megabytes, cpu = command("discover", "bernoulli", "--time", asked)
-            row(asked, f"{seconds:.0f}", f"{megabytes:.0f}", f"{cpu / seconds:.2f}")
+        for asked in (30, 300):
+            seconds, megabytes = command("discover", "bernoulli", "--time", asked)
+            row(asked, f"{seconds:.0f}", f"{megabytes:.0f}")
 
 
 @contextlib.contextmanager

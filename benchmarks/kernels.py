@@ -55,6 +55,8 @@ def against_jax():
         "horizon 10,000": {"horizon": 10_000},
         "Gaussian rewards": {"name": "gaussian"},
         "batches of 100": {"batch": 100},
+        "delay 100": {"delay": 100},
+        "drift 1": {"drift": 1},
     }
     with one_core():
         for (label, case), text, precision in itertools.product(
@@ -73,9 +75,13 @@ def against_jax():
                 )
 
             ours = pull_nanoseconds(text, precision, **case)
-            variant = (text == "ucb1", "name" in case, case.get("batch", 1))
-            theirs = [nanoseconds([peers.jax_ucb1(horizon, first, *variant) for first in (True, False)])]
-            if variant == (True, False, 1):
+            variant = {key: case[key] for key in ("name", "batch", "delay", "drift") if key in case}
+            theirs = [
+                nanoseconds(
+                    [peers.jax_ucb1(horizon, first, text == "ucb1", **variant) for first in (True, False)]
+                )
+            ]
+            if text == "ucb1" and not variant:
                 theirs.append(
                     nanoseconds([functools.partial(peers.numpy_ucb1, horizon=horizon, dtype=dtype)])
                 )

@@ -23,7 +23,7 @@ def numpy_ucb1(means, horizon, dtype=np.float32):
 
 
 @functools.cache
-def jax_ucb1(horizon, arms_first, uses_t=True, gaussian=False, batch=1):
+def jax_ucb1(horizon, arms_first, uses_t=True, name="bernoulli", batch=1, delay=0, drift=0):
     """A compiled function of `means`, which has shape (arms, episodes).
 
     Without `uses_t` the index is mean + 2/n. Rewards come from an integer hash, which is several times
@@ -33,9 +33,9 @@ def jax_ucb1(horizon, arms_first, uses_t=True, gaussian=False, batch=1):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    axis = 0 if arms_first else 1
+    axis, gaussian = 0 if arms_first else 1, name == "gaussian"
 
-    def rewards(counter, means):
+    def rewards_of(counter, means):
         x = counter * jnp.uint32(0x9E3779B1)
         x = (x ^ (x >> 16)) * jnp.uint32(0x21F0AAAD)
         x = (x ^ (x >> 15)) * jnp.uint32(0x735A2D97)
@@ -51,7 +51,8 @@ def jax_ucb1(horizon, arms_first, uses_t=True, gaussian=False, batch=1):
         numbers = jnp.expand_dims(jnp.arange(arms, dtype=jnp.int32), 1 - axis)
         counters = jnp.expand_dims(jnp.arange(episodes, dtype=jnp.uint32) * horizon, axis)
 
-        def pull(known, counts, t):
+        def pull(known, t):
+            """What the pull at time t adds to the counts and to the totals, and the means then."""
             n, total = known
             index = total / n + (jnp.sqrt(2 * jnp.log(t.astype(means.dtype)) / n) if uses_t else 2 / n)
             best = (
@@ -59,20 +60,40 @@ def jax_ucb1(horizon, arms_first, uses_t=True, gaussian=False, batch=1):
                 if arms == 2
                 else jax.lax.argmax(index, axis, jnp.int32)
             )
-            pulled, reward = numbers == jnp.expand_dims(best, axis), rewards(counters + t, means)
-            return (counts[0] + pulled, counts[1] + (pulled * reward if gaussian else pulled & reward)), None
+            now = means + (1 - 2 * means) * (t.astype(means.dtype) / horizon) if drift else means
+            pulled, reward = numbers == jnp.expand_dims(best, axis), rewards_of(counters + t, now)
+            return (pulled, pulled * reward if gaussian else pulled & reward), now
 
-        def step(counts, t):
-            if batch == 1:
-                return pull(counts, counts, t)
-            return jax.lax.scan(functools.partial(pull, counts), counts, t + jnp.arange(batch, dtype=t.dtype))
+        def added(counts, more):
+            return counts[0] + more[0], counts[1] + more[1]
 
-        start = (
-            jnp.ones_like(means),
-            rewards(counters + numbers.astype(jnp.uint32), means).astype(means.dtype),
+        def step(state, t):
+            counts, extra = state
+            if batch > 1:
+                times = t + jnp.arange(batch, dtype=t.dtype)
+                after = jax.lax.scan(
+                    lambda so_far, u: (added(so_far, pull(counts, u)[0]), None), counts, times
+                )
+                return (after[0], extra), None
+            more, now = pull(counts, t)
+            if delay:  # `extra` is a ring of the rewards awaited
+                ring = tuple(old.at[t % (delay + 1)].set(new) for old, new in zip(extra, more, strict=True))
+                return (added(counts, [old[(t + 1) % (delay + 1)] for old in ring]), ring), None
+            if drift:  # `extra` is the regret so far
+                extra += more[0] * (now.max(axis, keepdims=True) - now)
+            return (added(counts, more), extra), None
+
+        first = rewards_of(counters + numbers.astype(jnp.uint32), means).astype(means.dtype)
+        extra = (
+            (jnp.zeros((delay + 1, *means.shape), bool),) * 2
+            if delay
+            else jnp.zeros_like(means)
+            if drift
+            else ()
         )
-        (n, _), _ = jax.lax.scan(step, start, jnp.arange(arms, horizon, batch, dtype=jnp.uint32))
-        return (n * (means.max(axis, keepdims=True) - means)).sum(axis)
+        times = jnp.arange(arms, horizon, batch, dtype=jnp.uint32)
+        ((n, _), extra), _ = jax.lax.scan(step, ((jnp.ones_like(means), first), extra), times)
+        return (extra if drift else n * (means.max(axis, keepdims=True) - means)).sum(axis)
 
     return lambda means: np.asarray(simulate(means))
 

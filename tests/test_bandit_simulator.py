@@ -62,8 +62,9 @@ def test_the_less_noisy_estimate_is_unbiased(settings):
     assert smooth.std() < plain.std()
 
 
-def test_an_episode_is_the_same_in_any_range_and_company():
-    task = Bandit(arms="2-5", horizon="30-60", batch=3)
+@pytest.mark.parametrize("drift", [0, 3])
+def test_an_episode_is_the_same_in_any_range_and_company(drift):
+    task = Bandit(arms="2-5", horizon="30-60", batch=3, drift=drift)
     policies = [task.policy(text) for text in ("thompson", "kl-ucb", "mean + std/sqrt(left)")]
     whole = task.play(policies, Episodes(3, "test", 0, 3000), "double", True).values
     for row, policy in enumerate(policies):
@@ -89,6 +90,33 @@ def test_a_formula_without_time_plays_as_it_does_with_a_time_that_changes_nothin
     )
     np.testing.assert_array_equal(without.values, timed.values)
     np.testing.assert_array_equal(without.faults, timed.faults)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"batch": 7},
+        {"batch": 30, "arms": 45, "opening": False},
+        {"batch": 9, "rewards": "gaussian", "drift": 1},
+    ],
+)
+def test_whole_batches_play_as_a_queue_of_rewards_does(settings):
+    # The recent statistics need each reward in its turn.
+    task = Bandit(**settings)
+    texts = (
+        "mean + 2/n",
+        "mean + std/n",
+        "mean + 1/(n + pending)",
+        "mean + sqrt(log(t)/n)",
+        "log(mean)",
+        "n",
+    )
+    whole, queued = (
+        task.play([task.policy(text + more) for text in texts], Episodes(0, "all", 0, 500), "double", True)
+        for more in ("", " + 0*recent_n")
+    )
+    np.testing.assert_array_equal(whole.values, queued.values)
+    np.testing.assert_array_equal(whole.faults, queued.faults)
 
 
 def test_workers_do_not_change_a_score_but_seeds_and_splits_do():

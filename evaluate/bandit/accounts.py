@@ -23,7 +23,6 @@ from formulasmith.formulas.simd import (
     WIDTH,
     convert,
     count,
-    full,
     load,
     store,
     where,
@@ -38,12 +37,17 @@ def record(
     """Regret pull by pull, for curves and for means that move."""
     for i in range(0, block.episodes, WIDTH):
         arm = load(pulled, head + i)
-        best = chosen = full(-np.inf, np.float64)
-        for k in range(block.arms):
-            mean = field(job.arms, block, FIELD_MEAN, k, i)
-            if setup.drift:
-                mean = convert(load(memory, LOCATION * block.stride + place_of(block, k, i)), mean)
-            best, chosen = at_least(mean, best), where(arm == k, mean, chosen)
+        if setup.drift:
+            top = mine = load(memory, LOCATION * block.stride + place_of(block, 0, i))
+            for k in range(1, block.arms):
+                moving = load(memory, LOCATION * block.stride + place_of(block, k, i))
+                top, mine = at_least(moving, top), where(arm == k, moving, mine)
+            best, chosen = convert(top, np.float64), convert(mine, np.float64)
+        else:
+            best = chosen = field(job.arms, block, FIELD_MEAN, 0, i)
+            for k in range(1, block.arms):
+                mean = field(job.arms, block, FIELD_MEAN, k, i)
+                best, chosen = at_least(mean, best), where(arm == k, mean, chosen)
         playing = load(job.horizons, block.first + i) > t
         lost = where(playing, best - chosen, 0)
         place = policy * job.regrets.shape[1] + block.first + i

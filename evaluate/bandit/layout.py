@@ -19,9 +19,11 @@ from formulasmith.formulas.simd import (
 
 VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
 (MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
-(SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP, ROWS) = range(
-    RECENT_N + 1, RECENT_N + 11
+(SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP) = range(
+    RECENT_N + 1, RECENT_N + 10
 )
+# N, TOTAL and SQUARES as they will be once all pulls so far are counted.
+(COMING_N, COMING_TOTAL, COMING_SQUARES, ROWS) = range(RUNNER_UP + 1, RUNNER_UP + 5)
 
 # Fields of the array that describes the arms, of shape (fields, arms, episodes).
 # The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
@@ -31,6 +33,9 @@ VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recen
 
 REWARDS = ("bernoulli", "gaussian", "truncated-gaussian", "revenue")
 BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
+
+AT_ONCE, BY_BATCH, FROM_QUEUE = range(3)
+"""How rewards are counted. Summing a batch as it comes is quicker than queueing it, but loses their order."""
 
 NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
 
@@ -76,6 +81,16 @@ class Job(NamedTuple):
     trace: Array  # out: (policies, steps, 3): sums of regret, best-arm pulls and expected reward; may have no steps
 
 
+class Moves(NamedTuple):
+    """Offsets of the rows that go to the spare arm and back, three to a pass, which share finding the arm."""
+
+    before_pull: Array
+    after_pull: Array
+    """With `before_count`, for when a reward is counted later than its pull."""
+    before_count: Array
+    after_count: Array
+
+
 class Work(NamedTuple):
     policy: int
     memory: Array
@@ -85,12 +100,11 @@ class Work(NamedTuple):
     paid: Array
     luck: Array
     """Three rows of scratch in single precision."""
-    fetched: Array
-    """With `written`, offsets of rows. They move three to a pass, which shares the work of finding the arm."""
-    written: Array
+    moves: Moves
     groups: Array
     ragged: bool
     """Whether the horizons differ."""
+    counting: int
 
 
 @pasted

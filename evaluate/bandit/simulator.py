@@ -2,28 +2,26 @@
 
 import numpy as np
 
-from formulasmith.evaluate.bandit import rules, turns
+from formulasmith.evaluate.bandit import drift, rules, turns
 from formulasmith.evaluate.bandit.accounts import record, settle
 from formulasmith.evaluate.bandit.layout import (
     ARMS,
-    BERNOULLI,
+    AT_ONCE,
+    BY_BATCH,
+    COMING_N,
     FIELD_LOCATION,
-    FIELD_MEAN,
     FIELDS,
-    GAUSSIAN,
+    FROM_QUEUE,
     HORIZON,
     INDEX,
     LEFT,
     LOCATION,
-    LOW,
     MEAN,
     PENDING,
     QUANTILE,
     RECENT_MEAN,
     RECENT_N,
     ROWS,
-    SCALE,
-    SPAN,
     SQUARES,
     STD,
     TOTAL,
@@ -37,7 +35,16 @@ from formulasmith.evaluate.bandit.layout import (
     fill,
     place_of,
 )
-from formulasmith.evaluate.bandit.updates import add_pending, draw_and_count, draw_rewards, observe
+from formulasmith.evaluate.bandit.moves import has_streaks, moves_for, uses_recent, way_of_counting
+from formulasmith.evaluate.bandit.updates import (
+    count_batch,
+    count_pull,
+    draw_and_count,
+    draw_and_hold,
+    draw_rewards,
+    observe,
+    show_pending,
+)
 from formulasmith.formulas.interpreter import (
     FIXED,
     MIXED,
@@ -51,18 +58,30 @@ from formulasmith.formulas.interpreter import (
     lay_out,
     run,
 )
-from formulasmith.formulas.jit import helper, hot, kernel, pasted
+from formulasmith.formulas.jit import hot, kernel, pasted
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
     load,
     store,
 )
-from formulasmith.formulas.vector_math import at_least, at_most
+from formulasmith.formulas.vector_math import at_least
 
 _ROW_BYTES, _ARM_BYTES = 6144, 1536
 """Long enough to pay for an instruction's dispatch, short enough that a formula's rows stay in L1."""
 _QUEUE_ENTRIES = 1 << 20
+_START_AT_ZERO = (
+    MEAN,
+    STD,
+    N,
+    TOTAL,
+    PENDING,
+    RECENT_MEAN,
+    RECENT_N,
+    SQUARES,
+    QUANTILE,
+    *range(COMING_N, ROWS),
+)
 
 
 @kernel
@@ -82,17 +101,19 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     counts, groups = np.empty(3 * arm_count * WIDTH), np.empty(width // WIDTH, np.int64)
 
     levels = np.full(ROWS, STATE)
-    levels[ARMS], levels[T], levels[LEFT] = FIXED, STEP, STEP
+    levels[ARMS], levels[T] = FIXED, STEP
+    ragged = False
     for episode in range(episodes):
-        if 0 < job.horizons[episode] < horizon:
-            levels[LEFT] = MIXED
+        ragged |= 0 < job.horizons[episode] < horizon
+    levels[LEFT] = MIXED if ragged else STEP
     levels[PENDING] = levels[RECENT_N] = levels[RECENT_MEAN] = MIXED
     store(memory, ARMS * stride, arm_count)
 
     for policy in range(len(job.rules)):
         plan = lay_out(programs, policy, levels, memory, stride)
-        fetched, written = _moved_rows(plan, setup, stride)
-        work = Work(policy, memory, keys, pulled, paid, luck, fetched, written, groups, levels[LEFT] == MIXED)
+        counting = way_of_counting(plan, setup, arm_count, ragged)
+        moves = moves_for(plan, setup, stride, counting)
+        work = Work(policy, memory, keys, pulled, paid, luck, moves, groups, ragged, counting)
         for first in range(0, episodes, width):
             block = Block(arm_count, min(width, episodes - first), stride, first)
             _play(plan, job, setup, block, work)
@@ -100,97 +121,86 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
                 settle(job, policy, setup, block, memory, counts)
 
 
-@helper
-def _moved_rows(plan: Plan, setup: Setup, stride: int) -> tuple[Array, Array]:
-    """Offsets of the rows that this formula needs fetched to the spare arm, and written back from it."""
-    fetched, written = np.zeros(len(plan.kept), np.int64), plan.kept
-    fetched[N] = fetched[TOTAL] = 1
-    fetched[MEAN] = setup.step_size > 0
-    fetched[PENDING] = setup.batch + setup.delay > 1
-    fetched[SQUARES] = plan.uses[STD] * (setup.rewards != BERNOULLI)
-    fetched[RECENT_N] = fetched[RECENT_MEAN] = plan.uses[RECENT_N] | plan.uses[RECENT_MEAN]
-    for row in range(ROWS):
-        written[row] |= fetched[row]
-    fetched[LOCATION] = 1
-    fetched[SCALE] = setup.rewards != BERNOULLI
-    fetched[LOW] = fetched[SPAN] = setup.rewards > GAUSSIAN
-    return _offsets_in_threes(fetched, stride), _offsets_in_threes(written, stride)
-
-
-@helper
-def _offsets_in_threes(wanted: Array, stride: int) -> Array:
-    offsets, length = np.full((len(wanted) // 3 + 1, 3), N * stride), 0
-    for row in range(len(wanted)):
-        if wanted[row]:
-            offsets[length // 3, length % 3] = row * stride
-            length += 1
-    return offsets[: (length + 2) // 3]
-
-
 @hot
 def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
     """One block of episodes."""
-    memory, states, rule = work.memory, block.arms * block.episodes, job.rules[work.policy]
+    memory, states, moves = work.memory, block.arms * block.episodes, work.moves
     horizon = _reset(job, block, memory, work.keys)
     run(plan, STATE, memory, 0, states)
     _set_clock(plan, block, work, setup.opening, horizon)
-    delayed, recent = setup.batch + setup.delay > 1, plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]
-    plain = not (delayed or recent or work.ragged or setup.step_size or plan.uses[STD])
-    timeless = plan.bounds[MIXED] == plan.bounds[MIXED + 1] and not (plan.uses[LEFT] or recent)
-    streaks = timeless and rule == rules.GREEDY and not (delayed or setup.drift)
-    groups, ring = turns.list_all(block, work), min(setup.batch + setup.delay, horizon) * block.episodes
-    head = tail = seen = 0
-    until_update = setup.batch
+    queued, by_batch = work.counting == FROM_QUEUE, work.counting == BY_BATCH
+    plain = not (queued or uses_recent(plan) or work.ragged or setup.step_size or plan.uses[STD])
+    streaks = job.rules[work.policy] == rules.GREEDY and has_streaks(plan, setup, work.counting)
+    ring = (min(setup.batch + setup.delay, horizon) if queued else 1) * block.episodes
+    groups, head, tail, seen = turns.relist(block, work, plan.result, False), 0, 0, 0
+    until_update, next_turn = setup.batch, 0.0
     for t in range(horizon):
         if setup.drift:
-            _move_means(job, setup, block, memory, t)
-        if t < setup.opening:
-            for i in range(0, block.episodes, WIDTH):
-                store(work.pulled, head + i, t % block.arms)
-        else:
-            if work.ragged:
-                _count_down(block, memory, t)
-            run(plan, MIXED, memory, 0, states)
-            _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
-            source = plan.result
-            if rule != rules.GREEDY:
-                rules.apply(rule, job.settings[work.policy], memory, block, work.keys, source, t)
-                source = INDEX * block.stride
-            turns.choose(job, block, work, groups, source, head, t)
+            if t >= next_turn:
+                next_turn = drift.aim(job, setup.drift, block, memory, t)
+            drift.move(block, memory, t)
+        _decide(plan, job, setup, block, work, groups, head, t, horizon)
         if setup.drift or job.trace.shape[1]:
             record(job, work.policy, setup, block, memory, work.pulled, head, t)
-        turns.fetch(block, work, groups, head)
+        turns.fetch(block, work, moves.before_pull, groups, head)
+        until_update = (until_update or setup.batch) - 1
+        streaks_go_on = streaks and setup.opening <= t < horizon - 1
+        if by_batch:
+            draw_and_hold(setup.rewards, block, work, plan.uses[STD] != 0)
+            groups = turns.relist(block, work, plan.result, streaks_go_on and until_update > 0)
+            turns.write_back(block, work, moves.after_pull, groups, head)
+            if not until_update:
+                count_batch(block, memory, plan.uses[STD] != 0)
+                run(plan, STATE, memory, 0, states)
+            continue
         if plain:
             draw_and_count(setup.rewards, block, work)
         else:
             draw_rewards(setup.rewards, block, work, head)
-        if delayed:
-            add_pending(block, work, t, 1)
-            turns.write_back(block, work, work.fetched, groups, head)
+        if queued:
+            count_pull(block, work, t)
+            turns.write_back(block, work, moves.after_pull, groups, head)
         head = 0 if head + block.episodes == ring else head + block.episodes
-        until_update -= 1
-        if until_update == 0:
-            until_update = setup.batch
-            while seen + setup.delay <= t:
-                if delayed:
-                    turns.fetch(block, work, groups, tail)
-                    add_pending(block, work, t, -1)
-                if not plain:
-                    observe(plan, setup, block, work, tail, t)
-                run(plan, STATE, memory, states, states + block.episodes)
-                if streaks and t + 1 == horizon:
-                    groups = turns.list_all(block, work)
-                elif streaks and t >= setup.opening:
-                    groups = turns.list_overtaken(block, work, plan.result)
-                turns.write_back(block, work, work.written, groups, tail)
-                tail = 0 if tail + block.episodes == ring else tail + block.episodes
-                seen += 1
+        while not until_update and seen + setup.delay <= t:
+            if queued:
+                turns.fetch(block, work, moves.before_count, groups, tail)
+            if not plain:
+                observe(plan, setup, block, work, tail, t)
+            run(plan, STATE, memory, states, states + block.episodes)
+            if streaks:
+                groups = turns.relist(block, work, plan.result, streaks_go_on)
+            turns.write_back(block, work, moves.after_count, groups, tail)
+            tail = 0 if tail + block.episodes == ring else tail + block.episodes
+            seen += 1
+    if work.counting != AT_ONCE:
+        show_pending(block, memory)
+
+
+@pasted
+def _decide(
+    plan: Plan, job: Job, setup: Setup, block: Block, work: Work, groups: int, slot: int, t: int, horizon: int
+) -> None:
+    if t < setup.opening:
+        for i in range(0, block.episodes, WIDTH):
+            store(work.pulled, slot + i, t % block.arms)
+    else:
+        if work.ragged:
+            _count_down(block, work.memory, t)
+        if plan.uses[PENDING] and work.counting != AT_ONCE:
+            show_pending(block, work.memory)
+        run(plan, MIXED, work.memory, 0, block.arms * block.episodes)
+        _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
+        source, rule = plan.result, job.rules[work.policy]
+        if rule != rules.GREEDY:
+            rules.apply(rule, job.settings[work.policy], work.memory, block, work.keys, source, t)
+            source = INDEX * block.stride
+        turns.choose(job, block, work, groups, source, slot, t)
 
 
 @hot
 def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
     """Start the block's episodes, and return the longest horizon among them."""
-    for row in (MEAN, STD, N, TOTAL, PENDING, RECENT_MEAN, RECENT_N, SQUARES, QUANTILE):
+    for row in _START_AT_ZERO:
         fill(memory, block, row, 0.0)
     for i in range(0, block.episodes, WIDTH):
         for half in range(2):
@@ -220,16 +230,3 @@ def _count_down(block: Block, memory: Array, t: int) -> None:
         left = at_least(load(memory, HORIZON * block.stride + i) - t, 1)
         for k in range(block.arms):
             store(memory, LEFT * block.stride + place_of(block, k, i), left)
-
-
-@hot
-def _move_means(job: Job, setup: Setup, block: Block, memory: Array, t: int) -> None:
-    """Means drift along straight lines from one drawn set to the next."""
-    for i in range(0, block.episodes, WIDTH):
-        progress = t * setup.drift / at_least(load(job.horizons, block.first + i), 1)
-        for k in range(block.arms):
-            mean = at_least(1 - progress, 0) * field(job.arms, block, FIELD_MEAN, k, i)
-            for knot in range(setup.drift):
-                weight = at_least(at_most(progress - knot, (knot + 2) - progress), 0)
-                mean += weight * field(job.arms, block, FIELDS + knot, k, i)
-            store(memory, LOCATION * block.stride + place_of(block, k, i), convert(mean, memory))

@@ -28,21 +28,14 @@ _MANY_ARMS = 40
 
 
 @inline
-def list_all(block: Block, work: Work) -> int:
-    """Put every group into `work.groups`, and return their number."""
-    for group in range(block.episodes // WIDTH):
-        work.groups[group] = group * WIDTH
-    return block.episodes // WIDTH
-
-
-@inline
-def list_overtaken(block: Block, work: Work, source: int) -> int:
-    """Likewise for the groups in which a streak may have ended. The indices are at `source`."""
+def relist(block: Block, work: Work, source: int, streaks: bool) -> int:
+    """Put the groups that must choose into `work.groups`, and return their number. Indices are at `source`."""
     length = 0
     for i in range(0, block.episodes, WIDTH):
         index = load(work.memory, source + block.arms * block.episodes + i)
+        ahead = every((index > load(work.memory, RUNNER_UP * block.stride + i)) & (index < np.inf))
         work.groups[length] = i
-        length += not every((index > load(work.memory, RUNNER_UP * block.stride + i)) & (index < np.inf))
+        length += not (streaks & ahead)
     return length
 
 
@@ -64,12 +57,12 @@ def choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: i
 
 
 @inline
-def fetch(block: Block, work: Work, groups: int, slot: int) -> None:
+def fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     """Copy the pulled arms to the spare arm."""
     if block.arms == 2:
-        _fetch(_two_arms(block), work, groups, slot)
+        _fetch(_two_arms(block), work, rows, groups, slot)
     else:
-        _fetch(block, work, groups, slot)
+        _fetch(block, work, rows, groups, slot)
 
 
 @inline
@@ -97,10 +90,10 @@ def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: 
 
 
 @pasted
-def _fetch(block: Block, work: Work, groups: int, slot: int) -> None:
+def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
-    for triple in range(len(work.fetched)):
-        a, b, c = work.fetched[triple, 0], work.fetched[triple, 1], work.fetched[triple, 2]
+    for triple in range(len(rows)):
+        a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
         for group in range(groups):
             i = work.groups[group]
             arm, home = load(work.pulled, slot + i), place_of(block, 0, i)

@@ -4,7 +4,11 @@ import numpy as np
 
 from formulasmith.evaluate import noise
 from formulasmith.evaluate.bandit.layout import (
+    AT_ONCE,
     BERNOULLI,
+    COMING_N,
+    COMING_SQUARES,
+    COMING_TOTAL,
     GAUSSIAN,
     HORIZON,
     LOCATION,
@@ -60,11 +64,9 @@ def _bernoulli_reward(memory: Array, block: Block, i: int, u: Lanes) -> Lanes:
 @inline
 def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
+    counted = (N if work.counting == AT_ONCE else COMING_N) * block.stride
     for i in range(0, block.episodes, WIDTH):
-        earlier = load(memory, N * block.stride + spare + i) + load(
-            memory, PENDING * block.stride + spare + i
-        )
-        u = _luck(block, work, i, head, earlier)
+        u = _luck(block, work, i, head, load(memory, counted + spare + i))
         if rewards == BERNOULLI:
             store(work.paid, head + i, _bernoulli_reward(memory, block, i, u))
         else:
@@ -85,6 +87,50 @@ def draw_and_count(rewards: int, block: Block, work: Work) -> None:
         draw_rewards(rewards, block, work, 0)
         for i in range(0, block.episodes, WIDTH):
             _count(memory, block, i, 1, load(work.paid, i))
+
+
+@inline
+def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) -> None:
+    """For whole batches."""
+    memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
+    if rewards != BERNOULLI:
+        draw_rewards(rewards, block, work, 0)
+    for i in range(0, block.episodes, WIDTH):
+        n, total = COMING_N * stride + spare + i, COMING_TOTAL * stride + spare + i
+        if rewards == BERNOULLI:
+            reward = _bernoulli_reward(memory, block, i, _luck(block, work, i, 0, load(memory, n)))
+        else:
+            reward = load(work.paid, i)
+        store(memory, n, load(memory, n) + 1)
+        store(memory, total, load(memory, total) + reward)
+        if with_squares:
+            squares = COMING_SQUARES * stride + spare + i
+            store(memory, squares, load(memory, squares) + reward * reward)
+
+
+@hot
+def count_batch(block: Block, memory: Array, with_squares: bool) -> None:
+    stride = block.stride
+    for i in range(0, block.arms * block.episodes, WIDTH):
+        n, total = load(memory, COMING_N * stride + i), load(memory, COMING_TOTAL * stride + i)
+        mean = total / at_least(n, 1)
+        store(memory, N * stride + i, n)
+        store(memory, TOTAL * stride + i, total)
+        store(memory, MEAN * stride + i, mean)
+        if with_squares:
+            store(memory, STD * stride + i, _deviation(load(memory, COMING_SQUARES * stride + i), n, mean))
+
+
+@hot
+def show_pending(block: Block, memory: Array) -> None:
+    for i in range(0, block.arms * block.episodes, WIDTH):
+        pending = load(memory, COMING_N * block.stride + i) - load(memory, N * block.stride + i)
+        store(memory, PENDING * block.stride + i, pending)
+
+
+@inline
+def _deviation(squares: Lanes, n: Lanes, mean: Lanes) -> Lanes:
+    return sqrt(at_least(squares / n - mean * mean, 0))
 
 
 @inline
@@ -140,10 +186,10 @@ def _playing(block: Block, work: Work, i: int, t: int) -> Lanes:
 
 
 @inline
-def add_pending(block: Block, work: Work, t: int, change: int) -> None:
+def count_pull(block: Block, work: Work, t: int) -> None:
     for i in range(0, block.episodes, WIDTH):
-        place = PENDING * block.stride + block.arms * block.episodes + i
-        store(work.memory, place, load(work.memory, place) + change * _playing(block, work, i, t))
+        place = COMING_N * block.stride + block.arms * block.episodes + i
+        store(work.memory, place, load(work.memory, place) + _playing(block, work, i, t))
 
 
 @inline
@@ -161,7 +207,7 @@ def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: in
             if setup.rewards != BERNOULLI:
                 squares = load(memory, SQUARES * stride + place) + reward * reward
                 store(memory, SQUARES * stride + place, squares)
-            store(memory, STD * stride + place, sqrt(at_least(squares / n - mean * mean, 0)))
+            store(memory, STD * stride + place, _deviation(squares, n, mean))
         if setup.step_size:
             store(memory, MEAN * stride + place, before + setup.step_size * (reward - before))
     if plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]:

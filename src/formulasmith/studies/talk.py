@@ -55,15 +55,13 @@ _LEARNED_NOTE = (
     "Bernoulli arms at its own horizon, so its other cells need not match."
 )
 _GAUSSIAN_NOTE = (
-    "The authors counted regret against each arm's mean "
-    "before its rewards were cut to [0, 1]. Cutting moves the "
-    "mean, and reorders the arms in one problem in seven, "
+    "The authors counted regret against each arm's mean before its rewards were cut to [0, 1]. "
+    "Cutting moves the mean, and reorders the arms in one problem in seven, "
     "so even a perfect player is charged about 15.5 at T = 1000. "
     "True regret counts against the mean of the rewards that are really paid."
 )
 _MISPRINT_NOTE = (
-    "The 1.01 of ucb-v(c=1.542, zeta=0.0631) at T = 10 "
-    "looks like a misprint. Its bonus lies between those of "
+    "The 1.01 of ucb-v(c=1.542, zeta=0.0631) at T = 10 looks like a misprint. Its bonus lies between those of "
     "the next two rows and much nearer the last, whose figures are 1.01 and 1.13, and its other cells match."
 )
 

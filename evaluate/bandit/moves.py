@@ -1,0 +1,93 @@
+"""What a formula needs of the simulator: how its rewards can be counted, and which rows must move."""
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.layout import (
+    AT_ONCE,
+    BERNOULLI,
+    BY_BATCH,
+    COMING_N,
+    COMING_SQUARES,
+    COMING_TOTAL,
+    FROM_QUEUE,
+    GAUSSIAN,
+    LEFT,
+    LOCATION,
+    LOW,
+    MEAN,
+    PENDING,
+    RECENT_MEAN,
+    RECENT_N,
+    SCALE,
+    SPAN,
+    SQUARES,
+    STD,
+    TOTAL,
+    Moves,
+    N,
+    Setup,
+)
+from formulasmith.formulas.interpreter import MIXED, Array, Plan
+from formulasmith.formulas.jit import helper, inline
+
+# Bits of the mark that a row gets for each of the `Moves` that it takes part in.
+_BEFORE_PULL, _AFTER_PULL, _BEFORE_COUNT, _AFTER_COUNT = 1, 2, 4, 8
+
+
+@inline
+def uses_recent(plan: Plan) -> bool:
+    return bool(plan.uses[RECENT_N] | plan.uses[RECENT_MEAN])
+
+
+@inline
+def way_of_counting(plan: Plan, setup: Setup, arms: int, ragged: bool) -> int:
+    if setup.batch + setup.delay == 1:
+        return AT_ONCE
+    in_order = setup.delay > 0 or setup.step_size > 0 or ragged or uses_recent(plan)
+    return (
+        FROM_QUEUE if in_order or 4 * setup.batch < arms else BY_BATCH
+    )  # the end of a batch visits every arm
+
+
+@inline
+def has_streaks(plan: Plan, setup: Setup, counting: int) -> bool:
+    """Whether only the pulled arm can change from one step to the next."""
+    changing = plan.bounds[MIXED] < plan.bounds[MIXED + 1] or plan.uses[LEFT] + plan.uses[PENDING] > 0
+    return not (changing or uses_recent(plan) or counting == FROM_QUEUE or setup.drift > 0)
+
+
+@helper
+def moves_for(plan: Plan, setup: Setup, stride: int, counting: int) -> Moves:
+    marks, pulled = np.zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
+    marks[LOCATION] = _BEFORE_PULL
+    marks[SCALE] = _BEFORE_PULL * (setup.rewards != BERNOULLI)
+    marks[LOW] = marks[SPAN] = _BEFORE_PULL * (setup.rewards > GAUSSIAN)
+    marks[COMING_N] = pulled * (counting != AT_ONCE)
+    if counting == BY_BATCH:
+        marks[COMING_TOTAL], marks[COMING_SQUARES] = pulled, pulled * plan.uses[STD]
+        marks[plan.result // stride] |= _BEFORE_PULL * has_streaks(plan, setup, counting)
+    else:
+        counted = _AFTER_COUNT | (_BEFORE_PULL if counting == AT_ONCE else _BEFORE_COUNT)
+        marks[N] = marks[TOTAL] = counted
+        marks[MEAN] = counted * (setup.step_size > 0)
+        marks[SQUARES] = counted * plan.uses[STD] * (setup.rewards != BERNOULLI)
+        marks[RECENT_N] = marks[RECENT_MEAN] = counted * uses_recent(plan)
+        for row in range(len(marks)):
+            marks[row] |= _AFTER_COUNT * plan.kept[row]
+    return Moves(
+        _in_threes(marks, _BEFORE_PULL, stride),
+        _in_threes(marks, _AFTER_PULL, stride),
+        _in_threes(marks, _BEFORE_COUNT, stride),
+        _in_threes(marks, _AFTER_COUNT, stride),
+    )
+
+
+@helper
+def _in_threes(marks: Array, wanted: int, stride: int) -> Array:
+    offsets, length = np.empty((len(marks) // 3 + 1, 3), np.int64), 0
+    for row in range(len(marks)):
+        if marks[row] & wanted:
+            for place in range(length % 3, 3):  # the last row is repeated to fill its three
+                offsets[length // 3, place] = row * stride
+            length += 1
+    return offsets[: (length + 2) // 3]
