@@ -1,7 +1,7 @@
 """The operators, in IEEE arithmetic and with no protection.
 
 The scalar functions below are the definition of each operator. They fold constants, and their
-source is copied into exported files, so they may use nothing but `math` and each other.
+source is copied into exported files, so they may use nothing but `math`.
 """
 
 import math

@@ -91,7 +91,7 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
         process.send_signal(signal.SIGINT)
         printed = process.communicate()[0]
     assert process.returncode == 130 and "--resume" in printed
-    assert formulasmith.show("run").formulas[0].formula in printed
+    assert f"Rank 1: {formulasmith.show('run').best.pretty}\n" in printed
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(bandit_run, monkeypatch):
