@@ -12,6 +12,7 @@ import peers
 from common import best_time, header, row
 
 import formulasmith
+from formulasmith.evaluate.past_tests.problem import PastTests
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas import interpreter
 from formulasmith.formulas.operators import OPERATORS
@@ -121,6 +122,8 @@ def bandits():
         f"{name} rewards": ("mean + 2/n", {"name": name})
         for name in ("bernoulli", "gaussian", "truncated-gaussian")
     }
+    sales = [[(2000, 100 + test, 3000.0, 2e5), (2000, 100, 2500.0 + 10 * test, 2e5)] for test in range(50)]
+    cases["revenue rewards"] = ("mean + 2/n", {"name": PastTests(experiments=sales)})
     cases |= {
         f"horizon {horizon:,}": ("ucb1", {"horizon": horizon}) for horizon in (10, 100, 10_000, 1_000_000)
     }
@@ -192,6 +195,15 @@ def planners():
             f"{compiled:.0f} ({compiled / ours:.1f}×)",
             f"{plain:,.0f} ({plain / ours:.0f}×)",
         )
+    integrator = formulasmith.problem("double-integrator", budget=20)
+    for text in integrator.baselines:
+        row(
+            f"double integrator, `{text}`",
+            20,
+            f"{1e9 * episode_seconds(integrator, text) / (50 * 20):.0f}",
+            "",
+            "",
+        )
     for name, label in (("pendulum", "pendulum"), ("hiv", "HIV, 64 new starts")):
         task, seeds = formulasmith.problem(name, budget=10, initial="random"), iter(range(99))
         policy = [task.policy("optimistic")]
@@ -211,10 +223,9 @@ def planners():
 def mdps():
     header("problem", "policy", "µs a decision")
     cases = [(name, {}, "greedy") for name in ("chain", "double-loop", "grid")]
-    cases += [
-        ("grid", {"prior": "flat"}, text) for text in ("greedy", "published", "beb", "posterior-sampling")
-    ]
+    cases += [("grid", {"prior": "flat"}, text) for text in formulasmith.problem("grid").baselines]
     cases += [("random-mdp", {"states": states}, "r-max") for states in (5, 20, 50, 200, 500)]
+    cases.append(("random-mdp", {"states": 500}, "beb"))
     for name, settings, text in cases:
         task = formulasmith.problem(name, **settings)
         time = episode_seconds(

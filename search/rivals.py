@@ -43,6 +43,7 @@ def few_episodes(scorer: Scorer) -> int:
 def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> list[Policy]:
     """All play a little, and then the three best play more. A slow one plays a few episodes against the leader."""
     slow = [policy for policy in policies if too_slow(scorer, policy, work)]
+    slow = slow if len(slow) < len(policies) else []
     ranked, played = [policy for policy in policies if policy not in slow], None
     for count in (len(ranked), 3):
         episodes = scorer.episodes(seed, "validation", scorer.affordable(work, ranked[:count], PRECISION))

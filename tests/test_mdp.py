@@ -1,6 +1,7 @@
 import random
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from helpers import agrees, imported
@@ -9,6 +10,7 @@ from scipy import stats
 import formulasmith
 from formulasmith import FormulasmithError, export, parse, problem, score
 from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.streams import dirichlet
 from formulasmith.evaluate.task import Episodes
 
 RIVER = Path(__file__).parent.parent / "examples" / "river.toml"
@@ -106,8 +108,25 @@ def arrays(transitions, rewards, extra="", **settings):
     return problem("mdp.py", **settings)
 
 
-def test_every_model_matches_plain_value_iteration():
-    rng, states = np.random.default_rng(0), 18
+def test_dirichlet_draws_have_beta_marginals():
+    @numba.njit
+    def draws(shapes, out):
+        stream = np.array([7, 0])
+        for row in out:
+            dirichlet(shapes, row, stream)
+
+    shapes, out = np.array([0.05, 0, 1, 30, *[0.5] * 14]), np.zeros((5000, 32))
+    draws(shapes, out)
+    chances = out / out.sum(axis=1, keepdims=True)
+    assert not out[:, 1].any() and not out[:, 18:].any()
+    for place in (0, 2, 3, 17):
+        marginal = stats.beta(shapes[place], shapes.sum() - shapes[place])
+        assert stats.kstest(chances[:, place], marginal.cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("states", [16, 35])
+def test_every_model_matches_plain_value_iteration(states):
+    rng = np.random.default_rng(0)
     successor, reward = rng.integers(states, size=(states, 3)), rng.random((states, 3)).round(2)
     task = arrays(np.eye(states)[successor].tolist(), reward.tolist())
     # The second term breaks ties, so that the trajectory can be followed here.

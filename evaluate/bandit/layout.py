@@ -1,9 +1,9 @@
 """How a block of bandit episodes lies in the interpreter's memory.
 
 A row holds one quantity for every arm of every episode: the first 16 episodes arm by arm, then the next 16,
-and so on. After them comes a spare arm for each episode.
-The pulled arm is fetched into it, updated there, and written back, so a reward and a formula's STATE
-instructions are computed once an episode, however many arms it has.
+and so on. After them comes a spare arm for each episode. The pulled arm is fetched into it, updated there,
+and written back, so a reward and a formula's STATE instructions are computed once an episode, however many
+arms it has.
 """
 
 from typing import NamedTuple
@@ -77,7 +77,7 @@ class Job(NamedTuple):
     rules: Array  # (policies,)
     settings: Array  # (policies, rules.SETTINGS)
     regrets: Array  # out: (policies, episodes)
-    faults: Array  # out: (policies, 2): indices that were NaN, and that were infinite
+    faults: Array  # out: (policies, 3), of which the kernel counts the NaN and the infinite indices
     trace: Array  # out: (policies, steps, 3): sums of regret, best-arm pulls and expected reward; may have no steps
 
 
@@ -102,6 +102,7 @@ class Work(NamedTuple):
     """Three rows of scratch in single precision."""
     moves: Moves
     groups: Array
+    """Those that `turns` works on."""
     ragged: bool
     """Whether the horizons differ."""
     counting: int

@@ -30,10 +30,8 @@ from formulasmith.evaluate.bandit.layout import (
     Work,
     episode_keys,
 )
-from formulasmith.formulas.interpreter import (
-    Array,
-    Plan,
-)
+from formulasmith.evaluate.bandit.moves import uses_recent
+from formulasmith.formulas.interpreter import Array, Plan
 from formulasmith.formulas.jit import hot, inline
 from formulasmith.formulas.simd import (
     WIDTH,
@@ -46,6 +44,9 @@ from formulasmith.formulas.simd import (
     where,
 )
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp
+
+RECENT_FLOOR = 1e-9
+"""`recent_n` decays no further, so that dividing by it stays finite however long an arm rests."""
 
 
 @inline
@@ -91,7 +92,7 @@ def draw_and_count(rewards: int, block: Block, work: Work) -> None:
 
 @inline
 def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) -> None:
-    """For whole batches."""
+    """Into the sums that `count_batch` will count."""
     memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
     if rewards != BERNOULLI:
         draw_rewards(rewards, block, work, 0)
@@ -210,7 +211,7 @@ def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: in
             store(memory, STD * stride + place, _deviation(squares, n, mean))
         if setup.step_size:
             store(memory, MEAN * stride + place, before + setup.step_size * (reward - before))
-    if plan.uses[RECENT_N] or plan.uses[RECENT_MEAN]:
+    if uses_recent(plan):
         _observe_recent(setup.retention, block, memory, work.paid, tail)
 
 
@@ -223,7 +224,3 @@ def _observe_recent(retention: float, block: Block, memory: Array, paid: Array, 
         weight, mean = load(memory, weights + spare + i) + 1, load(memory, means + spare + i)
         store(memory, weights + spare + i, weight)
         store(memory, means + spare + i, mean + (load(paid, tail + i) - mean) / weight)
-
-
-RECENT_FLOOR = 1e-9
-"""`recent_n` decays no further, so that dividing by it stays finite however long an arm rests."""
