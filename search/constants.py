@@ -89,6 +89,11 @@ def fit(
     return finalists[int(scorer.means(finalists, episodes, PRECISION).argmin())]
 
 
+def affordable_iterations(family: Family, scorer: Scorer, optimiser: Optimiser, work: float) -> int:
+    """Dear episodes buy fewer iterations, since fewer episodes in each would only fit the noise."""
+    return int(work / (optimiser.points * scorer.fewest_episodes * scorer.cost(family.policy(), PRECISION)))
+
+
 def default_work(family: Family, scorer: Scorer) -> float:
     """More for more constants and for dearer episodes."""
     count = len(family.tunable)

@@ -12,6 +12,8 @@ from formulasmith.formulas.interpreter import Array
 class Optimiser(Protocol):
     iterations: int
     """How many it needs by default."""
+    points: int
+    """In a usual iteration."""
     wants_fixed_losses: bool
     """Whether it compares losses across iterations, which must then use the same episodes."""
 
@@ -32,10 +34,11 @@ class Eda:
 
     def __init__(self, dimensions: int, seed: int, spread: float = 1.0) -> None:
         self._rng = np.random.default_rng(seed)
+        self.points = max(8 * dimensions, 40)
         self.centre, self._spread = np.zeros(dimensions), np.full(dimensions, spread)
 
     def ask(self) -> Array:
-        return self._rng.normal(self.centre, self._spread, (max(8 * len(self.centre), 40), len(self.centre)))
+        return self._rng.normal(self.centre, self._spread, (self.points, len(self.centre)))
 
     def tell(self, points: Array, losses: Array) -> None:
         best = points[np.argsort(losses, kind="stable")[: len(points) // 4]]
@@ -50,12 +53,14 @@ class Cma:
 
         self._dimensions = dimensions
         self.iterations = 20 + 6 * dimensions
-        size = max(8, dimensions)
-        self._cma = CMA(np.zeros(max(dimensions, 2)), spread, seed=seed % (1 << 32), population_size=size)
+        self.points = max(8, dimensions)
+        self._cma = CMA(
+            np.zeros(max(dimensions, 2)), spread, seed=seed % (1 << 32), population_size=self.points
+        )
         self._asked: list[Array] = []
 
     def ask(self) -> Array:
-        self._asked = [self._cma.ask() for _ in range(self._cma.population_size)]
+        self._asked = [self._cma.ask() for _ in range(self.points)]
         return np.array(self._asked)[:, : self._dimensions]
 
     def tell(self, points: Array, losses: Array) -> None:
@@ -67,7 +72,7 @@ class Cma:
 
 
 class GaussianProcess:
-    wants_fixed_losses = True
+    points, wants_fixed_losses = 1, True
 
     def __init__(self, dimensions: int, seed: int, spread: float = 1.0) -> None:
         try:

@@ -4,7 +4,7 @@ import numpy as np
 
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
-from formulasmith.search.constants import fit
+from formulasmith.search.constants import affordable_iterations, fit
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
 
@@ -18,13 +18,10 @@ def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) ->
     policies = []
     for family in families:
         policy = family.policy()
-        # A dear baseline gets fewer iterations, since fewer episodes would only fit the noise.
-        one_iteration = (
-            max(8, len(family.tunable)) * 2 * scorer.fewest_episodes * scorer.cost(policy, PRECISION)
-        )
-        iterations = min(_ITERATIONS + len(family.tunable) ** 2, int(2 * each / one_iteration))
-        if tuned and family.tunable and iterations:
-            policy = fit(family, scorer, Cma(len(family.tunable), seed, 1.2), seed, each, iterations)
+        if tuned and family.tunable:
+            optimiser, most = Cma(len(family.tunable), seed, 1.2), _ITERATIONS + len(family.tunable) ** 2
+            if iterations := min(affordable_iterations(family, scorer, optimiser, each), most):
+                policy = fit(family, scorer, optimiser, seed, each, iterations)
         policies.append(policy)
     return _ranked(scorer, seed, policies, work / 8)
 

@@ -158,6 +158,13 @@ def test_tuning_a_baseline_and_a_polynomial():
     assert score("bernoulli", power.formula, horizon=10, exact=True)[0].value < 0.72 * 1.03
 
 
+def test_tuning_keeps_to_the_effort_on_dear_episodes(monkeypatch):
+    spent = []
+    monkeypatch.setattr(Scorer, "__exit__", lambda scorer, *_: spent.append(scorer.work))
+    tune("bernoulli", "ucb1", arms=20, horizon=30_000, effort=0.2, episodes=2, progress=False)
+    assert 0.1 < spent[0] < 0.6
+
+
 @pytest.mark.parametrize(
     ("text", "cause"), [("mena + c/n", "Did you mean 'mean'"), ("mean + 2/n", "nothing to tune")]
 )

@@ -126,7 +126,7 @@ def tune(
 
     `effort` is the simulation to spend, in seconds of one typical core. `episodes` are for the final score.
     """
-    from formulasmith.search.constants import default_work, fit
+    from formulasmith.search.constants import affordable_iterations, default_work, fit
     from formulasmith.search.optimisers import OPTIMISERS
 
     require_choice("method", method, OPTIMISERS)
@@ -147,6 +147,10 @@ def tune(
         progress_line(progress) as show,
     ):
         work = effort or default_work(family, scorer)
+        if effort and not iterations:
+            iterations = min(
+                max(affordable_iterations(family, scorer, optimiser, effort), 1), optimiser.iterations
+            )
         best = fit(
             family, scorer, optimiser, seed, work, iterations, lambda share: show(f"tuning: {share:.0%}")
         )
