@@ -98,6 +98,9 @@ class Mixture(Task):
     def double_cost(self) -> float:
         return self.members[0].double_cost
 
+    def cost_in_double(self, policy: Policy | None = None) -> float:
+        return sum(member.cost_in_double(policy) for member in self.members)
+
     @property
     def fewest_episodes(self) -> int:
         return self.members[0].fewest_episodes

@@ -65,11 +65,8 @@ class Scorer:
     def best_possible(self) -> float | None:
         return self.task.best_possible() if self.criterion.kind == "mean" else None
 
-    def _factor(self, precision: str) -> float:
-        return self.task.double_cost if precision == "double" else 1
-
     def cost(self, policy: Policy | None, precision: str) -> float:
-        return self.task.cost(policy) * self._factor(precision)
+        return self.task.cost_in_double(policy) if precision == "double" else self.task.cost(policy)
 
     @property
     def fewest_episodes(self) -> int:
@@ -99,7 +96,8 @@ class Scorer:
         if episodes:
             costs = np.array([self.cost(policy, precision) for policy in policies])
         else:
-            costs = np.full(len(policies), min(self.task.exact_cost, 1) * self._factor(precision))
+            factor = self.task.double_cost if precision == "double" else 1
+            costs = np.full(len(policies), min(self.task.exact_cost, 1) * factor)
         # A short block costs more for each episode.
         padding = 0.75 * self.task.fewest_episodes if episodes else 0
         total = float(costs.sum()) * (count + padding) + len(policies) * _POLICY_OVERHEAD

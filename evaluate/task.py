@@ -163,6 +163,9 @@ class Task(Model):
         """How many times as much double precision costs. 1 if the task always uses it."""
         return 1.0
 
+    def cost_in_double(self, policy: Policy | None = None) -> float:
+        return self.cost(policy) * self.double_cost
+
     @property
     def episodes_at_once(self) -> int:
         """The most that one call of `play` should be given."""

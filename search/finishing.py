@@ -22,6 +22,8 @@ _RIVALS, _VALIDATION, _POLISH, _TEST = 0.06, 0.05, 0.025, 0.045
 """Shares of the search's own work."""
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
+_MARGIN = 1.3
+"""Finalists are larger than the usual formula, and few episodes share out badly."""
 _RUNNERS_UP = 10
 _FINALISTS = 30
 """About how many there are, with the first two fronts."""
@@ -47,7 +49,7 @@ def finishing_work(search: Evolution) -> float:
         return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
 
     one, exact = task.cost() * finalists, scorer.exact_cost * finalists
-    return (
+    return _MARGIN * (
         stage(_RIVALS, 2 * rivals)
         + stage(_VALIDATION, 1.5 * one * task.double_cost, 3 * exact)
         + stage(_POLISH, 2 * one, 2 * exact)

@@ -22,6 +22,7 @@ from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.operators import EXP, LOG
 from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
 from formulasmith.formulas.simd import WIDTH
@@ -185,6 +186,17 @@ class BanditTask(Task):
     @property
     def double_cost(self) -> float:
         return 2.2
+
+    def cost_in_double(self, policy: Policy | None = None) -> float:
+        """`log` and `exp` then outweigh the rest: once a pull, or for every arm if time enters them too."""
+        calls, formula = 0.0, policy.formula if policy else Formula(())
+        for place in (place for place, node in enumerate(formula.nodes) if node in (LOG, EXP)):
+            names = set(formula.subtree(place).variables)
+            if names - {"t", "left", "arms"}:
+                calls += (
+                    self._typical_arms if names & {"t", "left", "pending", "recent_mean", "recent_n"} else 1
+                )
+        return super().cost_in_double(policy) + 2.7e-9 * calls * sum(self.horizon) / 2
 
     @property
     def episodes_together(self) -> int:

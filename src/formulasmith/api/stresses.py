@@ -159,7 +159,7 @@ def _scenarios(task: BanditTask) -> dict[str, BanditTask]:
 def _play(
     policies: list[Policy], name: str, task: BanditTask, episodes: int | None, seed: int, seconds: float
 ) -> list[Outcome]:
-    each = sum(map(task.cost, policies)) * task.double_cost
+    each = sum(map(task.cost_in_double, policies))
     played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
     scores, curves = task.traced(policies, played)
     clusters = task.distinct_problems("all")

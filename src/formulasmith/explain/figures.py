@@ -120,7 +120,7 @@ def _score_by_setting(
     task: Task, policies: Sequence[Policy], setting: str, trained: int, workers: int | None
 ) -> tuple[Array, Array]:
     steps = np.unique(np.ceil(trained * np.array([0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1, 1.5, 2])).astype(int))
-    count = int(np.clip(_CURVE_WORK / (6 * task.double_cost * sum(map(task.cost, policies))), 4, 2000))
+    count = int(np.clip(_CURVE_WORK / (6 * sum(map(task.cost_in_double, policies))), 4, 2000))
     columns = []
     for step in steps.tolist():
         with Scorer(problems.problem(task, **{setting: step}), workers=workers) as scorer:
