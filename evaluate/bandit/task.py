@@ -214,8 +214,8 @@ class BanditTask(Task):
         parts = []
         trace = np.zeros((len(policies), self.horizon[1], 3))
         playing = np.zeros(self.horizon[1] + 1)
-        for start in range(episodes.start, episodes.stop, self.episodes_at_once):
-            part = episodes._replace(start=start, stop=min(start + self.episodes_at_once, episodes.stop))
+        for start in range(0, episodes.length, self.episodes_at_once):
+            part = episodes.part(start, min(start + self.episodes_at_once, episodes.length))
             parts.append(self._simulate(policies, part, "double", False, trace))
             for group in _groups(self, part):
                 playing += np.bincount(group.horizons.astype(int), minlength=len(playing))

@@ -59,10 +59,8 @@ def draw_world(family: Family, chances: Array, rewards: Array, row: Array, strea
 
 @hot
 def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, discount: float) -> None:
-    """Rows are set in order, and the first begins a new model."""
+    """The pair must have no flows yet."""
     pair, total, reward, least = pair_of(solver, s, a), 0.0, 0.0, weights[0]
-    if not pair:
-        flows.clear(solver.flows)
     for y in range(solver.states):
         total += weights[y]
         reward += weights[y] * rewards[y]
@@ -77,6 +75,7 @@ def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, disc
 @hot
 def reset_model(solver: Solver, model: int, family: Family, optimism: float, row: Array) -> None:
     """`row` is scratch."""
+    flows.clear(solver.flows)
     for s in range(solver.states):
         for a in range(solver.actions):
             for y in range(solver.states):
@@ -113,6 +112,7 @@ def sample_model(
     solver: Solver, family: Family, counts: Array, rewards: Array, rows: Array, stream: Array
 ) -> None:
     """A draw from the posterior. An unknown reward is the bound times u¹⁹, which is a twentieth of it on average."""
+    flows.clear(solver.flows)
     for s in range(solver.states):
         for a in range(solver.actions):
             for y in range(solver.states):

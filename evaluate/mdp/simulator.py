@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from formulasmith.evaluate.choice import best_option
-from formulasmith.evaluate.mdp import models
+from formulasmith.evaluate.mdp import flows, models
 from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, Family
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
 from formulasmith.evaluate.streams import draw, hashed
@@ -82,6 +82,7 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
     for number in range(len(job.keys)):
         episode.stream[0], episode.stream[1] = job.keys[number], 0
         models.draw_world(family, episode.chances, episode.rewards, episode.rows[0], episode.stream)
+        flows.clear(truth.flows)
         for s in range(states):
             for a in range(actions):
                 models.set_row(truth, s, a, episode.chances[s, a], episode.rewards[s, a], family.discount)
