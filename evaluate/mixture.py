@@ -48,9 +48,22 @@ class Mixture(Task):
 
     @property
     def search_variables(self) -> tuple[str, ...]:
+        """The members' own, and those that tell the members apart without varying within one."""
         wanted = {name for member in self.members for name in member.search_variables}
-        states = self.states(8, 0)
-        return tuple(name for name in self.variables if name in wanted or np.ptp(states[name]) > 0)
+        each = [member.states(8, 0) for member in self.members]
+        return tuple(
+            name
+            for name in self.variables
+            if name in wanted
+            or (
+                not any(np.ptp(states[name]) for states in each) and np.ptp([states[name] for states in each])
+            )
+        )
+
+    @functools.cached_property
+    def parts(self) -> tuple[Task, ...]:
+        """The longest first, whatever order they were given in."""
+        return tuple(sorted(self.members, key=lambda member: (member.duration, member.digest), reverse=True))
 
     def make_baselines(self) -> list[Family]:
         return [
@@ -64,7 +77,10 @@ class Mixture(Task):
         return tuple(name for name in self.members[0].rivals if all(name in m.rivals for m in self.members))
 
     def describe(self) -> str:
-        return "; and ".join(member.describe() for member in self.members)
+        return self.describe_split("all")
+
+    def describe_split(self, split: Split) -> str:
+        return "; and ".join(member.describe_split(split) for member in self.members)
 
     @property
     def notes(self) -> list[str]:
@@ -103,7 +119,7 @@ class Mixture(Task):
 
     @property
     def fewest_episodes(self) -> int:
-        return self.members[0].fewest_episodes
+        return max(member.fewest_episodes for member in self.members)
 
     @property
     def episodes_together(self) -> int:
@@ -113,8 +129,20 @@ class Mixture(Task):
     def episodes_at_once(self) -> int:
         return min(member.episodes_at_once for member in self.members)
 
+    def fixed_episodes(self, split: Split) -> int | None:
+        counts = {member.fixed_episodes(split) for member in self.members}
+        return counts.pop() if len(counts) == 1 else None
+
     def distinct_problems(self, split: Split) -> int | None:
-        return min(filter(None, (member.distinct_problems(split) for member in self.members)), default=None)
+        return max(filter(None, (member.distinct_problems(split) for member in self.members)), default=None)
+
+    @property
+    def training_run(self) -> int:
+        return max(member.training_run for member in self.members)
+
+    def clusters(self, episodes: Episodes) -> list[Array]:
+        ways = (labels for member in self.members for labels in member.clusters(episodes))
+        return list({labels.tobytes(): labels for labels in ways}.values())
 
     def states(self, options: int, seed: int) -> dict[str, Array]:
         each = [member.states(options, seed) for member in self.members]
@@ -134,14 +162,21 @@ class Mixture(Task):
 
     @property
     def duration(self) -> tuple[str, int] | None:
-        return self.members[-1].duration
+        return self.parts[0].duration
 
-    def trust_code(self) -> None:
-        for member in self.members:
-            member.trust_code()
+    def trusted(self) -> Task:
+        return self.changed(members=[member.trusted() for member in self.members])
 
     def standalone(self, formula: Formula) -> Standalone:
-        return self.members[-1].standalone(formula)
+        base, first, _ = self.parts[0].standalone(formula)
+        each = [part.standalone(formula).settings for part in self.parts]
+        joint, variants = self.parts[0].joint_settings(each), {}
+        for part, settings in zip(self.parts, each, strict=True):
+            if own := {
+                name: value for name, value in settings.items() if name not in joint and value != first[name]
+            }:
+                variants[part.describe()] = own | {name: settings[name] for name in joint}
+        return Standalone(base, {**first, **joint}, variants)
 
 
 def _suited(policy: Policy, member: Task) -> Policy:

@@ -1,36 +1,156 @@
 """Running a user's problem file. Only a file that the user names is run; opening a run never does."""
 
-import functools
+import ast
+import builtins
+import contextlib
+import importlib.machinery
+import itertools
 import sys
+import threading
+import tokenize
 import traceback
 import types
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.model import Model
+
+MAX_BYTES = 64 << 20
+_PACKAGE_NUMBERS = itertools.count()
+LOADING = threading.RLock()
 
 
-def explained(error: BaseException, file_name: str) -> str:
-    """The error, and the line of the user's file on which it arose."""
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file_name
-    ]
-    place = f" on line {lines[-1]}" if lines else ""
-    return (
-        f"{type(error).__name__}{place}: {str(error).splitlines()[0][:200] if str(error) else 'no message'}"
-    )
+class OwnCode(Model):
+    """A user's Python file, with the modules beside it that it imports."""
+
+    file_name: str
+    source: str
+    modules: dict[str, str] = {}
+    """Each one's source, by its path from the file's folder."""
+
+    @staticmethod
+    def read(path: Path) -> "OwnCode":
+        folder, modules = path.resolve().parent, dict[str, str]()
+        source = _read_source(path)
+        waiting, room = [(path.name, source)], MAX_BYTES - len(source)
+        while waiting:
+            for file in _imported_files(*waiting.pop()):
+                if file not in modules and (folder / file).is_file():
+                    modules[file] = _read_source(folder / file, room)
+                    waiting.append((file, modules[file]))
+                    room -= len(modules[file])
+        return OwnCode(file_name=path.name, source=source, modules=dict(sorted(modules.items())))
 
 
-@functools.lru_cache(maxsize=16)
-def run_source(source: str, file_name: str, folder: str) -> dict[str, Any]:
-    """The file's names. As for a script, modules beside it can be imported while it loads."""
-    module = types.ModuleType(f"formulasmith_problem_{abs(hash((source, file_name)))}")
-    module.__file__ = f"{folder}/{file_name}"
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, folder)
+def _read_source(path: Path, room: int = MAX_BYTES) -> str:
+    if path.stat().st_size > room:
+        raise FormulasmithError(f"With {path}, the problem's code is over {MAX_BYTES >> 20} MB.")
     try:
-        exec(compile(source, file_name, "exec"), vars(module))  # noqa: S102
-    except (Exception, SystemExit) as error:
-        raise FormulasmithError(f"{file_name} failed with {explained(error, file_name)}") from None
+        with tokenize.open(path) as file:
+            return file.read()
+    except (UnicodeError, SyntaxError):
+        raise FormulasmithError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _imported_files(file: str, source: str) -> Iterator[str]:
+    """The paths that the file's import statements could mean, wherever in it they stand."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return  # Running it will report the line.
+    for node in nodes:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        start: list[str] = []
+        if isinstance(node, ast.ImportFrom):
+            start = list(PurePosixPath(file).parts[: -node.level]) if node.level else []
+            start += node.module.split(".") if node.module else []
+        for alias in node.names:
+            for stem in itertools.accumulate([*start, *alias.name.split(".")], "{}/{}".format):
+                yield from (f"{stem}/__init__.py", f"{stem}.py")
+
+
+class Program:
+    """A user's code once it has run. Its modules live in a package of their own, so no other problem sees them."""
+
+    def __init__(self, code: OwnCode, folder: str) -> None:
+        self.code, self.folder = code, Path(folder).resolve()
+        self._package = f"formulasmith_problem_{next(_PACKAGE_NUMBERS)}"
+        self._own_names = {PurePosixPath(file).parts[0].removesuffix(".py") for file in code.modules}
+        self.modules: list[types.ModuleType] = []
+        main = sys.modules[self._package] = types.ModuleType(self._package)
+        main.__path__, main.__package__ = [str(self.folder)], ""
+        sys.meta_path.insert(0, self)
+        with LOADING, _importing_from(self.folder):
+            try:
+                self._execute(main, code.file_name, code.source)
+            except (Exception, SystemExit) as error:
+                raise FormulasmithError(f"{code.file_name} failed with {self.explained(error)}") from None
+        self.names: dict[str, Any] = vars(main)
+
+    def explained(self, error: BaseException) -> str:
+        """The error, and the line of the user's code on which it arose."""
+        files = {str(self.folder / file): f" of {file}" for file in self.code.modules}
+        files[str(self.folder / self.code.file_name)] = ""
+        places = [
+            f" on line {frame.lineno}{files[frame.filename]}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename in files
+        ]
+        message = str(error).strip().partition("\n")[0][:200].replace(f"{self._package}.", "")
+        return f"{type(error).__name__}{''.join(places[-1:])}: {message or 'no message'}"
+
+    def _execute(self, module: types.ModuleType, file: str, source: str) -> None:
+        module.__file__ = str(self.folder / file)
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        self.modules.append(module)
+        exec(compile(source, module.__file__, "exec"), vars(module))  # noqa: S102
+
+    def _import(self, name: str, scope: Any = None, _: Any = None, wanted: Any = (), level: int = 0) -> Any:
+        top = name.partition(".")[0]
+        if level or top not in self._own_names:
+            return __import__(name, scope, None, wanted, level)
+        module = __import__(f"{self._package}.{name}", scope, None, wanted)
+        return module if wanted else sys.modules[f"{self._package}.{top}"]
+
+    # Python's import system calls the next three, to load the modules from their stored source.
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        package, _, dotted = name.partition(".")
+        if package != self._package:
+            return None
+        stem = dotted.replace(".", "/")
+        file = next((file for file in (f"{stem}/__init__.py", f"{stem}.py") if file in self.code.modules), "")
+        if not (file or any(other.startswith(f"{stem}/") for other in self.code.modules)):
+            return None
+        spec = importlib.machinery.ModuleSpec(name, self, loader_state=file)  # type: ignore[arg-type]
+        spec.submodule_search_locations = None if file == f"{stem}.py" else [str(self.folder / stem)]
+        return spec
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        assert module.__spec__
+        file = module.__spec__.loader_state
+        self._execute(module, file or "__init__.py", self.code.modules.get(file, ""))
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """For imports that no statement shows, as by pickle. They are forgotten after, like the stored modules."""
+    paths, known = set(sys.path), set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
     finally:
-        sys.path.remove(folder)
-    return vars(module)
+        sys.path.remove(str(folder))
+        roots = [folder, *map(Path, set(sys.path) - paths)]
+        for name in set(sys.modules) - known:
+            top = name.partition(".")[0]
+            if top not in known and any(
+                (root / file).is_file() for root in roots for file in (f"{top}.py", f"{top}/__init__.py")
+            ):
+                del sys.modules[name]

@@ -49,13 +49,15 @@ class Parameter(NamedTuple):
     """How tuning moves it. "wide" covers both signs and many magnitudes; "fixed" is not tuned."""
     low: float = 0.0
     high: float = 1e12
+    origin: float = 0.0
+    """What the "log" scale measures from."""
 
     def at(self, position: float) -> float:
         """The value at an optimiser's coordinate. 0 is the default, and 1 is a large step."""
         if self.scale == "linear":
             value = self.default + position
         elif self.scale == "log":
-            value = self.default * math.exp(min(1.5 * position, 50))
+            value = self.origin + (self.default - self.origin) * math.exp(min(1.5 * position, 50))
         else:
             knee = abs(self.default) / 50 or 0.02
             value = knee * math.sinh(max(-50, min(math.asinh(self.default / knee) + 1.5 * position, 50)))

@@ -13,15 +13,16 @@ from pydantic import Field
 from formulasmith.errors import FormulasmithError, require_choice, unknown
 from formulasmith.evaluate.catalogue import BUILT_IN, SingleTask
 from formulasmith.evaluate.mdp.arrays import OwnMdp
+from formulasmith.evaluate.mdp.environments import read_environment
 from formulasmith.evaluate.mdp.problem import Mdp
 from formulasmith.evaluate.mixture import Mixture
 from formulasmith.evaluate.model import Model
-from formulasmith.evaluate.own_code import run_source
+from formulasmith.evaluate.own_code import OwnCode, Program
 from formulasmith.evaluate.past_tests.logs import read_log
 from formulasmith.evaluate.past_tests.problem import PastTests
 from formulasmith.evaluate.planning.look_ahead import LookAhead
 from formulasmith.evaluate.planning.monte_carlo import MonteCarlo
-from formulasmith.evaluate.planning.systems import OwnSystem
+from formulasmith.evaluate.planning.own_system import OwnSystem
 from formulasmith.evaluate.task import Task
 
 AnyTask = Annotated[SingleTask | Mixture, Field(discriminator="kind")]
@@ -139,8 +140,8 @@ def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
 
 
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
-    source, folder = _text(path), str(path.resolve().parent)
-    names = run_source(source, path.name, folder)
+    program = Program(OwnCode.read(path), str(path.resolve().parent))
+    names = program.names
     declared: dict[str, Any]
     if "step" not in names and {"transitions", "environment"} & names.keys():
         declared = {
@@ -148,14 +149,12 @@ def _from_python(path: Path, settings: dict[str, Any]) -> Task:
         }
         return _own_mdp(path.name, names, declared | settings)
     declared = {name: names[name] for name in ("budget", "planner", "rollout") if name in names}
-    return _changed(
-        LookAhead(name=path.name, system=OwnSystem.load(source, path.name, folder)), declared | settings
-    )
+    return _changed(LookAhead(name=path.name, system=OwnSystem.load(program)), declared | settings)
 
 
 def _own_mdp(name: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
     if "environment" in given:
-        world = OwnMdp.from_environment(given["environment"])
+        world = read_environment(given["environment"])
     else:
         world = OwnMdp.from_arrays(
             **{"rewards": None} | {key: given[key] for key in _MDP_ARRAYS if key in given}

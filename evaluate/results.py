@@ -1,14 +1,19 @@
 """Scored policies, as they are reported."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from formulasmith.evaluate.model import Model
-from formulasmith.evaluate.policies import OPTIMAL, Policy
+from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Estimate
-from formulasmith.evaluate.task import Episodes, Split
+from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.interpreter import Array
+
+_EPISODES_FOR_FAULTS = 4096
 
 
 class Result(Model):
@@ -29,7 +34,7 @@ class Result(Model):
     nan_share: float = 0.0
     """Of the formula's values."""
     difference: Estimate | None = None
-    """From the table's reference, on the same episodes."""
+    """Its value less that of the table's reference."""
     validation: float | None = None
     tied: bool = False
     """Whether the test episodes cannot tell it from rank 1."""
@@ -40,42 +45,79 @@ class Result(Model):
         return self.model_dump() | {"difference": self.difference and self.difference._asdict()}
 
 
-def result(
-    scorer: Scorer,
-    policy: Policy,
-    split: Split,
-    losses: Array,
-    faults: Array,
-    reference: Array | None = None,
-    **more: Any,
-) -> Result:
-    return Result(
-        formula=str(policy),
-        is_baseline=bool(policy.baseline),
-        size=policy.size,
-        **scorer.estimate(losses, split)._asdict(),
-        **{"episodes": len(losses), **more},
-        nan_share=faults[0] / max(faults[2], 1),
-        difference=None if reference is None else scorer.estimate(losses, split, minus=reference),
-    )
+class Measured(NamedTuple):
+    policy: Policy
+    contributions: Array
+    """One for each of the comparison's episodes, or a single exact one. Their mean is the loss."""
+    episodes: int
+    """How many it played, or 0 for an exact score."""
+    faults: Array
+
+    @property
+    def finite(self) -> bool:
+        return not self.faults[:2].any()
 
 
-def compare(
-    scorer: Scorer, policies: Sequence[Policy], episodes: Episodes, precision: str, exact: bool
-) -> list[Result]:
-    """Each policy's score, and its paired difference from the first one's."""
-    results: list[Result] = []
-    reference: Array | None = None
-    for policy in policies:
-        scores = scorer.losses([policy], None if exact or policy.rule == OPTIMAL else episodes, precision)
-        losses, faults = scores.values[0], scores.faults[0]
-        simulated = not exact and policy.rule != OPTIMAL
-        if exact and faults[0]:
-            # The exact pass counts every state; a user wants to know how often NaN is really met.
-            faults = scorer.losses([policy], episodes._replace(stop=4096), precision).faults[0]
-        paired = reference if reference is not None and len(reference) == len(losses) else None
-        results.append(
-            result(scorer, policy, episodes.split, losses, faults, paired, episodes=len(losses) * simulated)
+class Comparison:
+    """Policies on one range of episodes, measured so that a difference is always that of the two values."""
+
+    def __init__(self, scorer: Scorer, episodes: Episodes, precision: str = "double") -> None:
+        self.scorer, self.episodes, self.precision = scorer, episodes, precision
+
+    def measure(self, policies: Sequence[Policy], exact: bool) -> list[Measured]:
+        """With `exact`, those that have an exact score get it."""
+        solved = [policy for policy in policies if exact and self.scorer.task.has_exact(policy)]
+        played = [policy for policy in policies if policy not in solved]
+        measured = dict(zip(solved, self.exactly(solved), strict=True))
+        for policy, losses, faults in zip(
+            played, *self.scorer.losses(played, self.episodes, self.precision), strict=True
+        ):
+            measured[policy] = Measured(
+                policy, self.scorer.criterion.contributions(losses), len(losses), faults
+            )
+        return [measured[policy] for policy in policies]
+
+    def exactly(self, policies: Sequence[Policy]) -> list[Measured]:
+        losses, faults = self.scorer.losses(policies, None, self.precision)
+        # The exact pass counts every state, and a user wants to know how often a fault is really met.
+        faulty, sample = (
+            np.flatnonzero(faults[:, :2].sum(axis=1)),
+            self.episodes.part(0, _EPISODES_FOR_FAULTS),
         )
-        reference = losses if reference is None else reference
-    return results
+        faults[faulty] = self.scorer.losses(
+            [policies[row] for row in faulty.tolist()], sample, self.precision
+        ).faults
+        return [Measured(policy, losses[row], 0, faults[row]) for row, policy in enumerate(policies)]
+
+    def briefly(self, policy: Policy, count: int, reference: Measured) -> Measured:
+        """On the first `count` episodes: the reference's value on all, plus the paired difference on those."""
+        count, length = min(count, self.episodes.length), self.episodes.length
+        (losses,), (faults,) = self.scorer.losses([policy], self.episodes.part(0, count), self.precision)
+        own = self.scorer.criterion.contributions(losses)
+        if count == length:
+            return Measured(policy, own, count, faults)
+        whole = np.broadcast_to(reference.contributions, length)
+        gaps = own - whole[:count]
+        contributions = whole + gaps.mean()
+        # Each of these episodes stands for several, and its share of the error grows to match.
+        contributions[:count] += (gaps - gaps.mean()) * length / math.sqrt(count * (count - 1))
+        return Measured(policy, contributions, count, faults)
+
+    def value(self, measured: Measured) -> Estimate:
+        return self.scorer.estimate(measured.contributions, self.episodes, measured.episodes)
+
+    def difference(self, measured: Measured, reference: Measured) -> Estimate:
+        played = min(filter(None, (measured.episodes, reference.episodes)), default=0)
+        return self.scorer.estimate(measured.contributions - reference.contributions, self.episodes, played)
+
+    def result(self, measured: Measured, reference: Measured | None = None, **more: Any) -> Result:
+        return Result(
+            formula=str(measured.policy),
+            is_baseline=bool(measured.policy.baseline),
+            size=measured.policy.size,
+            **self.value(measured)._asdict(),
+            episodes=measured.episodes,
+            nan_share=measured.faults[0] / max(measured.faults[2], 1),
+            difference=reference and self.difference(measured, reference),
+            **more,
+        )

@@ -11,6 +11,7 @@ from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.statistics import Criterion, Estimate, estimate
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.evaluate.workers import start_workers
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
 from formulasmith.formulas.simd import WIDTH
@@ -18,6 +19,8 @@ from formulasmith.formulas.simd import WIDTH
 MOST_EPISODES = 1 << 18
 """That a budget buys for one policy."""
 _POLICY_OVERHEAD = 1e-5
+QUICK_EXACT = 0.03
+"""Seconds. It covers every horizon at which a table shows the floor."""
 _LONGEST_RANGE = 0.5
 """Seconds for one policy."""
 
@@ -49,6 +52,7 @@ class Scorer:
         self.criterion = criterion or Criterion()
         self.sign = 1 if task.lower_is_better else -1
         self.workers = start_workers(task, workers, scheduler)
+        self.exact_cost = task.exact_cost if self.criterion.kind == "mean" else math.inf
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""
 
@@ -58,9 +62,13 @@ class Scorer:
     def __exit__(self, *_: Any) -> None:
         self.workers.close()
 
-    @property
-    def exact_cost(self) -> float:
-        return self.task.exact_cost if self.criterion.kind == "mean" else math.inf
+    def expect(self, formula: Formula) -> None:
+        """Give up exact scores if formulas like this one have none."""
+        self.exact_cost = self.exact_cost if self.task.has_exact(Policy(formula)) else math.inf
+
+    def affords_exact(self, work: float = 0.0) -> bool:
+        """Whether a reported figure is exact: always when that is quick, and else if it takes at most `work`."""
+        return self.exact_cost <= max(work / self.task.double_cost, QUICK_EXACT)
 
     def best_possible(self) -> float | None:
         return self.task.best_possible() if self.criterion.kind == "mean" else None
@@ -148,15 +156,12 @@ class Scorer:
             means[start : start + rows] = np.where(sound, values, np.inf)
         return means
 
-    def estimate(self, losses: Array, split: Split, minus: Array | None = None) -> Estimate:
-        """The criterion of one row of losses, or its paired difference from another, in the task's units."""
-        if minus is None:
-            values = self.criterion.contributions(losses)
-        else:
-            common = min(len(losses), len(minus))
-            values = self.criterion.contributions(losses[:common]) - self.criterion.contributions(
-                minus[:common]
-            )
-        if self.task.fixed_episodes(split):
-            values = values.mean(keepdims=True)
-        return estimate(values, self.task.distinct_problems(split)).times(self.sign)
+    def estimate(self, contributions: Array, episodes: Episodes, played: int | None = None) -> Estimate:
+        """The mean of the criterion's contributions, or of their paired differences, in the task's units.
+
+        `played` is how many of the episodes they rest on, if not all.
+        """
+        if len(contributions) == 1 or not self.task.is_sample(episodes.split):
+            return estimate(contributions.mean(keepdims=True)).times(self.sign)
+        observations = self.criterion.observations(played or len(contributions))
+        return estimate(contributions, self.task.clusters(episodes), observations).times(self.sign)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,20 +23,33 @@ class Estimate(NamedTuple):
         return Estimate(self.value * factor + 0.0, self.stderr * abs(factor), low, high)
 
 
-def estimate(values: Array, problems: int | None = None) -> Estimate:
-    """The mean of one value an episode. Replays of one of `problems` count as one observation."""
+def estimate(values: Array, clusters: Sequence[Array] = (), observations: float = math.inf) -> Estimate:
+    """The mean of one value an episode. Episodes with the same label in one of `clusters` count as one.
+
+    `observations` is how many the error rests on, if that is fewer than there are values.
+    """
     from scipy.special import stdtrit
 
     mean = float(values.mean())
-    residuals: Array = values - mean
-    if problems and 1 < problems < len(values):
-        residuals = np.bincount(np.arange(len(values)) % problems, residuals)
-    count = len(residuals)
-    if count == 1:
+    if len(values) == 1 or values.min() == values.max():
         return Estimate(mean, 0.0, mean, mean)
-    stderr = math.sqrt(float(np.square(residuals).sum()) * count / (count - 1)) / len(values)
-    reach = float(stdtrit(count - 1, 0.975)) * stderr
+    residuals = (values - mean) / len(values)
+    sums: list[Array] = [np.bincount(labels, residuals)[np.bincount(labels) > 0] for labels in clusters]
+    ways = [(labels, found) for labels, found in zip(clusters, sums, strict=True) if len(found) > 1]
+    sums = [found for _, found in ways] or [residuals]
+    variance = sum(map(_variance, sums))
+    if len(ways) > 1:
+        # Cameron, Gelbach and Miller (2011): what all ways of clustering share has been counted once for each.
+        cells = np.unique([labels for labels, _ in ways], axis=1, return_inverse=True)[1]
+        shared = _variance(np.bincount(cells.ravel(), residuals))
+        variance = max(variance - (len(ways) - 1) * shared, *map(_variance, sums))
+    stderr = math.sqrt(variance)
+    reach = float(stdtrit(min(observations, *map(len, sums)) - 1, 0.975)) * stderr
     return Estimate(mean, stderr, mean - reach, mean + reach)
+
+
+def _variance(sums: Array) -> float:
+    return float(np.square(sums).sum()) * len(sums) / (len(sums) - 1)
 
 
 class Criterion(NamedTuple):
@@ -61,6 +75,17 @@ class Criterion(NamedTuple):
     def fewest_episodes(self) -> int:
         """A tail says nothing until some episodes lie in it."""
         return 1 if self.kind == "mean" else math.ceil(16 / (1 - self.level))
+
+    def observations(self, episodes: int) -> float:
+        """How many of the episodes its error rests on."""
+        return episodes if self.kind == "mean" else max(episodes * (1 - self.level), 2)
+
+    def require_enough(self, episodes: int) -> None:
+        if self.kind != "mean" and episodes < (least := math.ceil(5 / (1 - self.level) - 1e-9)):
+            raise FormulasmithError(
+                f"{self} rests on the worst {1 - self.level:.3g} of the episodes, and {episodes:,} leave too few "
+                f"there to measure. Use at least {least:,} episodes."
+            )
 
     def contributions(self, losses: Array) -> Array:
         """One number an episode, whose mean is the criterion and whose spread gives its error.

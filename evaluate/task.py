@@ -4,8 +4,8 @@ import functools
 import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -122,8 +122,12 @@ class Task(Model):
         """Constants that a search first tries in the variables that take one."""
         return ()
 
-    def trust_code(self) -> None:
-        """Allow a user's code that was read from a run record to be executed."""
+    def changed(self, **settings: Any) -> Self:
+        return self.of(**{name: getattr(self, name) for name in self.model_fields_set} | settings)
+
+    def trusted(self) -> "Task":
+        """The same task, allowed to execute a user's code that was read from a run record."""
+        return self
 
     @property
     def identities(self) -> dict[str, Formula]:
@@ -144,6 +148,15 @@ class Task(Model):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    def describe_split(self, split: Split) -> str:
+        """As `describe`, but counting only the experiments or starts that the split has."""
+        return self.describe()
+
+    @property
+    def parts(self) -> "tuple[Task, ...]":
+        """The single problems that it consists of. The first stands for it in pictures and exports."""
+        return (self,)
 
     @property
     def notes(self) -> list[str]:
@@ -182,12 +195,29 @@ class Task(Model):
         return 32
 
     def fixed_episodes(self, split: Split) -> int | None:
-        """If the split is a fixed list of episodes without chance, their number. Its mean then has no error."""
+        """If the split is a fixed list of episodes without chance, their number."""
         return None
 
+    def is_sample(self, split: Split) -> bool:
+        """Whether the split's episodes stand for others, so that their mean has an error."""
+        return not self.fixed_episodes(split) or bool(self.distinct_problems(split))
+
     def distinct_problems(self, split: Split) -> int | None:
-        """If episode e replays problem `e % count`, that count."""
+        """If episode e replays problem `e % count` of a sample of problems, that count."""
         return None
+
+    @property
+    def training_run(self) -> int:
+        """How many training episodes in a row share a part of their draw."""
+        return 1
+
+    def clusters(self, episodes: Episodes) -> list[Array]:
+        """For each way in which episodes depend on each other, a label that the dependent ones share."""
+        if count := self.distinct_problems(episodes.split):
+            return [np.arange(episodes.start, episodes.stop) % count]
+        if episodes.split == "train" and self.training_run > 1:
+            return [np.arange(episodes.start, episodes.stop) // self.training_run]
+        return []
 
     @abstractmethod
     def states(self, options: int, seed: int) -> dict[str, Array]:
@@ -205,6 +235,9 @@ class Task(Model):
         """Rough seconds for one formula's noise-free score; infinite if there is none."""
         return math.inf
 
+    def has_exact(self, policy: Policy) -> bool:
+        return False
+
     def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
         """Expected scores, as a single episode."""
         raise FormulasmithError("Exact scores exist only for two Bernoulli arms. Leave out --exact.")
@@ -216,6 +249,10 @@ class Task(Model):
     @abstractmethod
     def standalone(self, formula: Formula) -> Standalone:
         """What an exported file's class `Policy` is made from."""
+
+    def joint_settings(self, each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Settings with which one exported class serves several problems, given each one's own."""
+        return {}
 
     def family(self, text: str, free_constants: bool = False) -> Family:
         return read_family(text, self.baselines, self.variables, free_constants)

@@ -46,20 +46,35 @@ def python_function(formula: Formula, parameters: Sequence[str]) -> str:
 
 
 class Standalone(NamedTuple):
-    """A class whose module imports only the standard library, and the attributes that suit it to a problem."""
+    """A class whose modules import only the standard library, and the attributes that suit it to a problem."""
 
     base: type
     settings: Mapping[str, object]
+    variants: Mapping[str, Mapping[str, object]] = {}
+    """For each further problem that the formula was scored on, its description and the settings that differ."""
 
 
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
     """A file with the function `formula` at its top, and the class `Policy` below it."""
-    imports, _, body = inspect.getsource(sys.modules[standalone.base.__module__]).partition("\n\n\n")
+    imports, bodies = set[str](), []
+    for ancestor in reversed(standalone.base.__mro__[:-1]):
+        head, _, body = inspect.getsource(sys.modules[ancestor.__module__]).partition("\n\n\n")
+        imports |= {line for line in head.splitlines() if line and "formulasmith" not in line}
+        bodies.append(body)
     attributes = {"variables": tuple(parameters), **standalone.settings}
-    lines = [f"class Policy({standalone.base.__name__}):", "    formula = staticmethod(formula)"]
-    lines += [f"    {name} = {value!r}" for name, value in attributes.items()]
-    parts = [f"{imports}\n", python_function(formula, parameters), body, "\n".join(lines) + "\n"]
-    return "\n\n".join(parts)
+    classes = [
+        f"class Policy({standalone.base.__name__}):\n    formula = staticmethod(formula)\n{_set(attributes)}"
+    ]
+    for number, (description, settings) in enumerate(standalone.variants.items(), 2):
+        classes.append(
+            f"{comment([f'For {description}.'], '#')}class Policy{number}(Policy):\n{_set(settings)}"
+        )
+    head = "".join(f"{line}\n" for line in sorted(imports, key=lambda line: (line.startswith("from"), line)))
+    return "\n\n".join([head, python_function(formula, parameters), *bodies, *classes])
+
+
+def _set(attributes: Mapping[str, object]) -> str:
+    return "".join(f"    {name} = {value!r}\n" for name, value in attributes.items())
 
 
 def library_module(formula: Formula, parameters: Sequence[str], library: str) -> str:

@@ -162,7 +162,7 @@ class Formula:
         for name in self.variables:
             require_choice("variable", name, options)
 
-    def __call__(self, **values: float) -> float:
+    def __call__(self, /, **values: float) -> float:
         """The value at one state. Names that the formula does not use are ignored."""
         try:
             return self.fold(

@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Flags are explicit everywhere, because a helper otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPILED_ELSEWHERE = ("simd.py", "operators.py", "standalone_best_first.py")
+"""Files that hold code of the kernels, although they use none of these decorators."""
 
 
 @functools.cache
@@ -26,7 +28,7 @@ def cache_folder() -> Path:
     for folder in ("formulas", "grammar", "evaluate"):
         for path in sorted((here.parent / folder).rglob("*.py")):
             source = path.read_bytes()
-            if b"formulas.jit" in source or path.name in ("simd.py", "operators.py"):
+            if b"formulas.jit" in source or path.name in _COMPILED_ELSEWHERE:
                 digest.update(source)
     root = os.environ.get("FORMULASMITH_CACHE") or platformdirs.user_cache_dir("formulasmith")
     return Path(root) / digest.hexdigest()[:16]
@@ -40,11 +42,26 @@ def kernel(function: F) -> F:
         cache_folder().mkdir(parents=True, exist_ok=True)
         if os.access(cache_folder(), os.W_OK):
             compiled.enable_caching()
+            compiled.compile = _one_process_at_a_time(
+                compiled.compile, f"{function.__module__}.{function.__name__}"
+            )
     except OSError:
         pass  # with nowhere to write, each process compiles for itself
     finally:
         numba.config.CACHE_DIR = shared
     return cast(F, compiled)
+
+
+def _one_process_at_a_time(compile_or_load: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
+    """Two processes that save one kernel at once can swap its entries. The second now loads the first's work."""
+
+    def locked(signature: Any) -> Any:
+        import filelock
+
+        with filelock.FileLock(cache_folder() / f"{name}.lock"):
+            return compile_or_load(signature)
+
+    return locked
 
 
 def _inner(function: F, **flags: Any) -> F:
@@ -79,7 +96,10 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     shown = False
 
     def on_start(self, started: Any) -> None:
-        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("formulasmith."):
+        # What is compiled around a user's code has other flags, and is compiled in every process.
+        dispatcher = started.data["dispatcher"]
+        is_ours = dispatcher.py_func.__module__.startswith("formulasmith.")
+        if not self.shown and is_ours and dispatcher.targetoptions.get("no_cfunc_wrapper"):
             self.shown = True
             print("Compiling kernels. This happens once, and takes some seconds.", file=sys.stderr)
 

@@ -3,6 +3,7 @@
 import keyword
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
 from formulasmith.errors import FormulasmithError, unknown
@@ -24,9 +25,10 @@ _PLAIN = str.maketrans(
     | dict(zip("[]{}", "()()", strict=True))
 )
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_NAME = r"[^\W\d_][\w\u0300-\u036f]*"
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[A-Za-zα-ω][A-Za-z0-9_\u0304]*)"
+    rf"|(?P<name>{_NAME})"
     r"|\*\*|\S"
 )
 
@@ -65,10 +67,13 @@ def parse_operator(text: str) -> UserOperator:
 
 def require_usable_name(name: str) -> None:
     """A variable's name must survive in formula text and as a parameter in exported Python."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or keyword.iskeyword(name):
+    parameter = unicodedata.normalize("NFKC", name)
+    is_one_token = re.fullmatch(_NAME, name) and name.translate(_PLAIN) == name and len(name) <= 40
+    if not (is_one_token and name.isidentifier()):
         raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
-    if name.lower() in FUNCTIONS or name in (*DIALLED, "math"):
-        raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable.")
+    taken = (*DIALLED, "math", "ZeroDivisionError", *keyword.kwlist)
+    if parameter.lower() in FUNCTIONS or parameter in taken:
+        raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable. Choose another name.")
 
 
 def power(base: Formula, exponent: Formula) -> Formula:

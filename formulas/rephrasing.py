@@ -1,10 +1,12 @@
 """Questions for sympy, asked in a process that can be killed: seven nodes can hang it."""
 
 import contextlib
+import faulthandler
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,11 +21,15 @@ def _asking(
     identities: Mapping[str, Formula],
     patience: float,
 ) -> Iterator[Callable[[], list[list[Formula]]]]:
-    """Start sympy, and give a function that waits for its answers. Those that come too late are empty."""
+    """Start sympy, and give a function that waits for its answers. Those that come too late are empty.
+
+    `patience` is in multiples of the time that sympy takes to load, so a slow machine gets the same answers.
+    """
     request = {
         "questions": [(str(formula), growing) for formula, growing in questions],
         "variables": list(variables),
         "identities": {name: str(formula) for name, formula in identities.items()},
+        "patience": patience,
     }
     # -P keeps the working directory off the path; the hash seed fixes the order of sympy's sets.
     with subprocess.Popen(
@@ -36,11 +42,7 @@ def _asking(
     ) as process:
 
         def answers() -> list[list[Formula]]:
-            try:
-                output = process.communicate(timeout=patience)[0]
-            except subprocess.TimeoutExpired:
-                process.kill()
-                output = process.communicate()[0]
+            output = process.communicate()[0]
             found = [
                 [parse(text, variables) for text in json.loads(line)] for line in output.split("\n")[:-1]
             ]
@@ -56,21 +58,26 @@ def rephrasing(
     formulas: Sequence[Formula], variables: Sequence[str], identities: Mapping[str, Formula]
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
     """Other forms of each formula. They may differ in value."""
-    return _asking([(formula, "") for formula in formulas], variables, identities, patience=8)
+    return _asking([(formula, "") for formula in formulas], variables, identities, patience=30)
 
 
 def limits(
     formula: Formula, growing: Sequence[str], variables: Sequence[str], identities: Mapping[str, Formula]
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
     """For each growing variable, the formula's limit if it is finite. It must be checked."""
-    return _asking([(formula, name) for name in growing], variables, identities, patience=1.5)
+    return _asking([(formula, name) for name in growing], variables, identities, patience=10)
 
 
-def _answer(questions: list[tuple[str, str]], variables: list[str], identities: dict[str, str]) -> None:
+def _answer(
+    questions: list[tuple[str, str]], variables: list[str], identities: dict[str, str], patience: float
+) -> None:
+    began = time.monotonic()
     import sympy
 
     from formulasmith.formulas.symbolic import symbol
 
+    # This watchdog needs no GIL, which sympy may hold for good in one huge power.
+    faulthandler.dump_traceback_later(patience * (time.monotonic() - began), exit=True)
     written_out = {symbol(name): parse(text, variables).expr for name, text in identities.items()}
     forms: list[Callable[[Any], Any]] = [
         lambda expr: expr,

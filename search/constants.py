@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from formulasmith.evaluate.policies import GREEDY, Family, Policy, free
+from formulasmith.evaluate.policies import Family, Policy, free
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
@@ -66,7 +66,7 @@ def fit(
     start, used = family.policy(), 0
 
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
-        if start.rule == GREEDY and scorer.exact_cost * len(policies) < 2 * seconds:
+        if scorer.task.has_exact(start) and scorer.exact_cost * len(policies) < 2 * seconds:
             return None
         return scorer.affordable(seconds, policies, PRECISION)
 

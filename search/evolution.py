@@ -69,6 +69,8 @@ class Evolution:
     def __init__(self, scorer: Scorer, settings: Settings, checkpoint: Checkpoint) -> None:
         self.scorer, self.settings, self.task = scorer, settings, scorer.task
         self.grammar = settings.grammar(self.task)
+        for name in (*self.grammar.variables, *self.grammar.template.frame.variables):
+            scorer.expect(Formula.of(name))
         first_stage = scorer.fewest_episodes * self.task.cost()
         self.scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
         self.screen = Screen(self.task, settings.rising)

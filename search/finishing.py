@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import Result, result
-from formulasmith.evaluate.scorer import MOST_EPISODES
+from formulasmith.evaluate.results import Comparison, Result
+from formulasmith.evaluate.scorer import MOST_EPISODES, Scorer
 from formulasmith.evaluate.task import Episodes, Split
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import rephrasing
@@ -125,27 +125,44 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
         }
         chosen = front(list(polished))
 
+    formulas, baselines = _tested(scorer, settings.seed, _TEST * work, chosen, rivals)
+    return Findings(
+        [found.model_copy(update={"validation": scorer.sign * losses[f]}) for f, found in formulas.items()],
+        baselines,
+        [origins[formula].chain() for formula in formulas],
+    )
+
+
+def _tested(
+    scorer: Scorer, seed: int, work: float, chosen: Sequence[Formula], rivals: Sequence[Policy]
+) -> tuple[dict[Formula, Result], list[Result]]:
+    """The table's figures. A formula that is undefined in some test episode is left out."""
+
+    def episodes(count: int) -> Episodes:
+        return scorer.episodes(seed, "test", count)
+
     policies = [rivals[0], *map(Policy, chosen)]
-    test = episodes("test", 0.8 * _TEST, policies, "double")
-    scores = scorer.losses(policies, test, "double")
-    reference = scores.values[0]
-    baselines = [result(scorer, rivals[0], "test", reference, scores.faults[0])]
+    comparison = Comparison(scorer, episodes(scorer.affordable(0.8 * work, policies, "double")))
+    exact = scorer.affords_exact(work / (len(chosen) + len(rivals)))
+    reference, *finalists = comparison.measure(policies, exact)
+    baselines = [comparison.result(reference)]
     for rival in rivals[1:]:
-        count = episodes("test", 0.2 * _TEST / len(rivals), [rival], "double").length
-        if too_slow(scorer, rival, _TEST * work / 8):
-            count = scorer.episodes(settings.seed, "test", few_episodes(scorer)).length
-        played = scorer.losses([rival], test.part(0, min(count, test.length)), "double")
-        baselines.append(result(scorer, rival, "test", played.values[0], played.faults[0], reference))
-    sound = [row for row in range(1, len(policies)) if scores.finite[row]]
+        count = scorer.affordable(0.2 * work / len(rivals), [rival], "double")
+        count = few_episodes(scorer) if too_slow(scorer, rival, work / 8) else count
+        if exact and scorer.task.has_exact(rival):
+            (measured,) = comparison.exactly([rival])
+        else:
+            measured = comparison.briefly(rival, episodes(count).length, reference)
+        baselines.append(comparison.result(measured, reference))
+    sound = [finalist for finalist in finalists if finalist.finite]
     if not sound:
         raise FormulasmithError(
             "Every finalist was undefined in some test episode. Search for longer with --resume."
         )
-    formulas = []
-    for row in sound:
-        gap = scorer.estimate(scores.values[row], "test", minus=scores.values[sound[0]])
-        more = {"validation": scorer.sign * losses[policies[row].formula], "tied": gap.low <= 0 <= gap.high}
-        formulas.append(
-            result(scorer, policies[row], "test", scores.values[row], scores.faults[row], reference, **more)
+    formulas = {}
+    for finalist in sound:
+        gap = comparison.difference(finalist, sound[0])
+        formulas[finalist.policy.formula] = comparison.result(
+            finalist, reference, tied=gap.low <= 0 <= gap.high
         )
-    return Findings(formulas, baselines, [origins[policies[row].formula].chain() for row in sound])
+    return formulas, baselines

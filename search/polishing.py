@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.statistics import estimate
 from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.simplifying import unbracket
@@ -27,16 +28,20 @@ class Polisher:
     def polish(self, formula: Formula, suggestions: Sequence[Formula]) -> Formula:
         """Its plainest form with the fewest digits, among those that score as it does."""
         original = self.scorer.losses([Policy(formula)], self.episodes, PRECISION).values[0]
-        identities = self.scorer.task.identities
+        identities, contributions = self.scorer.task.identities, self.scorer.criterion.contributions
 
         def first_as_good(
             options: Sequence[Formula], otherwise: Formula, errors: float = _SAME_FORM
         ) -> Formula:
             for option in self.screen.passing([option for option in options if self.grammar.allows(option)]):
                 scores = self.scorer.losses([Policy(option)], self.episodes, PRECISION)
-                change = self.scorer.estimate(scores.values[0], "train", minus=original)
+                gaps = contributions(scores.values[0]) - contributions(original)
+                # What counts is the change on these very problems, so replays and fixed lists add no doubt.
+                change = estimate(
+                    gaps.mean(keepdims=True) if self.scorer.task.fixed_episodes("train") else gaps
+                )
                 allowed = max(NEGLIGIBLE * abs(original.mean()), errors * change.stderr)
-                if scores.finite[0] and self.scorer.sign * change.value <= allowed:
+                if scores.finite[0] and change.value <= allowed:
                     return option
             return otherwise
 

@@ -66,7 +66,8 @@ class Course:
             gaps = criterion.contributions(losses[rows])
             gaps -= criterion.contributions(np.array([record.episodes[:stop] for _, (record, _) in entries]))
             lag = gaps.mean(axis=1) + np.array([handicap for _, (_, handicap) in entries])
-            spread = gaps.std(axis=1) / math.sqrt(stop)
+            runs = gaps.reshape(len(gaps), -1, self.scorer.task.training_run).mean(axis=2)
+            spread = runs.std(axis=1, ddof=1) / math.sqrt(runs.shape[1])
             # A candidate that has made all of its rival's choices so far has nothing to show.
             lag = np.where(
                 spread > 0, lag / np.where(spread > 0, spread, 1), np.where(lag < 0, -np.inf, np.inf)

@@ -19,7 +19,8 @@ from formulasmith.formulas.parsing import parse
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 only adds fields, so a record of format 1 is read with their defaults."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
 _LOCK = "run.lock"

@@ -51,9 +51,9 @@ def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> l
         return ranked
     episodes = scorer.episodes(seed, "validation", few_episodes(scorer))
     contenders = [ranked[0], *slow]
-    losses = scorer.losses(contenders, episodes, PRECISION).values
+    losses = scorer.criterion.contributions(scorer.losses(contenders, episodes, PRECISION).values)
     # Only one that is clearly behind on those is spared the usual number.
-    gaps = [scorer.estimate(row, "validation", minus=losses[0]).times(scorer.sign) for row in losses]
+    gaps = [scorer.estimate(row - losses[0], episodes).times(scorer.sign) for row in losses]
     contenders = [policy for policy, gap in zip(contenders, gaps, strict=True) if gap.value <= gap.stderr]
     episodes = scorer.episodes(seed, "validation", scorer.fewest_episodes)
     best = (

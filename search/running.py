@@ -15,7 +15,7 @@ from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import PRECISIONS
 from formulasmith.search.evolution import Evolution
 from formulasmith.search.finishing import finish, finishing_work
-from formulasmith.search.record import Milestone, Record, Report, write_record
+from formulasmith.search.record import FORMAT, Milestone, Record, Report, write_record
 
 CHECKPOINT_SECONDS = 2.0
 _SYMPY_SECONDS = 0.8
@@ -49,7 +49,11 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
         name: importlib.metadata.version(name) for name in ("formulasmith", "numpy", "numba", "deap", "cmaes")
     }
     record = record.model_copy(
-        update={"status": "unfinished", "versions": versions | {"python": platform.python_version()}}
+        update={
+            "format": FORMAT,
+            "status": "unfinished",
+            "versions": versions | {"python": platform.python_version()},
+        }
     )
     write_record(folder, record)
     _compile(search)

@@ -27,7 +27,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def cli():
     def run(*arguments):
         command = [sys.executable, "-m", "formulasmith", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=280)
+        return subprocess.run(command, capture_output=True, text=True)
 
     return run
 

@@ -1,5 +1,6 @@
 import types
 
+import numpy as np
 from hypothesis import strategies as st
 
 from formulasmith import Formula
@@ -28,3 +29,13 @@ def imported(source):
 def agrees(result, value, error=0.0):
     """Within four standard errors, counting the reference's own."""
     return abs(result.value - value) <= 4 * (result.stderr**2 + error**2) ** 0.5 + 1e-9
+
+
+def plain_return(policy, step, state, horizon, discount):
+    total = 0
+    for time in range(horizon):
+        state, reward, *done = step(np.array(state, float), policy.act(state))
+        total += discount**time * reward
+        if any(done):
+            break
+    return total

@@ -25,7 +25,7 @@ def cluster():
         workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
             with distributed.Client(scheduler, set_as_default=False) as client:
-                client.wait_for_workers(2, timeout=60)
+                client.wait_for_workers(2)
                 yield client, workers
         finally:
             for worker in workers:

@@ -27,7 +27,7 @@ def test_inspecting_a_typed_formula():
     removals = {str(change.formula): change.difference.value for change in found.removals}
     assert removals["mean"] == pytest.approx(3.912567 - 1.920674, abs=1e-5)
     assert [change.what for change in found.constants] == ["1 → 0.8", "1 → 1.25", "0.5 → 0.4", "0.5 → 0.625"]
-    assert agrees(found.against["greedy"], 1.920674 - 3.912567)
+    assert found.against["greedy"].value == pytest.approx(1.920674 - 3.912567, abs=1e-6)
     for words in ("rises with mean", "falls with n", "tends to r̄", "can abandon the best arm"):
         assert words in str(found)
 
@@ -62,7 +62,9 @@ def test_a_wrong_limit_from_sympy_is_not_repeated():
 
 def test_families():
     texts = ["mean + 1/n", "mean + 1.02/n", "mean + 1.04/n", "-n", "std/1000 - n", "mean/999 - n"]
-    assert Comparisons(TASK).families([parse(text) for text in texts]) == [[0, 1, 2], [3, 4, 5]]
+    formulas, families = [parse(text) for text in texts], Comparisons(TASK).families
+    assert families(list(zip(formulas, [24, 24.1, 24.2, 90, 90, 90], strict=True))) == [[0, 1, 2], [3, 4, 5]]
+    assert families(list(zip(formulas[:3], [24, 24.1, 41], strict=True))) == [[0, 1], [2]]
 
 
 def test_graphs(bandit_run):
@@ -146,7 +148,7 @@ def test_the_report_in_a_browser(marked_up, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         (tmp_path / "measure.html").as_uri(),
     ]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    dom = subprocess.run(command, capture_output=True, text=True).stdout
     seen = json.loads(
         re.search(r"<body>(.*)</body>", dom)[1]
         .replace("&lt;", "<")

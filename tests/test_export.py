@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -81,14 +82,59 @@ def test_arms_come_and_go(make):
     assert policy.select() == "C"
     policy.remove_arm("C")
     policy.remove_arm("A")
-    assert policy.select() == "B"
+    policy.update("A", 1)
+    assert (policy.select(), policy.indices()) == ("B", [0.1 + 1 / 101])
     for bad in (
-        lambda: policy.update("A", 1),
+        lambda: policy.update("D", 1),
+        lambda: policy.update_batch("B", 10, 11),
+        lambda: policy.update_batch("B", 10.5, 1),
         lambda: policy.update("B", float("nan")),
         lambda: policy.add_arm("B"),
     ):
         with pytest.raises(ValueError):
             bad()
+
+
+def test_numpy_numbers_and_tuple_arms(make):
+    policy = make(np.int64(2), np.int32(1000), np.int64(1))
+    policy.add_arm(("red", (np.int64(1), 2)))
+    policy.update_batch(np.int8(0), np.int32(50_000), np.int32(50_000))
+    policy.update(1, np.True_)
+    policy.update_batch(("red", (1, 2)), np.uint8(200), np.uint8(100))
+    again = make.from_json(policy.to_json())
+    assert again.arms == [0, 1, ("red", (1, 2))] and again.indices() == [1 + 1 / 50_000, 2, 0.505]
+    amounts = imported(export("gaussian", "std")).Policy(np.array(["A", "B"]))
+    for reward in np.array([2_000_000_000, 2_000_000_002], np.int32):
+        amounts.update("A", reward)
+    assert amounts.indices() == [1, 0]
+
+
+def test_a_state_of_format_1_opens(make):
+    columns = {"n": 100, "total": 30, "squares": 30, "mean": 0.3, "std": 0.21**0.5}
+    state = {name: [columns.get(name, 0)] * 2 + [0] for name in make._COLUMNS}
+    state |= {"format": 1, "arms": ["A", ["B", 1], "C"], "t": 200, "horizon": 500}
+    policy = make.from_json(json.dumps(state | {"random": random.Random(0).getstate()}))
+    assert (policy.t, policy.horizon, policy.indices()[:2]) == (200, 500, [0.31, 0.31])
+    assert set(policy.select_batch(30)) == {"A", ("B", 1), "C"}
+
+
+@pytest.mark.parametrize("formula", ["(total + 2.8 - 0.00015*t**2)/(n - total + 0.4)", "mean + 20/n", "mean"])
+@pytest.mark.parametrize(("rate", "least", "most"), [(0.6, 0.6, 0.95), (0.05, 0.03, 0.4)])
+def test_a_late_arm_gets_a_fair_trial(formula, rate, least, most):
+    make, rng, shares = imported(export("bernoulli", formula)).Policy, random.Random(0), []
+    for seed in range(30):
+        policy, rates = make("AB", seed=seed), {"A": 0.3, "B": 0.2, "C": rate}
+        policy.update_batch("A", 900, 270)
+        policy.update_batch("B", 100, 20)
+        policy.add_arm("C")
+        for _ in range(10):
+            policy = make.from_json(policy.to_json())
+            shown = policy.select_batch(30)
+            assert shown.count("C") < 30 or not policy.on_trial
+            shares.append(shown.count("C") / 30)
+            for arm in shown:
+                policy.update(arm, rng.random() < rates[arm])
+    assert np.mean(shares[::10]) == pytest.approx(1 / 3, abs=0.07) and least < np.mean(shares) < most
 
 
 def test_smpybandits_protocol(make):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported
+from helpers import agrees, imported, plain_return
 from scipy import integrate, stats
 
 import formulasmith
@@ -136,16 +136,6 @@ def test_function_search_table(function, expected):
         "function-search", "greedy", "uct(0.5)", "uct(3)", "mean + 2.5/n", function=function, episodes=1000
     )
     assert all(agrees(result, value, result.stderr) for result, value in zip(found, expected, strict=True))
-
-
-def plain_return(policy, step, state, horizon, discount):
-    total = 0
-    for time in range(horizon):
-        state, reward, *done = step(state, policy.act(state))
-        total += discount**time * reward
-        if any(done):
-            break
-    return total
 
 
 @pytest.mark.parametrize(

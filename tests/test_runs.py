@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -43,27 +42,42 @@ def test_extending_a_run_on_more_workers_changes_nothing(undisturbed):
     )
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
+def wait_for(condition, process):
     while not condition():
-        assert time.monotonic() < deadline
+        assert process.poll() is None
         time.sleep(0.02)
 
 
+KILLS = """
+import itertools, os, pathlib, signal, sys
+import formulasmith
+from formulasmith.search import evolution, running
+
+def killing(function, call):
+    calls = itertools.count(1)
+    def counted(*arguments):
+        if next(calls) == call:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return function(*arguments)
+    return counted
+
+running.CHECKPOINT_SECONDS = -1
+formulasmith.problem("bernoulli").play([], formulasmith.evaluate.task.Episodes(0, "all", 0, 1), "single", True)
+# In a write before and after its data is on disk, and in the middle of a generation.
+places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (evolution.Evolution, "_race")])
+for kill, (owner, name) in zip(range(20), places):
+    if not (child := os.fork()):
+        setattr(owner, name, killing(getattr(owner, name), 2 + kill % 5))
+        formulasmith.discover(**SEARCH, out="run", resume=True)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == signal.SIGKILL
+"""
+
+
 def test_twenty_kills_change_nothing(undisturbed):
-    # Checkpoints at every generation, so that many kills fall inside a write.
-    program = (
-        "import formulasmith as f, formulasmith.search.running as r; r.CHECKPOINT_SECONDS = 0\n"
-        "load = r._compile; r._compile = lambda s: (load(s), print(flush=True))\n"
-        f"f.discover(**{SEARCH}, generations={GENERATIONS}, out='run', resume=True)"
-    )
-    rng = random.Random(0)
-    for _ in range(20):
-        with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
-            process.stdout.readline()
-            time.sleep(rng.uniform(0, 0.5))
-            process.kill()
-    assert record.read_record(Path("run")).checkpoint.generations > 0
+    program = f"SEARCH = {SEARCH | {'generations': GENERATIONS}}{KILLS}"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert 20 < record.read_record(Path("run")).checkpoint.generations < GENERATIONS
     assert same_result(formulasmith.discover(**SEARCH, out="run", resume=True), undisturbed)
 
 
@@ -75,7 +89,17 @@ def test_a_timed_run_records_what_repeats_it():
 
 
 def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
-    command = [sys.executable, "-m", "formulasmith", "discover", "bernoulli", "--time", "200", "--out", "run"]
+    command = [
+        sys.executable,
+        "-m",
+        "formulasmith",
+        "discover",
+        "bernoulli",
+        "--generations",
+        "1000000",
+        "--out",
+        "run",
+    ]
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -84,7 +108,8 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_for(
-            lambda: Path("run/run.json").exists() and record.read_record(Path("run")).checkpoint.generations
+            lambda: Path("run/run.json").exists() and record.read_record(Path("run")).checkpoint.generations,
+            process,
         )
         with pytest.raises(FormulasmithError, match="Another search"):
             formulasmith.discover("bernoulli", out="run", resume=True)
@@ -124,14 +149,23 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path):
         formulasmith.discover("bernoulli", out=tmp_path)
 
 
+def holds(opened, stored):
+    """A later format may add fields."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
 @pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir()))
 def test_stored_runs_of_each_format_open_whole(name):
     shutil.copytree(STORED / name, "run")
     run, stored = formulasmith.show("run"), json.loads(Path("run/run.json").read_text())
-    assert json.loads(run.record.model_dump_json()) == stored
+    assert holds(json.loads(run.record.model_dump_json()), stored)
     assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run)
     extended = formulasmith.discover(
-        run, out="run", resume=True, generations=run.report.generations + 1, progress=False
+        run, out="run", resume=True, generations=run.report.generations + 1, progress=False, trust_code=True
     )
     assert extended.report.generations == run.report.generations + 1
 

@@ -61,7 +61,8 @@ def test_long_episodes_are_shared_out_in_whole_lanes(monkeypatch):
 
 
 def test_it_says_when_nothing_beat_the_baselines():
-    assert "Nothing beat the best baseline" in str(discover(max_size=1, generations=1))
+    # With one pull after the opening round, `mean` is the best policy, and so is the baseline `greedy`.
+    assert "Nothing beat the best baseline" in str(discover(max_size=1, generations=1, horizon=3))
 
 
 def test_exhaustive_search_finds_the_best_of_its_grammar():

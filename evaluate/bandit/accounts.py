@@ -8,6 +8,10 @@ from formulasmith.evaluate.bandit.layout import (
     LOCATION,
     PENDING,
     TOTAL,
+    TRACE_BEST_LAST_PULLS,
+    TRACE_BEST_PULLS,
+    TRACE_REGRET,
+    TRACE_REWARD,
     Block,
     Job,
     N,
@@ -53,9 +57,11 @@ def record(
         place = policy * job.regrets.shape[1] + block.first + i
         store(job.regrets, place, load(job.regrets, place) + lost)
         if job.trace.shape[1]:
-            job.trace[policy, t, 0] += lane_sum(lost)
-            job.trace[policy, t, 1] += count(playing & (lost == 0))
-            job.trace[policy, t, 2] += lane_sum(where(playing, chosen, 0))
+            job.trace[policy, t, TRACE_REGRET] += lane_sum(lost)
+            job.trace[policy, t, TRACE_BEST_PULLS] += count(playing & (lost == 0))
+            job.trace[policy, t, TRACE_REWARD] += lane_sum(where(playing, chosen, 0))
+            last = load(job.horizons, block.first + i) == t + 1
+            job.trace[policy, t, TRACE_BEST_LAST_PULLS] += count(last & (lost == 0))
 
 
 @hot

@@ -12,6 +12,7 @@ from formulasmith.formulas.operators import ADD, MUL
 from formulasmith.formulas.parsing import parse
 
 RIVALS = ("greedy", "ucb1", "ucb1-tuned", "ucb-v", "moss", "kl-ucb", "epsilon-n-greedy", "thompson")
+_NEED_A_REWARD = ("ucb1", "ucb1-tuned", "ucb2", "ucb-v", "moss", "power-1", "power-2")
 
 
 class Belief(NamedTuple):
@@ -40,7 +41,15 @@ def _power(degree: int) -> Family:
     return Family(polynomial(""), dict.fromkeys(names, free(0.0, "linear")), name=f"power-{degree}")
 
 
-def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward: float) -> list[Family]:
+def _unplayed_first(family: Family) -> Family:
+    """A confidence bound is infinite before an arm's first reward, where its formula would be undefined."""
+    guarded = family.formula.substitute({"n": parse("max(n, 1)"), "t": parse("max(t, 1)")})
+    return replace(family, formula=Formula.of(ADD, guarded, parse("1e30*max(1 - n, 0)")))
+
+
+def baselines(
+    belief: Belief, rewards: str, lowest_reward: float, highest_reward: float, opening: bool
+) -> list[Family]:
     positive = functools.partial(Parameter, low=1e-12)
     if rewards == "bernoulli":
         a, b = matching_beta(belief.mean, belief.variance)
@@ -65,7 +74,7 @@ def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward
             unsuited="needs rewards that are never negative" if lowest_reward < 0 else "",
         ),
     ]
-    return [
+    listed = [
         baseline("greedy", "mean"),
         baseline("even-split", "-(n + pending)"),
         baseline("ucb1", "mean + sqrt(c*log(t)/n)", c=Parameter(2.0)),
@@ -98,4 +107,8 @@ def baselines(belief: Belief, rewards: str, lowest_reward: float, highest_reward
         _power(1),
         _power(2),
         baseline("optimal", "mean", OPTIMAL),
+    ]
+    return [
+        _unplayed_first(family) if family.name in _NEED_A_REWARD and not opening else family
+        for family in listed
     ]

@@ -22,6 +22,7 @@ VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recen
 (SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP) = range(
     RECENT_N + 1, RECENT_N + 10
 )
+# SQUARES sums the squared deviations from the mean. Bernoulli rewards need no such sum.
 # N, TOTAL and SQUARES as they will be once all pulls so far are counted.
 (COMING_N, COMING_TOTAL, COMING_SQUARES, ROWS) = range(RUNNER_UP + 1, RUNNER_UP + 5)
 
@@ -36,6 +37,8 @@ BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
 
 AT_ONCE, BY_BATCH, FROM_QUEUE = range(3)
 """How rewards are counted. Summing a batch as it comes is quicker than queueing it, but loses their order."""
+
+TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_BEST_LAST_PULLS, TRACE_SUMS = range(5)
 
 NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
 
@@ -78,7 +81,7 @@ class Job(NamedTuple):
     settings: Array  # (policies, rules.SETTINGS)
     regrets: Array  # out: (policies, episodes)
     faults: Array  # out: (policies, 3), of which the kernel counts the NaN and the infinite indices
-    trace: Array  # out: (policies, steps, 3): sums of regret, best-arm pulls and expected reward; may have no steps
+    trace: Array  # out: (policies, steps, TRACE_SUMS); may have no steps
 
 
 class Moves(NamedTuple):

@@ -64,7 +64,10 @@ def moves_for(plan: Plan, setup: Setup, stride: int, counting: int) -> Moves:
     marks[LOW] = marks[SPAN] = _BEFORE_PULL * (setup.rewards > GAUSSIAN)
     marks[COMING_N] = pulled * (counting != AT_ONCE)
     if counting == BY_BATCH:
-        marks[COMING_TOTAL], marks[COMING_SQUARES] = pulled, pulled * plan.uses[STD]
+        marks[COMING_TOTAL], marks[COMING_SQUARES] = (
+            pulled,
+            pulled * plan.uses[STD] * (setup.rewards != BERNOULLI),
+        )
         marks[plan.result // stride] |= _BEFORE_PULL * has_streaks(plan, setup, counting)
     else:
         counted = _AFTER_COUNT | (_BEFORE_PULL if counting == AT_ONCE else _BEFORE_COUNT)

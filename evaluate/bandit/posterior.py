@@ -33,6 +33,8 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _ALMOST_ONE = 1 - 1e-15
+_MOST_CONTENDERS = 2.5
+"""The expected number of arms that beat the leader, up to which the reduced estimate is the less noisy."""
 
 
 @hot
@@ -100,6 +102,19 @@ def _normal_excess(mean: Lanes, deviation: Lanes, x: Lanes) -> Lanes:
     return deviation * (z * tail + bounded_exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
 
 
+@inline
+def _moments(counts: Array, arms: Array, block: Block, setup: Setup, k: int, i: int) -> tuple[Lanes, Lanes]:
+    """The mean and deviation of arm k's posterior. A Beta one is not cut to the prior's support."""
+    n, total = load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
+    a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
+    if setup.posterior == BETA_POSTERIOR:
+        mean = (a + total) / (a + b + n)
+        return mean, sqrt(mean * (1 - mean) / (a + b + n + 1))
+    noise = field(arms, block, FIELD_SCALE, k, i)
+    weight = noise * noise / (b * b)
+    return (total + weight * a) / (n + weight), noise / sqrt(n + weight)
+
+
 @hot
 def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> Lanes:
     """The regret of the lanes from `i`. `counts[k]` holds arm k's pulls, rewards seen and their total.
@@ -107,6 +122,10 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
     Most of regret's variance comes from the rare episode in which the best arm is given up early. Where
     the prior is known, each unknown mean is replaced by its expectation given the episode's history,
     which keeps the expected value and spreads those rare losses over all episodes.
+
+    That adds noise when several arms could beat the most-pulled one, because their best mean then varies
+    less than each does. Such an episode keeps its plain regret. The choice rests only on what both
+    estimates take as known, so the expected value stays the same.
     """
     horizon, most, best = full(0, np.float64), full(-1, np.float64), field(arms, block, FIELD_MEAN, 0, i)
     leader, leader_mean = full(0, np.int32), best
@@ -114,27 +133,29 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
         pulls, mean = load(counts, 3 * k * WIDTH), field(arms, block, FIELD_MEAN, k, i)
         leader, leader_mean = where(pulls > most, k, leader), where(pulls > most, mean, leader_mean)
         horizon, most, best = horizon + pulls, at_least(pulls, most), at_least(mean, best)
-    lost = full(0, np.float64)
-    if setup.posterior == NO_POSTERIOR:
-        for k in range(block.arms):
-            lost += load(counts, 3 * k * WIDTH) * (best - field(arms, block, FIELD_MEAN, k, i))
-        return lost
-    # The best mean is the leader's, plus each other arm's excess over the best of those before it.
-    best = leader_mean
+    plain = full(0, np.float64)
     for k in range(block.arms):
-        pulls, n, total = (
-            load(counts, 3 * k * WIDTH),
-            load(counts, (3 * k + 1) * WIDTH),
-            load(counts, (3 * k + 2) * WIDTH),
-        )
-        a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
+        plain += load(counts, 3 * k * WIDTH) * (best - field(arms, block, FIELD_MEAN, k, i))
+    if setup.posterior == NO_POSTERIOR:
+        return plain
+    contenders = full(0, np.float64)
+    for k in range(block.arms if block.arms > 2 else 0):
+        mean, deviation = _moments(counts, arms, block, setup, k, i)
+        # A logistic curve stands in for the chance that the arm beats the leader.
+        behind = at_most(at_least(1.7 * (leader_mean - mean) / deviation, -50), 50)
+        contenders += where(leader == k, 0, 1 / (1 + bounded_exp(behind)))
+    if not flag_bits(contenders < _MOST_CONTENDERS):
+        return plain
+    # The best mean is the leader's, plus each other arm's excess over the best of those before it.
+    best, lost = leader_mean, full(0, np.float64)
+    for k in range(block.arms):
         if setup.posterior == BETA_POSTERIOR:
+            n, total = load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
+            a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
             mean, excess = _beta_excess(a + total, b + (n - total), where(leader == k, 1, best), setup)
         else:
-            noise = field(arms, block, FIELD_SCALE, k, i)
-            weight = noise * noise / (b * b)
-            mean = (total + weight * a) / (n + weight)
-            excess = _normal_excess(mean, noise / sqrt(n + weight), best)
-        lost += where(leader == k, 0, horizon * excess + pulls * (leader_mean - mean))
+            mean, deviation = _moments(counts, arms, block, setup, k, i)
+            excess = _normal_excess(mean, deviation, best)
+        lost += where(leader == k, 0, horizon * excess + load(counts, 3 * k * WIDTH) * (leader_mean - mean))
         best = at_least(field(arms, block, FIELD_MEAN, k, i), best)
-    return lost
+    return where(contenders < _MOST_CONTENDERS, lost, plain)

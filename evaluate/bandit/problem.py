@@ -25,6 +25,8 @@ from formulasmith.evaluate.task import Scores, Split
 from formulasmith.formulas.interpreter import Array
 
 _QUICK_FLOOR_HORIZON = 300
+_WIDEST_DRAWN = 200.0
+"""A wider truncated Gaussian has this one's density to five digits, and single precision could not draw it."""
 _FAMILY_NAMES = {"bernoulli": "Bernoulli", "gaussian": "Gaussian", "truncated-gaussian": "truncated Gaussian"}
 
 
@@ -138,15 +140,17 @@ class Bandit(BanditTask):
         horizon = self.horizon[0]
         return math.inf if self._why_not_exact() else 2e-6 + 1.5e-10 * horizon**3 + 2.3e-12 * horizon**4
 
+    def has_exact(self, policy: Policy) -> bool:
+        is_of_counts = not {"recent_mean", "recent_n"} & set(policy.formula.expand().nodes)
+        return not self._why_not_exact() and policy.rule in (GREEDY, OPTIMAL) and is_of_counts
+
     def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
         if need := self._why_not_exact():
             raise FormulasmithError(f"An exact score needs {need}. Leave out --exact to simulate.")
         for policy in policies:
             if policy.rule == OPTIMAL and self.means.kind == "fixed":
                 raise FormulasmithError("The optimal policy needs a uniform or Beta prior.")
-            if policy.rule not in (GREEDY, OPTIMAL) or {"recent_mean", "recent_n"} & set(
-                policy.formula.nodes
-            ):
+            if not self.has_exact(policy):
                 raise FormulasmithError(
                     f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact."
                 )
@@ -165,10 +169,14 @@ class Bandit(BanditTask):
 
 def _truncate(fields: Array) -> None:
     """Cut the rewards to [0, 1]. That moves each arm's true mean, against which regret is counted."""
-    from scipy.special import ndtr
+    from scipy.special import erf, ndtr
 
     centre, scale = fields[FIELD_LOCATION], fields[FIELD_SCALE]
     a, b = -centre / scale, (1 - centre) / scale
-    fields[layout.FIELD_LOW], fields[layout.FIELD_SPAN] = ndtr(a), ndtr(b) - ndtr(a)
-    densities = (np.exp(-a * a / 2) - np.exp(-b * b / 2)) / math.sqrt(2 * math.pi)
-    fields[FIELD_MEAN] = centre + scale * densities / fields[layout.FIELD_SPAN]
+    # With erf and expm1, neither difference cancels when the scale is large.
+    mass = (erf(b / math.sqrt(2)) - erf(a / math.sqrt(2))) / 2
+    densities = (np.expm1(-a * a / 2) - np.expm1(-b * b / 2)) / math.sqrt(2 * math.pi)
+    fields[FIELD_MEAN] = centre + scale * densities / mass
+    np.minimum(scale, _WIDEST_DRAWN, out=scale)
+    fields[layout.FIELD_LOW] = ndtr(-centre / scale)
+    fields[layout.FIELD_SPAN] = ndtr((1 - centre) / scale) - fields[layout.FIELD_LOW]

@@ -103,7 +103,7 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
                 store(memory, QUANTILE * block.stride + place, value)
             elif rule == _KL:
                 level = log_t + first * math.log(log_t) if first and log_t else log_t
-                value = where(n > 0, _kl_bound(value, max(level, 0) / n), 1)
+                value = where(n > 0, _kl_bound(value, max(level, 0) / n), 2)
             elif rule == _FORCED:
                 value = where(n < max(8 * log_t, 2), 1e30 / (k + 1), value)
             else:

@@ -150,7 +150,7 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
             groups = turns.relist(block, work, plan.result, streaks_go_on and until_update > 0)
             turns.write_back(block, work, moves.after_pull, groups, head)
             if not until_update:
-                count_batch(block, memory, plan.uses[STD] != 0)
+                count_batch(setup.rewards, block, memory, plan.uses[STD] != 0)
                 run(plan, STATE, memory, 0, states)
             continue
         if plain:

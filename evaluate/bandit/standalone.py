@@ -1,9 +1,17 @@
 import json
 import math
+import operator
 import random
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import repeat
 from typing import Any
+
+
+def plain(arm: Any) -> Any:
+    """A label as JSON can give it back: with Python's numbers for NumPy's, and tuples for lists."""
+    if type(arm) in (tuple, list):
+        return tuple(map(plain, arm))
+    return arm.item() if type(arm).__module__ == "numpy" else arm
 
 
 class IndexPolicy:
@@ -21,7 +29,10 @@ class IndexPolicy:
     horizon: int
     opening = True
     step_size = 0.0
-    retention = 1.0
+    unit_rewards = False
+    """Whether every reward lies between 0 and 1, as a click does."""
+    retentions: Mapping[int, float] = {}
+    """What the recent statistics keep at each reward, for each horizon that the formula was scored at."""
 
     _COLUMNS = ("n", "total", "squares", "mean", "std", "pending", "recent_n", "recent_mean")
 
@@ -34,27 +45,37 @@ class IndexPolicy:
         nbArms: int | None = None,
     ) -> None:
         self.arms: list[Hashable] = []
+        self.on_trial: list[Hashable] = []
+        self.removed: list[Hashable] = []
         self.t = 0
-        self.horizon = self.horizon if horizon is None else horizon
-        self._seed = seed
-        self._random = random.Random(seed)
+        self.horizon = int(self.horizon if horizon is None else horizon)
+        nearest = min(self.retentions, key=lambda h: max(h / self.horizon, self.horizon / h), default=0)
+        self.retention = self.retentions.get(nearest, 1.0)
+        self._seed = plain(seed)
+        self._random = random.Random(self._seed)
         self._columns: dict[str, list[float]] = {name: [] for name in self._COLUMNS}
         arms = arms if nbArms is None else nbArms  # SMPyBandits' name
-        for arm in range(arms) if isinstance(arms, int) else arms:
+        for arm in arms if isinstance(arms, Iterable) else range(operator.index(arms)):
             self.add_arm(arm)
 
     def add_arm(self, arm: Hashable) -> None:
+        """A formula was never scored on an arm that comes late, so such an arm first gets a trial."""
+        arm = plain(arm)
         if arm in self.arms:
             raise ValueError(f"There is already an arm {arm!r}.")
+        self.on_trial += [arm] if self.t and self.arms else []
         self.arms.append(arm)
         for column in self._columns.values():
             column.append(0.0)
 
     def remove_arm(self, arm: Hashable) -> None:
+        """Rewards that arrive for it later are ignored."""
         place = self._place(arm)
-        del self.arms[place]
+        self.removed.append(self.arms.pop(place))
         for column in self._columns.values():
             del column[place]
+        self.on_trial = [arm for arm in self.on_trial if arm in self.arms]
+        self.on_trial = self.on_trial[len(self.on_trial) == len(self.arms) :]
 
     def indices(self) -> list[float]:
         """The formula's value for each of `arms`."""
@@ -71,50 +92,111 @@ class IndexPolicy:
         """The arm to show next. It counts as pending until its reward arrives."""
         if not self.arms:
             raise ValueError("There is no arm to select.")
-        n, pending = self._columns["n"], self._columns["pending"]
-        if self.opening and 0.0 in n:
-            # The formula is not asked until every arm has a reward; the least-pulled arm goes next.
-            place = min(range(len(n)), key=lambda k: n[k] + pending[k])
-        else:
-            indices = self.indices()
-            best = max(indices)
-            if best != best:
-                best = max((index for index in indices if index == index), default=best)
-            if best == best and indices.count(best) == 1:
-                place = indices.index(best)
-            else:
-                place = self._random.choice(
-                    [k for k, index in enumerate(indices) if index == best] or range(len(n))
-                )
-        pending[place] += 1
+        place = self._choice_with_trials() if self.on_trial else self._choice(range(len(self.arms)))
+        self._columns["pending"][place] += 1
         self.t += 1
         return self.arms[place]
 
     def select_batch(self, count: int) -> list[Hashable]:
         return [self.select() for _ in range(count)]
 
+    def _choice(self, places: Any) -> int:
+        n, pending = self._columns["n"], self._columns["pending"]
+        if self.opening and 0.0 in n and not all(n[k] for k in places):
+            # The formula is not asked until every arm has a reward; the least-pulled arm goes next.
+            return int(min(places, key=lambda k: n[k] + pending[k]))
+        indices = self.indices()
+        if len(places) < len(indices):
+            indices = [indices[k] for k in places]
+        best = max(indices)
+        if best != best:
+            best = max((index for index in indices if index == index), default=best)
+        if best == best and indices.count(best) == 1:
+            return int(places[indices.index(best)])
+        ties = [k for k, index in zip(places, indices, strict=True) if index == best]
+        return int(self._random.choice(ties or places))
+
+    def _choice_with_trials(self) -> int:
+        """An arm on trial gets an even share, which rises to 90% as it proves better than the most-pulled arm.
+
+        The formula takes it over once it has as many rewards as that arm, or is three standard errors behind.
+        """
+        n, pending = self._columns["n"], self._columns["pending"]
+        late = [self._place(arm) for arm in self.on_trial]
+        leader = max((k for k in range(len(n)) if k not in late), key=n.__getitem__)
+        leads = {k: self._lead(k, leader) for k in late}
+        late = [k for k in late if n[k] < max(n[leader], 1) and leads[k] > -3]
+        self.on_trial = [self.arms[k] for k in late]
+        draw, awaited = self._random.random(), sum(pending)
+        for k in sorted(late, key=leads.__getitem__, reverse=True):
+            draw -= max(
+                1 / len(n), 0.9 * math.erf(leads[k] / math.sqrt(2)) * (leads[k] == max(leads.values()))
+            )
+            takes_whole_batch = 0 < pending[k] == awaited
+            if (draw < 0 or not n[k] + pending[k]) and not takes_whole_batch:
+                return k
+            draw = draw if draw >= 0 else math.inf
+        return self._choice([k for k in range(len(n)) if k not in late])
+
+    def _lead(self, k: int, other: int) -> float:
+        """By how many standard errors one arm's mean exceeds another's. A few rewards show nothing."""
+        n, total, std = (self._columns[name] for name in ("n", "total", "std"))
+        if min(n[k], n[other]) < 20:
+            return 0.0
+        gap, both = total[k] / n[k] - total[other] / n[other], n[k] + n[other]
+        variance = (
+            n[k] * std[k] ** 2 + n[other] * std[other] ** 2 + gap * gap * n[k] * n[other] / both
+        ) / both
+        return gap / math.sqrt(variance * both / (n[k] * n[other])) if variance else 0.0
+
     def update(self, arm: Hashable, reward: float) -> None:
         """Count one reward. Report the zeros too."""
-        self.update_batch(arm, 1, reward, reward * reward)
+        self.update_batch(arm, 1, reward)
 
     def update_batch(self, arm: Hashable, pulls: int, total: float, squares: float | None = None) -> None:
-        """Count many rewards by their sum. The sum of their squares defaults to that of zeros and ones."""
-        k, c = self._place(arm), self._columns
-        if squares is None and "std" in self.variables and not 0 <= total <= pulls:
-            raise ValueError("These rewards are not zeros and ones, so give the sum of their squares too.")
-        total, squares = float(total), float(total if squares is None else squares)
-        if pulls < 0 or not math.isfinite(total + squares + pulls) or (total and not pulls):
-            raise ValueError(f"Cannot count {pulls!r} pulls with a total reward of {total!r}.")
-        if not pulls:
+        """Count many rewards by their sum. Unless they are zeros and ones, `std` needs their sum of squares."""
+        if self.removed and plain(arm) in self.removed and plain(arm) not in self.arms:
             return
-        awaited = min(c["pending"][k], pulls)
-        c["pending"][k] -= awaited
-        self.t += int(pulls - awaited)  # pulls that this object did not select, such as past data
-        c["n"][k] += pulls
+        k, c, count, total = self._place(arm), self._columns, float(pulls), float(total)
+        if not (count >= 0 and count.is_integer() and math.isfinite(total)) or (total and not count):
+            raise ValueError(f"Cannot count {pulls!r} pulls with a total reward of {total!r}.")
+        if self.unit_rewards and not 0 <= total <= count:
+            raise ValueError(
+                f"A reward lies between 0 and 1, so {count:.0f} pulls cannot have a total of {total:g}."
+            )
+        if count:
+            self._count(k, count, total, self._squares(count, total, squares))
+            awaited = min(c["pending"][k], count)
+            c["pending"][k] -= awaited
+            self.t += int(count - awaited)  # pulls that this object did not select, such as past data
+
+    def _squares(self, pulls: float, total: float, given: float | None) -> float:
+        least = total * total / pulls
+        if given is not None:
+            if not 0.999 * least <= float(given) < math.inf:
+                raise ValueError(
+                    f"Rewards with a total of {total:g} cannot have a sum of squares of {given!r}."
+                )
+            return float(given)
+        if pulls > 1 and total.is_integer() and 0 <= total <= pulls:
+            return total
+        if pulls > 1 and "std" in self.variables:
+            raise ValueError("These rewards are not zeros and ones, so give the sum of their squares too.")
+        return least
+
+    def _count(self, k: int, pulls: float, total: float, squares: float) -> None:
+        c = self._columns
+        before, gap = c["n"][k], total / pulls - c["total"][k] / max(c["n"][k], 1)
+        n = c["n"][k] = before + pulls
         c["total"][k] += total
         c["squares"][k] += squares
-        mean = c["total"][k] / c["n"][k]
-        c["std"][k] = math.sqrt(max(c["squares"][k] / c["n"][k] - mean * mean, 0.0))
+        mean = c["total"][k] / n
+        if c["squares"][k] == c["total"][k]:  # Arms with the same clicks must tie, whatever their order was.
+            variance = mean - mean * mean
+        else:  # Subtracting the squared mean would cancel when the mean is large.
+            within = before * c["std"][k] ** 2 + (squares - total * total / pulls)
+            variance = (within + gap * gap * before * pulls / n) / n
+        c["std"][k] = math.sqrt(max(variance, 0.0))
         if self.step_size:
             step = self.step_size if pulls == 1 else 1 - (1 - self.step_size) ** pulls
             mean = c["mean"][k] + step * (total / pulls - c["mean"][k])
@@ -127,8 +209,14 @@ class IndexPolicy:
             c["recent_mean"][k] += weight * (total / pulls - c["recent_mean"][k]) / c["recent_n"][k]
 
     def to_json(self) -> str:
-        state = {"arms": self.arms, "t": self.t, "horizon": self.horizon, "random": self._random.getstate()}
-        return json.dumps({"format": 1, **state, **self._columns})
+        labels = {"arms": self.arms, "on_trial": self.on_trial, "removed": self.removed}
+        state = {"t": self.t, "horizon": self.horizon, "random": self._random.getstate()}
+        try:
+            return json.dumps({"format": 2, **labels, **state, **self._columns})
+        except TypeError as error:
+            raise ValueError(
+                f"To be saved, arms must be strings, numbers or tuples of them: {error}."
+            ) from None
 
     @classmethod
     def from_json(cls, text: str) -> Any:
@@ -136,18 +224,23 @@ class IndexPolicy:
             state = json.loads(text)
             policy = cls(state["arms"], state["horizon"])
             policy.t = int(state["t"])
-            policy._columns = {name: [float(x) for x in state[name]] for name in cls._COLUMNS}
+            c = policy._columns = {name: [float(x) for x in state[name]] for name in cls._COLUMNS}
             version, words, gauss = state["random"]
             policy._random.setstate((version, tuple(words), gauss))
-            if state["format"] != 1 or {len(c) for c in policy._columns.values()} != {len(policy.arms)}:
+            if state["format"] not in (1, 2) or {len(column) for column in c.values()} != {len(policy.arms)}:
                 raise ValueError("another format")
+            if state["format"] == 1:  # It did not mark late arms, but those that are still unplayed show.
+                unplayed = [arm for k, arm in enumerate(policy.arms) if not c["n"][k] + c["pending"][k]]
+                is_late = policy.opening and policy.t >= len(policy.arms) > len(unplayed)
+                state |= {"on_trial": unplayed if is_late else [], "removed": []}
+            policy.on_trial, policy.removed = list(plain(state["on_trial"])), list(plain(state["removed"]))
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"This is not a state that to_json wrote: {error!r}.") from None
         return policy
 
     def _place(self, arm: Hashable) -> int:
         try:
-            return self.arms.index(arm)
+            return self.arms.index(arm if type(arm) in (str, int) else plain(arm))
         except ValueError:
             raise ValueError(f"There is no arm {arm!r}. The arms are {self.arms!r}.") from None
 

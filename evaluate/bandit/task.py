@@ -4,8 +4,8 @@ import functools
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -33,8 +33,10 @@ MAX_HORIZON = 10_000_000
 MAX_WAIT = 1_000_000
 MAX_DRIFT = 20
 
-TRAINING_RUN = 32
+TRAINING_RUN = WIDTH
 """Training episodes come in runs with one number of arms, so that a race's short stages fill their lanes."""
+_PULLS_AN_ARM = 8
+"""With fewer, variance reduction gains little on a score, and adds noise to the difference of two."""
 
 
 class Drawn(NamedTuple):
@@ -61,6 +63,14 @@ class Curves(NamedTuple):
     reward: Array
 
 
+class Traced(NamedTuple):
+    scores: Scores
+    """Plain regrets."""
+    curves: Curves
+    wrong_arm: Array
+    """For each policy, the share of episodes whose last pull is not of the best arm."""
+
+
 class BanditTask(Task):
     horizon: Span = (100, 100)
     opening: bool = True
@@ -73,7 +83,7 @@ class BanditTask(Task):
     """A reward is known this many pulls after its own."""
     drift: int = 0
     """How many times the means move to wholly new values during an episode."""
-    memory: int = 0
+    memory: float = 0.0
     """The number of pulls over which `recent_mean` and `recent_n` forget. 0 chooses it from the drift."""
 
     @property
@@ -124,8 +134,20 @@ class BanditTask(Task):
         return self.batch + self.delay > 1
 
     @property
+    def memory_span(self) -> float:
+        return max(self.memory or self.horizon[1] / (4 * max(self.drift, 1)), 2)
+
+    @property
     def retention(self) -> float:
-        return 1 - 1 / max(self.memory or self.horizon[1] / (4 * max(self.drift, 1)), 2)
+        return 1 - 1 / self.memory_span
+
+    @functools.cached_property
+    def _needs_double(self) -> bool:
+        """Whether single precision would round a sum of rewards by a hundredth of that sum's own noise."""
+        if self.reward_family == "bernoulli":
+            return False
+        mean, variance, noise = self.belief
+        return (abs(mean) + math.sqrt(variance)) * max(self.horizon[1], 100) * 2.0**-24 > 0.03 * noise
 
     def opening_pulls(self, arms: int) -> int:
         return math.ceil((arms + self.delay) / self.batch) * self.batch if self.opening else 0
@@ -156,7 +178,7 @@ class BanditTask(Task):
         low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
             self.reward_family, (0, 1)
         )
-        return baselines(self.belief, self.reward_family, low, high)
+        return baselines(self.belief, self.reward_family, low, high, self.opening)
 
     @property
     def rivals(self) -> tuple[str, ...]:
@@ -198,6 +220,14 @@ class BanditTask(Task):
                 )
         return super().cost_in_double(policy) + 2.7e-9 * calls * sum(self.horizon) / 2
 
+    @functools.cached_property
+    def training_run(self) -> int:
+        return TRAINING_RUN if self.arm_counts.min() < self.arm_counts.max() else 1
+
+    @property
+    def fewest_episodes(self) -> int:
+        return max(super().fewest_episodes, 4 * self.training_run)
+
     @property
     def episodes_together(self) -> int:
         return WIDTH
@@ -207,12 +237,11 @@ class BanditTask(Task):
         return max(WIDTH, 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7)))))
 
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
-        return self._simulate(policies, episodes, precision, smooth, np.zeros((len(policies), 0, 3)))
+        return self._simulate(policies, episodes, precision, smooth, np.zeros((len(policies), 0, 0)))
 
-    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> tuple[Scores, Curves]:
-        """Each episode's plain regret, and what happened at each step."""
+    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> Traced:
         parts = []
-        trace = np.zeros((len(policies), self.horizon[1], 3))
+        trace = np.zeros((len(policies), self.horizon[1], layout.TRACE_SUMS))
         playing = np.zeros(self.horizon[1] + 1)
         for start in range(0, episodes.length, self.episodes_at_once):
             part = episodes.part(start, min(start + self.episodes_at_once, episodes.length))
@@ -223,8 +252,13 @@ class BanditTask(Task):
         scores = Scores(
             np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
         )
-        return scores, Curves(
-            trace[..., 0].cumsum(axis=1) / episodes.length, trace[..., 1] / playing, trace[..., 2] / playing
+        curves = Curves(
+            trace[..., layout.TRACE_REGRET].cumsum(axis=1) / episodes.length,
+            trace[..., layout.TRACE_BEST_PULLS] / playing,
+            trace[..., layout.TRACE_REWARD] / playing,
+        )
+        return Traced(
+            scores, curves, 1 - trace[..., layout.TRACE_BEST_LAST_PULLS].sum(axis=1) / episodes.length
         )
 
     def _simulate(
@@ -239,7 +273,7 @@ class BanditTask(Task):
                 codes[row] = rules.RULES.index(policy.rule)
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
         posterior, low, high = self.posterior
-        like = np.empty(0, PRECISIONS[precision])
+        like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults = Scores.blank(len(policies), episodes.length)
         for group in _groups(self, episodes):
             arms = group.arms.shape[1]
@@ -251,7 +285,9 @@ class BanditTask(Task):
                 self.drift,
                 self.step_size,
                 self.retention,
-                posterior if smooth else layout.NO_POSTERIOR,
+                posterior
+                if smooth and (arms == 2 or self.horizon[1] >= _PULLS_AN_ARM * arms)
+                else layout.NO_POSTERIOR,
                 low,
                 high,
             )
@@ -277,8 +313,25 @@ class BanditTask(Task):
 
     def standalone(self, formula: Formula) -> Standalone:
         recent = {"recent_mean", "recent_n"} & set(formula.variables)
-        settings = {"opening": self.opening, "step_size": self.step_size, "horizon": self.horizon[1]}
-        return Standalone(IndexPolicy, settings | {"retention": self.retention if recent else 1.0})
+        settings = {
+            "opening": self.opening,
+            "step_size": self.step_size,
+            "horizon": self.horizon[1],
+            "unit_rewards": self.reward_family in ("bernoulli", "truncated-gaussian"),
+            "retentions": {self.horizon[1]: self.retention} if recent else {},
+        }
+        return Standalone(IndexPolicy, settings)
+
+    def joint_settings(self, each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """An exported policy is told its horizon, and takes the rewards of every problem."""
+        by_horizon = {
+            pair[0]: pair[1] for settings in reversed(each) for pair in settings["retentions"].items()
+        }
+        return {
+            "horizon": each[0]["horizon"],
+            "unit_rewards": all(settings["unit_rewards"] for settings in each),
+            "retentions": dict(sorted(by_horizon.items())),
+        }
 
 
 @functools.lru_cache(maxsize=20)

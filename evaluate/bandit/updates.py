@@ -102,15 +102,15 @@ def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) ->
             reward = _bernoulli_reward(memory, block, i, _luck(block, work, i, 0, load(memory, n)))
         else:
             reward = load(work.paid, i)
-        store(memory, n, load(memory, n) + 1)
-        store(memory, total, load(memory, total) + reward)
-        if with_squares:
-            squares = COMING_SQUARES * stride + spare + i
-            store(memory, squares, load(memory, squares) + reward * reward)
+        pulls, earlier = load(memory, n) + 1, load(memory, total)
+        store(memory, n, pulls)
+        store(memory, total, earlier + reward)
+        if with_squares and rewards != BERNOULLI:
+            _add_square(memory, COMING_SQUARES * stride + spare + i, reward, pulls, earlier)
 
 
 @hot
-def count_batch(block: Block, memory: Array, with_squares: bool) -> None:
+def count_batch(rewards: int, block: Block, memory: Array, with_squares: bool) -> None:
     stride = block.stride
     for i in range(0, block.arms * block.episodes, WIDTH):
         n, total = load(memory, COMING_N * stride + i), load(memory, COMING_TOTAL * stride + i)
@@ -119,7 +119,7 @@ def count_batch(block: Block, memory: Array, with_squares: bool) -> None:
         store(memory, TOTAL * stride + i, total)
         store(memory, MEAN * stride + i, mean)
         if with_squares:
-            store(memory, STD * stride + i, _deviation(load(memory, COMING_SQUARES * stride + i), n, mean))
+            store(memory, STD * stride + i, _deviation(rewards, memory, COMING_SQUARES * stride + i, n, mean))
 
 
 @hot
@@ -130,8 +130,15 @@ def show_pending(block: Block, memory: Array) -> None:
 
 
 @inline
-def _deviation(squares: Lanes, n: Lanes, mean: Lanes) -> Lanes:
-    return sqrt(at_least(squares / n - mean * mean, 0))
+def _add_square(memory: Array, squares: int, reward: Lanes, n: Lanes, earlier_total: Lanes) -> None:
+    """Welford's update, for the n-th reward. A sum of plain squares cancels when the mean is large."""
+    gap = reward - earlier_total / at_least(n - 1, 1)
+    store(memory, squares, load(memory, squares) + gap * gap * (n - 1) / n)
+
+
+@inline
+def _deviation(rewards: int, memory: Array, squares: int, n: Lanes, mean: Lanes) -> Lanes:
+    return sqrt(at_least(mean - mean * mean if rewards == BERNOULLI else load(memory, squares) / n, 0))
 
 
 @inline
@@ -200,15 +207,13 @@ def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: in
     for i in range(0, block.episodes, WIDTH):
         place, one = spare + i, _playing(block, work, i, t)
         reward = load(work.paid, tail + i) * one
-        before = load(memory, MEAN * stride + place)
+        before, earlier = load(memory, MEAN * stride + place), load(memory, TOTAL * stride + place)
         n, total = _count(memory, block, i, one, reward)
-        mean = total / n
         if plan.uses[STD]:
-            squares = total
+            squares = SQUARES * stride + place
             if setup.rewards != BERNOULLI:
-                squares = load(memory, SQUARES * stride + place) + reward * reward
-                store(memory, SQUARES * stride + place, squares)
-            store(memory, STD * stride + place, _deviation(squares, n, mean))
+                _add_square(memory, squares, reward, n, earlier)
+            store(memory, STD * stride + place, _deviation(setup.rewards, memory, squares, n, total / n))
         if setup.step_size:
             store(memory, MEAN * stride + place, before + setup.step_size * (reward - before))
     if uses_recent(plan):

@@ -1,5 +1,6 @@
-"""A user's own MDP, from arrays or from a Gymnasium toy-text environment."""
+"""A user's own MDP, as a list of outcomes."""
 
+from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +63,8 @@ class OwnMdp(Model):
     """State, action, next state, probability and reward."""
     start: tuple[float, ...]
     terminal: tuple[int, ...] = ()
+    time_limit: int | None = None
+    """Of the Gymnasium id that it came from. It is not applied."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -110,49 +113,26 @@ class OwnMdp(Model):
         ]
         return OwnMdp.of(states=states, actions=actions, outcomes=outcomes, start=start, terminal=terminal)
 
-    @staticmethod
-    def from_environment(environment: Any) -> "OwnMdp":
-        """`environment` is a Gymnasium id, or an environment that was already made."""
-        if isinstance(environment, str):
-            try:
-                import gymnasium
-            except ImportError:
-                raise FormulasmithError(
-                    'Gymnasium environments need an extra: pip install ".[gym]".'
-                ) from None
-            try:
-                # An id with a colon would import a module.
-                environment = gymnasium.make(gymnasium.spec(environment))
-            except gymnasium.error.Error as error:
-                raise FormulasmithError(f"Gymnasium cannot make {environment!r}: {error}") from None
-        inner = getattr(environment, "unwrapped", None)
-        if inner is None or not hasattr(inner, "P") or not hasattr(inner, "initial_state_distrib"):
-            raise FormulasmithError(
-                "That environment does not list its transitions. Use a toy-text one, such as FrozenLake-v1."
-            )
-        listed = [
-            (s, a, *outcome)
-            for s, row in inner.P.items()
-            for a, outcomes in row.items()
-            for outcome in outcomes
-        ]
-        return OwnMdp.of(
-            states=len(inner.P),
-            actions=len(inner.P[0]),
-            outcomes=[(s, a, y, chance, reward) for s, a, chance, y, reward, _ in listed],
-            start=inner.initial_state_distrib.tolist(),
-            terminal=sorted({int(y) for _, _, _, y, _, done in listed if done}),
-        )
-
     def family(self, discount: float, restarts: bool) -> Family:
         """A terminal state pays nothing more. It leads back to a start, or else holds the agent for good."""
         chances, paid = np.zeros((2, self.states, self.actions, self.states))
+        by_transition, terminal = defaultdict(list), set(self.terminal)
         for state, action, successor, chance, reward in self.outcomes:
-            chances[state, action, successor] += chance
-            paid[state, action, successor] += chance * reward
-        paid = np.divide(paid, chances, out=paid, where=chances > 0)
-        for state in self.terminal:
-            chances[state], paid[state] = self.start if restarts else np.eye(self.states)[state], 0
+            if chance and state not in terminal:
+                chances[state, action, successor] += chance
+                by_transition[state, action, successor].append((chance, reward))
+        mixed: dict[tuple[int, int], list[tuple[int, float, float]]] = defaultdict(list)
+        for place, options in by_transition.items():
+            paid[place] = sum(chance / chances[place] * reward for chance, reward in options)
+            if len({reward for _, reward in options}) > 1:
+                mixed[place[:2]] += [
+                    (place[2], chance / chances[place], reward) for chance, reward in options
+                ]
+        random_rewards = np.zeros((self.states, self.actions, max(map(len, mixed.values()), default=0), 3))
+        for pair, rows in mixed.items():
+            random_rewards[pair][: len(rows)] = rows
+        for state in terminal:
+            chances[state] = self.start if restarts else np.eye(self.states)[state]
         zeros = np.zeros_like(paid)
         return Family(
             FIXED,
@@ -163,5 +143,6 @@ class OwnMdp(Model):
             np.array(self.start),
             discount,
             False,
-            max(float(paid.max()), 0.0),
+            float(max(paid.max(), random_rewards[..., 2].max(initial=0))),
+            random_rewards,
         )

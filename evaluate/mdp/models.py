@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from formulasmith.evaluate.mdp import flows
 from formulasmith.evaluate.mdp.solver import Solver, pair_of
 from formulasmith.evaluate.streams import dirichlet, draw
@@ -30,6 +32,8 @@ class Family(NamedTuple):
     discount: float
     knows_rewards: bool
     reward_bound: float
+    random_rewards: Array = np.zeros((0, 0, 0, 3))
+    """For each pair, rows of a successor, a chance and a reward, wherever `rewards` holds only their mean."""
 
 
 @hot
@@ -55,6 +59,16 @@ def draw_world(family: Family, chances: Array, rewards: Array, row: Array, strea
                 total += chances[s, a, y]
             for y in range(states):
                 chances[s, a, y] /= total
+
+
+@inline
+def drawn_reward(family: Family, s: int, a: int, successor: int, mean: float, u: float) -> float:
+    reward = mean
+    for row in range(family.random_rewards.shape[2]):
+        chance = family.random_rewards[s, a, row, 1]
+        if u >= 0 and chance > 0 and family.random_rewards[s, a, row, 0] == successor:
+            reward, u = family.random_rewards[s, a, row, 2], u - chance
+    return reward
 
 
 @hot
@@ -109,7 +123,7 @@ def observe(
 
 @hot
 def sample_model(
-    solver: Solver, family: Family, counts: Array, rewards: Array, rows: Array, stream: Array
+    solver: Solver, family: Family, counts: Array, paid: Array, rows: Array, stream: Array
 ) -> None:
     """A draw from the posterior. An unknown reward is the bound times u¹⁹, which is a twentieth of it on average."""
     flows.clear(solver.flows)
@@ -119,6 +133,10 @@ def sample_model(
                 rows[1, y] = family.prior[s, a, y] + counts[s, a, y]
             dirichlet(rows[1, : solver.states], rows[0], stream)
             for y in range(solver.states):
-                seen = family.knows_rewards or counts[s, a, y] > 0
-                rows[1, y] = rewards[s, a, y] if seen else family.reward_bound * draw(stream) ** 19
+                if family.knows_rewards:
+                    rows[1, y] = family.rewards[s, a, y]
+                else:
+                    rows[1, y] = (
+                        paid[s, a, y] if counts[s, a, y] else family.reward_bound * draw(stream) ** 19
+                    )
             set_row(solver, s, a, rows[0], rows[1], family.discount)

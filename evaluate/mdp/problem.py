@@ -138,6 +138,15 @@ class Mdp(Task):
             [*parts, f"planning by {self.sweeps:,} sweeps from zero" if self.sweeps else "converged planning"]
         )
 
+    @property
+    def notes(self) -> list[str]:
+        if not (isinstance(self.world, OwnMdp) and self.world.time_limit):
+            return []
+        return [
+            f"Gymnasium's limit of {self.world.time_limit:,} steps is not applied: "
+            "only a terminal state ends an episode."
+        ]
+
     def optimism(self, formula: Formula) -> float:
         return self.value_bound if formula.dial is None else formula.dial
 
@@ -149,7 +158,7 @@ class Mdp(Task):
             episodes.keys(),
             steps,
             self.sweeps,
-            smooth,
+            smooth and self.discount**steps <= _TRAINING_TAIL,
             np.array([simulator.RULES.index(policy.rule) for policy in policies]),
             np.array([((*policy.settings, 0.0)[0], self.optimism(policy.formula)) for policy in policies]),
             *scores,

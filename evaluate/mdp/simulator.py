@@ -29,7 +29,8 @@ class Job(NamedTuple):
     horizon: int
     sweeps: int
     """0 to converge."""
-    smooth: bool
+    oracle_value: bool
+    """Whether the oracle is scored by its expected return, without the luck of one trajectory."""
     rules: Array  # (policies,)
     settings: Array  # (policies, 2): the rule's number, and the value of an untried pair
     returns: Array  # out: (policies, episodes)
@@ -41,6 +42,8 @@ class _Episode(NamedTuple):
     chances: Array  # (states, actions, states)
     rewards: Array
     counts: Array
+    paid: Array
+    """With `counts`, what posterior sampling has seen of each transition: its mean reward."""
     tallies: Array  # (states, actions, 2): plays, and the sum of their rewards
     rows: Array  # (2, states in whole lanes), scratch
     stream: Array
@@ -64,6 +67,7 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
         np.zeros(shape),
         np.zeros(shape),
         np.zeros(shape),
+        np.zeros(shape),
         np.zeros((states, actions, 2)),
         np.zeros((2, states + WIDTH)),
         np.zeros(2, np.int64),
@@ -82,12 +86,15 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
     for number in range(len(job.keys)):
         episode.stream[0], episode.stream[1] = job.keys[number], 0
         models.draw_world(family, episode.chances, episode.rewards, episode.rows[0], episode.stream)
-        flows.clear(truth.flows)
-        for s in range(states):
-            for a in range(actions):
-                models.set_row(truth, s, a, episode.chances[s, a], episode.rewards[s, a], family.discount)
-        solve(truth)
         for policy in range(len(job.rules)):
+            if job.rules[policy] == _ORACLE:
+                flows.clear(truth.flows)
+                for s in range(states):
+                    for a in range(actions):
+                        models.set_row(
+                            truth, s, a, episode.chances[s, a], episode.rewards[s, a], family.discount
+                        )
+                solve(truth)
             plan = lay_out(programs, policy, levels, memory, stride)
             job.returns[policy, number] = _play(plan, family, job, policy, number, episode, truth, solvers)
 
@@ -113,11 +120,11 @@ def _play(
     _begin(family, job, policy, episode, solvers, used, bonus)
     episode.stream[0], episode.stream[1] = key + 1, 0
     state = _pick(family.start, hashed(key + 2, 0))
-    earned, shortfall, weight, first_value = 0.0, 0.0, 1.0, truth.v[state]
+    earned, weight, first_value = 0.0, 1.0, truth.v[state]
     for t in range(job.horizon):
         if rule == _SAMPLED and t % max(int(setting), 1) == 0:
             models.sample_model(
-                solvers[POSTERIOR_MEAN], family, episode.counts, episode.rewards, episode.rows, episode.stream
+                solvers[POSTERIOR_MEAN], family, episode.counts, episode.paid, episode.rows, episode.stream
             )
             solve(solvers[POSTERIOR_MEAN])
         for model in range(len(SUFFIXES)):
@@ -143,15 +150,19 @@ def _play(
             action = _choose(memory[plan.result :], actions, rule, setting, episode, job.faults[policy])
 
         # The n-th play of a pair has the same outcome for every policy.
-        plays = episode.tallies[state, action, 0]
-        successor = _pick(
-            episode.chances[state, action], hashed(key + 3 + state * actions + action, int(plays))
-        )
+        plays, pair_key = episode.tallies[state, action, 0], key + 3 + state * actions + action
+        successor = _pick(episode.chances[state, action], hashed(pair_key, int(plays)))
         reward = episode.rewards[state, action, successor]
+        if family.random_rewards.shape[2]:
+            reward = models.drawn_reward(
+                family, state, action, successor, reward, hashed(pair_key, -1 - int(plays))
+            )
         episode.tallies[state, action, 0] = plays + 1
         episode.tallies[state, action, 1] += reward
         if rule == _SAMPLED:
-            episode.counts[state, action, successor] += 1
+            place = state, action, successor
+            episode.counts[place] += 1
+            episode.paid[place] += (reward - episode.paid[place]) / episode.counts[place]
         elif not (rule == _FROZEN and plays):
             for model in range(len(SUFFIXES)):
                 if used >> model & 1:
@@ -159,12 +170,10 @@ def _play(
                     if not job.sweeps:
                         solve_again(solvers[model], state, action)
         earned += weight * reward
-        shortfall += weight * (truth.v[state] - truth.q[pair_of(truth, state, action)])
         state, weight = successor, weight * family.discount
     if not job.horizon:
         return float(first_value)
-    # The best value, less what each action gave up, has the return's expectation without the luck of the rewards.
-    return first_value - shortfall - weight * truth.v[state] if job.smooth else earned
+    return first_value - weight * truth.v[state] if rule == _ORACLE and job.oracle_value else earned
 
 
 @hot
@@ -181,7 +190,7 @@ def _begin(
         for a in range(solvers[0].actions):
             episode.tallies[s, a, 0] = episode.tallies[s, a, 1] = 0
             for y in range(solvers[0].states if job.rules[policy] == _SAMPLED else 0):
-                episode.counts[s, a, y] = 0
+                episode.counts[s, a, y] = episode.paid[s, a, y] = 0
     for model in range(len(SUFFIXES)):
         if used >> model & 1:
             solver = solvers[model]

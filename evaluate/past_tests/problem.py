@@ -139,7 +139,7 @@ class PastTests(BanditTask):
         return np.concatenate([runs[place] for place in np.random.default_rng(0).permutation(len(runs))])
 
     def distinct_problems(self, split: Split) -> int | None:
-        return len(self._share(split)) if self.holds_out else None
+        return len(self._share(split))
 
     @property
     def arm_counts(self) -> Array:
@@ -159,7 +159,11 @@ class PastTests(BanditTask):
         return super().posterior
 
     def describe(self) -> str:
-        count, sizes = len(self.experiments), span_text((self.arm_counts.min(), self.arm_counts.max()))
+        return self.describe_split("all")
+
+    def describe_split(self, split: Split) -> str:
+        counts = self.arm_counts[self._share(split)]
+        count, sizes = len(counts), span_text((counts.min(), counts.max()))
         rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[
             self.reward_family
         ]

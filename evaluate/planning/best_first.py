@@ -18,13 +18,16 @@ from formulasmith.evaluate.planning.dynamics import (
     DISCOUNT,
     DONE,
     GAIN,
+    OWN,
     REWARD,
     STATE_ROW,
     Model,
+    repeats,
     step_batch,
 )
 from formulasmith.evaluate.planning.frontier import CLOSED, Frontier
 from formulasmith.evaluate.planning.reuse import Cache, step_with_cache
+from formulasmith.evaluate.planning.standalone_best_first import floor_under, span
 from formulasmith.formulas.interpreter import (
     MIXED,
     Array,
@@ -58,13 +61,18 @@ _LOWEST_KEY = math.nextafter(_UNDEFINED_KEY, 0)
 # A node's fields. `_FIRST` is the root's child that it descends from.
 _GAIN, _DEPTH, _FIRST, _ENDED, _STATE = range(5)
 # Rows with one entry an episode.
-_PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _ROWS = range(6)
+_PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _ROWS = range(7)
+
+_floor_under, _span = inline(floor_under), inline(span)
 
 
 class Job(NamedTuple):
     starts: Array  # (episodes, state size)
     budget: int
     horizon: int
+    counts_costs: bool
+    """Whether the final choice allows for negative rewards."""
+    reward_floor: float
     cache: Array
     """Transitions already made; may have no entries."""
     scratch: Array
@@ -80,6 +88,7 @@ class _Trees(NamedTuple):
     rows: Array
     open: Frontier
     powers: Array
+    spans: Array
     memory: Array
     stride: int
 
@@ -93,8 +102,9 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
     own_rows, like = STATE_ROW + max(model.state_size + model.extras, 2), job.returns
     memory, levels = allocate(programs, own_rows, stride, like), np.full(own_rows, MIXED)
     powers = np.empty(max(job.budget, job.horizon) + 2)
+    spans = np.empty_like(powers)
     for power in range(len(powers)):
-        powers[power] = math.pow(model.discount, power)
+        powers[power], spans[power] = math.pow(model.discount, power), _span(model.discount, power)
     open_nodes = frontier.new_frontier(nodes, width, like)
     trees = _Trees(
         width,
@@ -103,6 +113,7 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
         aligned_zeros(_ROWS * width, like),
         open_nodes,
         powers,
+        spans,
         memory,
         stride,
     )
@@ -130,6 +141,7 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
             )
             store(trees.rows, _BEST_GAIN * width + i, -math.inf)
             store(trees.rows, _BEST_FIRST * width + i, 1)
+            store(trees.rows, _FLOOR * width + i, job.reward_floor)
         for made in range(1, 1 + model.actions * job.budget, model.actions):
             for i in range(0, width, WIDTH):
                 _take_parent(model, trees, made, i)
@@ -139,16 +151,61 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
                 return False
             for i in range(0, width, WIDTH):
                 _make_children(model, trees, made, i)
+            if job.counts_costs:
+                _lower_floors(model.actions, trees)
             run(plan, MIXED, trees.memory, 0, trees.stride)
             for i in range(0, width, WIDTH):
                 _open_children(model.actions, trees, made, i, plan.result, job.faults[policy])
         for e in range(playing):
             if not nodes[_ENDED * width + e]:
-                child = int(trees.rows[_BEST_FIRST * width + e]) * trees.node_size + e
-                job.returns[policy, first + e] += trees.powers[step] * nodes[child + _GAIN * width]
+                first_node = int(trees.rows[_BEST_FIRST * width + e])
+                if trees.rows[_FLOOR * width + e] < 0:
+                    first_node = _first_under_costs(trees, 1 + model.actions * job.budget, job.horizon, e)
+                child, state = first_node * trees.node_size + e, _STATE * width
+                reward = nodes[child + _GAIN * width]
+                if model.system == OWN and not repeats(
+                    model,
+                    nodes[state + e :: width],
+                    first_node - 1,
+                    nodes[state + child :: width],
+                    reward,
+                    job.scratch,
+                ):
+                    return False
+                job.returns[policy, first + e] += trees.powers[step] * reward
                 for field in range(_ENDED, _STATE + model.state_size):
                     nodes[field * width + e] = nodes[child + field * width]
     return True
+
+
+@hot
+def _lower_floors(actions: int, trees: _Trees) -> None:
+    memory, stride, floors = trees.memory, trees.stride, trees.rows[_FLOOR * trees.width :]
+    for action in range(actions):
+        for e in range(trees.width):
+            slot = action * trees.width + e
+            reward = memory[REWARD * stride + slot]
+            if reward < 0 and memory[ACTION * stride + slot] >= 0:
+                floors[e] = min(floors[e], _floor_under(reward, memory[DONE * stride + slot] != 0))
+
+
+@hot
+def _first_under_costs(trees: _Trees, count: int, horizon: int, e: int) -> int:
+    """The root's child on the way to the best leaf, as `BestFirstPlanner.best` finds it."""
+    width, floor = trees.width, trees.rows[_FLOOR * trees.width + e]
+    going, going_gain, going_span, ended, ended_gain = 0, 0.0, 0.0, 0, -math.inf
+    for node in range(1, count):
+        fields = trees.nodes[node * trees.node_size + e :: width]
+        gain, depth = fields[_GAIN], int(fields[_DEPTH])
+        if frontier.is_open(trees.open, node, e):
+            if not going or gain - going_gain > floor * (trees.spans[depth] - going_span):
+                going, going_gain, going_span = int(fields[_FIRST]), gain, trees.spans[depth]
+        elif depth and fields[_ENDED] and gain > ended_gain:
+            ended, ended_gain = int(fields[_FIRST]), gain
+    if not going:
+        return ended
+    outlook = going_gain * (trees.spans[horizon] / going_span if going_gain < 0 else 1)
+    return ended if ended_gain >= outlook else going
 
 
 @inline

@@ -42,6 +42,8 @@ class Model(NamedTuple):
     system: int
     address: int
     """Of the user's step: `void step(double *values, int64 action)`."""
+    python_address: int
+    """Of the same step in Python, which settles an outcome that the compiled one gives up on."""
     state_size: int
     extras: int
     actions: int
@@ -59,6 +61,40 @@ def _call_step(_: Any, address: Any, values: Any, action: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.int64, values, types.int64), generate
+
+
+@inline
+def _leave_for_report(model: Model, state: Array, action: int, scratch: Array) -> bool:
+    for row in range(model.state_size):
+        scratch[row] = state[row]
+    scratch[model.state_size] = action
+    return False
+
+
+@inline
+def _step_own(model: Model, state: Array, action: int, scratch: Array) -> bool:
+    """Put the outcome in `scratch`."""
+    for address in (model.address, model.python_address):
+        for row in range(model.state_size):
+            scratch[row] = state[row]
+        _call_step(address, scratch, action)
+        finite = True
+        for row in range(model.state_size + model.extras + 2):
+            finite &= math.isfinite(scratch[row])
+        if finite:
+            return True
+    return _leave_for_report(model, state, action, scratch)
+
+
+@hot
+def repeats(model: Model, state: Array, action: int, after: Array, reward: float, scratch: Array) -> bool:
+    """Whether a user's step does again what it did in the tree. A planner would pick a random step's best luck."""
+    if not _step_own(model, state, action, scratch):
+        return False
+    same = scratch[model.state_size + model.extras] == reward
+    for row in range(model.state_size):
+        same &= scratch[row] == after[row]
+    return same or _leave_for_report(model, state, action, scratch)
 
 
 @hot
@@ -80,7 +116,7 @@ def step_batch(model: Model, memory: Array, stride: int, count: int, scratch: Ar
             store(memory, state + stride + i, v + 0.1 * (2 * load(memory, ACTION * stride + i) - 1))
             store(memory, REWARD * stride + i, at_least(1 - y * y, 0))
         return True
-    size, width = model.state_size, model.state_size + model.extras
+    width = model.state_size + model.extras
     for i in range(count):
         action, done = int(memory[ACTION * stride + i]), 0.0
         a, b = memory[state + i], memory[state + stride + i]
@@ -92,16 +128,7 @@ def step_batch(model: Model, memory: Array, stride: int, count: int, scratch: Ar
             a, b = a + action * b / 2, b / 2
             reward, done = 0.0, 1.0 * (b < _NARROWEST)
         else:
-            for row in range(size):
-                scratch[row] = memory[state + row * stride + i]
-            _call_step(model.address, scratch, action)
-            finite = True
-            for row in range(width + 2):
-                finite &= math.isfinite(scratch[row])
-            if not finite:
-                for row in range(size):
-                    scratch[row] = memory[state + row * stride + i]
-                scratch[size] = action
+            if not _step_own(model, memory[state + i :: stride], action, scratch):
                 return False
             for row in range(2, width):
                 memory[state + row * stride + i] = scratch[row]

@@ -53,6 +53,13 @@ def add(frontier: Frontier, node: int, i: int, key: Lanes) -> None:
 
 
 @inline
+def is_open(frontier: Frontier, node: int, episode: int) -> bool:
+    leaves = 1 << frontier.depth
+    place = (node >> frontier.depth) * 2 * leaves + leaves + (node & leaves - 1)
+    return frontier.keys[place * frontier.width + episode] > CLOSED  # type: ignore[no-any-return]
+
+
+@inline
 def take_best(frontier: Frontier, nodes: int, i: int) -> tuple[Lanes, Lanes]:
     """Close each lane's best of the first `nodes`. Returns its number, and whether the lane had any open."""
     keys, width, depth = frontier.keys, frontier.width, frontier.depth

@@ -48,39 +48,51 @@ class LookAhead(PlanningTask):
             return {name: name for name in names}
         features, states = {}, self.states(48, 0)
         for name in names:
-            low, high = np.quantile(np.abs(states[name]), [0.05, 0.95])
-            if states[name].min() >= 0 and 0 < 1000 * low < high:
-                features[name] = f"log(max({name}/{low:.1g}, 1))"
+            values, text = states[name], name
+            if name == "reward":
+                values, text = values - self.world.reward_floor, self._reward_above_floor
+            low, high = np.quantile(np.abs(values), [0.05, 0.95])
+            if values.min() >= 0 and 0 < 1000 * low < high:
+                features[name] = f"log(max({text}/{low:.1g}, 1))"
             else:
-                features[name] = f"{name}/{high or 1:.1g}"
+                features[name] = f"{text}/{high or 1:.1g}"
         return features
+
+    @property
+    def _reward_above_floor(self) -> str:
+        return f"(reward + {-self.world.reward_floor:.6g})" if self.world.reward_floor else "reward"
 
     def _linear(self, name: str, features: dict[str, str]) -> Family:
         """The talk's score: weights on x, on depth·x and on reward·x."""
         parsed = {variable: parse(text, self.variables) for variable, text in features.items()}
         factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
-        groups = []
+        groups, gap = [], "_"
+        while any(f"{prefix}{gap}{x}" in parsed for prefix in factors for x in parsed):
+            gap += "_"  # A state may have a weight's name.
         for prefix, factor in factors.items():
-            terms = [Formula.of(MUL, Formula.of(f"{prefix}_{x}"), feature) for x, feature in parsed.items()]
+            terms = [
+                Formula.of(MUL, Formula.of(f"{prefix}{gap}{x}"), feature) for x, feature in parsed.items()
+            ]
             group = functools.reduce(lambda a, b: Formula.of(ADD, a, b), terms)
             groups.append(group if factor is None else Formula.of(MUL, factor, group))
-        weights = {f"{prefix}_{x}": free(0.0, "linear") for prefix in factors for x in parsed}
+        weights = {f"{prefix}{gap}{x}": free(0.0, "linear") for prefix in factors for x in parsed}
         return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
 
     def make_baselines(self) -> list[Family]:
-        discount, features = self.world.discount, self._features()
-        bound = self.world.reward_bound or float(np.abs(self.states(48, 0)["reward"]).max()) or 1.0
-        future = f"discount/{1 - discount!r}" if discount < 1 else f"({self.steps} - depth)"
+        """With costs, the scores that multiply a reward count it from the floor, so that its sign cannot flip them."""
+        world, features, floor = self.world, self._features(), self.world.reward_floor
+        bound = world.reward_bound
+        if bound is None:
+            highest = world.survey.highest_reward if world.survey else -math.inf
+            bound = max(float(self.states(48, 0)["reward"].max()), highest)
+        future = f"discount/{1 - world.discount!r}" if world.discount < 1 else f"({self.steps} - depth)"
+        optimism = Parameter(bound, "log" if bound > floor else "linear", -1e18, 1e18, origin=floor)
         return [
             baseline("mindepth", "-depth"),
             baseline("greedy1", "reward"),
             baseline("greedy2", "gain"),
-            baseline("greedy-disc", "discount*reward"),
-            baseline(
-                "optimistic",
-                f"gain + bound*{future}",
-                bound=Parameter(bound, "log" if bound > 0 else "linear", -1e18, 1e18),
-            ),
+            baseline("greedy-disc", f"discount*{self._reward_above_floor}"),
+            baseline("optimistic", f"gain + bound*{future}", bound=optimism),
             self._linear("linear", features),
             self._linear("linear-raw", {name: name for name in features}),
         ]
@@ -89,8 +101,8 @@ class LookAhead(PlanningTask):
     def rivals(self) -> tuple[str, ...]:
         return ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic", "linear")
 
-    def describe(self) -> str:
-        return f"look-ahead tree, budget {self.budget:,}, {self.describe_world()}"
+    def describe_split(self, split: Split) -> str:
+        return f"look-ahead tree, budget {self.budget:,}, {self.describe_world(split)}"
 
     def fixed_episodes(self, split: Split) -> int | None:
         listed = self.listed_starts(split)
@@ -125,7 +137,16 @@ class LookAhead(PlanningTask):
             if not hasattr(_per_thread, "hiv"):
                 _per_thread.hiv = reuse.empty_entries(self.model)
             cache = _per_thread.hiv
-        job = best_first.Job(self.starts(episodes), self.budget, self.steps, cache, scratch, *scores)
+        job = best_first.Job(
+            self.starts(episodes),
+            self.budget,
+            self.steps,
+            bool(self.world.survey),
+            self.world.reward_floor,
+            cache,
+            scratch,
+            *scores,
+        )
         return best_first.plan_episodes(programs, self.model, job)
 
     @functools.cached_property
@@ -162,5 +183,9 @@ class LookAhead(PlanningTask):
 
     def standalone(self, formula: Formula) -> Standalone:
         world = self.world
-        settings = {"state_names": world.state_names, "actions": world.actions, "discount": world.discount}
-        return Standalone(BestFirstPlanner, {**settings, "budget": self.budget})
+        settings = {
+            "state_names": world.state_names,
+            "horizon": self.steps,
+            "reward_floor": world.survey and world.reward_floor,
+        }
+        return Standalone(BestFirstPlanner, self.planner_settings() | settings)

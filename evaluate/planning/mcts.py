@@ -12,6 +12,7 @@ from formulasmith.evaluate.planning.dynamics import (
     DONE,
     FUNCTION_SEARCH,
     MEAN,
+    OWN,
     REWARD,
     STATE_ROW,
     STD,
@@ -19,6 +20,7 @@ from formulasmith.evaluate.planning.dynamics import (
     N,
     T,
     landscape,
+    repeats,
     step_batch,
 )
 from formulasmith.evaluate.streams import draw, hashed
@@ -125,8 +127,12 @@ def _play(
                     )
                     trees.counts[e, _AT] = trees.links[e, trees.counts[e, _AT], _CHILDREN + action]
         for e in range(width):
-            if not trees.values[e, 0, _DONE]:
-                job.returns[policy, first + e] += model.discount**step * _act(model, trees, e)
+            if trees.values[e, 0, _DONE]:
+                continue
+            node = _most_visited(model.actions, trees, e, 0)
+            if model.system == OWN and not _repeats(model, trees, e, node, job.scratch):
+                return False
+            job.returns[policy, first + e] += model.discount**step * _act(model, trees, e, node)
     return True
 
 
@@ -234,10 +240,18 @@ def _most_visited(actions: int, trees: _Trees, e: int, node: int) -> int:
     return chosen
 
 
+@inline
+def _repeats(model: Model, trees: _Trees, e: int, child: int, scratch: Array) -> bool:
+    action = 0
+    while trees.links[e, 0, _CHILDREN + action] != child:
+        action += 1
+    reward = trees.values[e, child, _REWARD]
+    return repeats(model, trees.states[e, 0], action, trees.states[e, child], reward, scratch)
+
+
 @hot
-def _act(model: Model, trees: _Trees, e: int) -> float:
-    """Move to the most visited child, and return its reward. A function search goes on to a leaf."""
-    node = _most_visited(model.actions, trees, e, 0)
+def _act(model: Model, trees: _Trees, e: int, node: int) -> float:
+    """Move to that child of the root, and return its reward. A function search goes on to a leaf."""
     if model.system == FUNCTION_SEARCH:
         while trees.links[e, node, _TRIED] == model.actions:
             node = _most_visited(model.actions, trees, e, node)

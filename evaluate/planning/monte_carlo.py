@@ -61,8 +61,10 @@ class MonteCarlo(PlanningTask):
     def rivals(self) -> tuple[str, ...]:
         return ("greedy", "uct")
 
-    def describe(self) -> str:
-        return f"MCTS, {self.budget:,} simulations, rollouts of {self.rollout:,}, {self.describe_world()}"
+    def describe_split(self, split: Split) -> str:
+        return (
+            f"MCTS, {self.budget:,} simulations, rollouts of {self.rollout:,}, {self.describe_world(split)}"
+        )
 
     @functools.cached_property
     def _seconds(self) -> float:
@@ -102,8 +104,7 @@ class MonteCarlo(PlanningTask):
         return {name: np.broadcast_to(column, shape).astype(float) for name, column in values.items()}
 
     def standalone(self, formula: Formula) -> Standalone:
-        settings = {"actions": self.world.actions, "discount": self.world.discount}
-        return Standalone(MonteCarloPlanner, {**settings, "budget": self.budget, "rollout": self.rollout})
+        return Standalone(MonteCarloPlanner, self.planner_settings() | {"rollout": self.rollout})
 
 
 class FunctionSearch(MonteCarlo):
@@ -149,7 +150,7 @@ class FunctionSearch(MonteCarlo):
             starts[:, 2] = FUNCTIONS.index(self.function)
         return starts
 
-    def describe(self) -> str:
+    def describe_split(self, split: Split) -> str:
         functions = (
             f"the {self.function} function"
             if self.function

@@ -1,179 +1,197 @@
-"""A user's step function behind a C address: compiled if numba can, and otherwise called back in Python."""
+"""A user's system: what its file declares, and what was learned by running it."""
 
-import ctypes
-import functools
+import ast
 import math
+import re
 import sys
-import threading
-import types
-import warnings
-from collections.abc import Callable, Mapping
-from typing import Any
+import unicodedata
+from typing import Any, Self
 
-import numba
 import numpy as np
+from pydantic import Field, PrivateAttr, model_validator
 
-from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.own_code import explained, run_source
+from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate.own_code import LOADING, OwnCode, Program
+from formulasmith.evaluate.planning import dynamics
+from formulasmith.evaluate.planning.compiling import CompiledStep, compile_step
+from formulasmith.evaluate.planning.own_step import OwnStep
+from formulasmith.evaluate.planning.survey import WALKS, Survey, Transition, random_walks, survey
+from formulasmith.evaluate.planning.systems import System
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.parsing import require_usable_name
 
-_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), ctypes.c_int64)
-_LOADING = threading.Lock()
+MAX_ACTIONS = 1000
+MAX_STATE_SIZE = 200
 
-
-def extra_variables(names: Mapping[str, Any]) -> dict[str, Callable[[Any], float]]:
-    extras = names.get("variables", {})
-    if not isinstance(extras, dict) or not all(map(callable, extras.values())):
-        raise FormulasmithError("`variables` must be a dict from names to functions of the state.")
-    return extras
+_COMPILED: dict[str, CompiledStep] = {}
+"""By the system's code and behaviour, so that a process compiles each system once."""
 
 
-class OwnStep:
-    """The function at `address` takes the state, and leaves the next state, the extras, the reward and `done`."""
+class OwnSystem(OwnCode):
+    """A run stores this, and can be shown and exported without running it."""
 
-    def __init__(self, names: dict[str, Any], file_name: str, start: tuple[float, ...]) -> None:
-        self.names, self.file_name, self.size = names, file_name, len(start)
-        self.actions, self.extras = list(names["actions"]), list(extra_variables(names).values())
-        self.width = self.size + len(self.extras) + 2
-        self.why_not_compiled = ""
-        self.checked(np.array(start), 0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                self._function = self._compiled(len(names["step"](np.array(start), self.actions[0])) == 3)
-                self.address = int(self._function.address)
-            except Exception as error:  # numba has no one error for "cannot compile this"
-                lines = [
-                    line.strip()
-                    for line in str(error).splitlines()
-                    if line.strip() and "pipeline" not in line
-                ]
-                self.why_not_compiled = (
-                    (lines or [type(error).__name__])[0][:120].replace("\x1b[1m", "").replace("\x1b[0m", "")
+    state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
+    extras: tuple[str, ...] = Field(max_length=50)
+    actions: tuple[Any, ...]
+    """As JSON can show them. The step gets the file's own objects."""
+    discount: float
+    horizon: int
+    reward_bound: float | None
+    starts: tuple[tuple[float, ...], ...] = Field(min_length=1)
+    samples_starts: bool
+    compiles: bool = True
+    survey: Survey | None = None
+    """Runs of format 1 have none."""
+
+    _folder: str | None = PrivateAttr(None)
+    """Where it runs. Only a file that the user named, or a run that they trust, has one."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = (*self.state_names, *self.extras)
+        # Python takes names with one normal form for the same parameter.
+        parameters = [unicodedata.normalize("NFKC", name) for name in names]
+        for name, parameter in zip(names, parameters, strict=True):
+            require_usable_name(name)
+            if name in ("depth", "reward", "gain", "discount") or parameters.count(parameter) > 1:
+                raise FormulasmithError(f"The name {name!r} is already taken. Rename that variable.")
+        require_between("the number of actions", len(self.actions), 2, MAX_ACTIONS)
+        require_between("discount", self.discount, 1e-9, 1)
+        require_between("horizon", self.horizon, 1, math.inf)
+        for start in self.starts:
+            if len(start) != len(self.state_names):
+                raise FormulasmithError(
+                    f"The start {start} must have a number for each of {', '.join(self.state_names)}."
                 )
-                self._function = _CALLBACK(self._call_back)
-                self.address = int(ctypes.cast(self._function, ctypes.c_void_p).value or 0)
+        return self
 
-    def checked(self, state: Array, action: int) -> list[float]:
-        """One step in Python. Anything wrong with it is reported with the state and the action."""
+    @staticmethod
+    def load(program: Program) -> "OwnSystem":
+        system = OwnSystem.of(**program.code.model_dump(), **_declared(program))
+        system._folder = str(program.folder)
+        step, walked = system._tried(program)
+        system = system.model_copy(update={"survey": survey(step, walked)})
+        return system.model_copy(update={"compiles": not system._compile(step, walked).why_not})
 
-        def failure(cause: str) -> FormulasmithError:
-            return FormulasmithError(
-                f"{self.file_name}: step {cause}, "
-                f"at state {tuple(state.tolist())} with action {self.actions[action]!r}."
+    def trusted(self) -> "OwnSystem":
+        """The stored code, run in the working folder."""
+        loaded = OwnSystem.load(Program(OwnCode(**self.model_dump(include=set(OwnCode.model_fields))), "."))
+        if self.survey or (loaded.survey and loaded.survey.reward_floor):
+            return loaded
+        # Without costs, a run of format 1 plans as it did, so its figures stay those of its problem.
+        trusted = self.model_copy()
+        trusted._folder = loaded._folder
+        return trusted
+
+    @property
+    def step(self) -> CompiledStep:
+        if self._folder is None:
+            raise FormulasmithError(
+                f"This needs the code of {self.file_name}, "
+                "which is stored in the run. If you trust the run, add --trust-code."
             )
+        with LOADING:
+            return _COMPILED.get(self._key) or self._compile(*self._tried(Program(self, self._folder)))
 
-        try:
-            result = self.names["step"](state.copy(), self.actions[action])
-        except Exception as error:
-            raise failure(f"raised {explained(error, self.file_name)}") from None
-        try:
-            after, reward, *done = result
-            values, ending = [float(x) for x in after], [float(reward), float(bool(done and done[0]))]
-            if len(values) != self.size or len(done) > 1:
-                raise ValueError
-        except (TypeError, ValueError):
-            raise failure(
-                f"must return (next_state, reward) with {self.size} "
-                f"numbers in the state, but returned {repr(result)[:80]}"
-            ) from None
-        try:
-            values += [float(extra(np.array(values))) for extra in self.extras]
-        except Exception as error:
-            raise failure(
-                f"led to a state where one of `variables` raised {explained(error, self.file_name)}"
-            ) from None
-        if not all(map(math.isfinite, values + ending)):
-            raise failure(
-                f"gave a value that is NaN or infinite (state and variables {tuple(values)}, reward {ending[0]})"
-            )
-        return values + ending
+    @property
+    def _key(self) -> str:
+        return f"{self.survey and self.survey.fingerprint} {hash((self.source, *self.modules.items()))}"
 
-    def explain_failure(self, scratch: Array) -> FormulasmithError:
-        state, action = scratch[: self.size], int(scratch[self.size])
-        try:
-            with np.errstate(all="ignore"):
-                self.checked(state, action)
-        except FormulasmithError as error:
-            return error
-        return FormulasmithError(
-            f"{self.file_name}: step failed at state {tuple(state.tolist())} with action {self.actions[action]!r}, "
-            "but not when it was called again. It must depend on nothing but its state and action."
+    def _tried(self, program: Program) -> tuple[OwnStep, list[Transition]]:
+        step = OwnStep(program, len(self.state_names))
+        if self.samples_starts:
+            starts, again = (_drawn(step, np.random.default_rng(0), WALKS).tolist() for _ in range(2))
+            if starts != again:
+                raise FormulasmithError(
+                    f"{self.file_name}: starts gave different states from the same generator. "
+                    "Draw them only from the generator that it is given."
+                )
+        else:
+            starts = [self.starts[walk * len(self.starts) // WALKS] for walk in range(WALKS)]
+        with np.errstate(all="ignore"):
+            return step, random_walks(step, starts, self.horizon)
+
+    def _compile(self, step: OwnStep, walked: list[Transition]) -> CompiledStep:
+        with LOADING:
+            if self._key not in _COMPILED:
+                _COMPILED[self._key] = compile_step(step, walked)
+                if cause := _COMPILED[self._key].why_not:
+                    slower = "so it runs in Python, about 100 times slower"
+                    print(f"numba cannot compile {self.file_name} ({cause}), {slower}.", file=sys.stderr)
+            return _COMPILED[self._key]
+
+    @property
+    def written_actions(self) -> tuple[Any, ...] | None:
+        """The actions themselves, if an export can hold them."""
+        if self.survey:
+            return self.survey.written_actions and ast.literal_eval(self.survey.written_actions)  # type: ignore[return-value]
+        # Format 1 kept only numbers and words as they were.
+        kept = all(re.fullmatch(r"(?!None$)[-+.\w ]+", str(action)) for action in self.actions)
+        return self.actions if kept else None
+
+    @property
+    def system(self) -> System:
+        return System(
+            dynamics.OWN,
+            self.state_names,
+            self.actions,
+            self.discount,
+            self.horizon,
+            self.reward_bound,
+            6e-8 if self.compiles else 1e-5,
+            (lambda rng, count: _drawn(self.step.step, rng, count)) if self.samples_starts else None,
+            {} if self.samples_starts else {"listed": np.array(self.starts)},
+            self.extras,
+            survey=self.survey,
         )
 
-    def _call_back(self, values: Any, action: int) -> None:
-        try:
-            results = self.checked(np.array(values[: self.size]), action)
-        except BaseException:  # it cannot pass through the kernel, which stops at the NaN
-            results = [math.nan]
-        for place, value in enumerate(results):
-            values[place] = value
 
-    def _compiled(self, returns_done: bool) -> Any:
-        jit = numba.njit(boundscheck=True, nogil=True)
-        scope = dict(self.names)
-
-        def compiled(function: Any) -> Any:
-            """The file's plain functions call each other, so each is compiled against the others' compiled forms."""
-            if not isinstance(function, types.FunctionType) or function.__globals__ is not self.names:
-                return function
-            return jit(
-                types.FunctionType(
-                    function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
-                )
+def _declared(program: Program) -> dict[str, Any]:
+    names, file_name = program.names, program.code.file_name
+    for name in ("step", "actions", "discount", "starts", "state_names"):
+        if name not in names:
+            raise FormulasmithError(
+                f"{file_name} does not define `{name}`. "
+                "A system needs step, actions, discount, starts and state_names."
             )
-
-        scope.update({name: compiled(value) for name, value in self.names.items()})
-        step, size, width, actions = scope["step"], self.size, self.width, np.array(self.actions)
-        if actions.dtype.kind not in "biuf":
-            raise TypeError("the actions are not numbers")
-        write_extras = jit(lambda values: None)
-        for place, extra in enumerate(self.extras, size):
-            write_extras = jit(_then_write(write_extras, compiled(extra), size, place))
-        is_done = jit(lambda result: 1.0 if result[2] else 0.0) if returns_done else jit(lambda result: 0.0)
-
-        @jit  # type: ignore[untyped-decorator]
-        def advance(values: Array, action: int) -> None:
-            result = step(values[:size].copy(), actions[action])
-            if len(result[0]) != size:
-                raise ValueError
-            for row in range(size):
-                values[row] = result[0][row]
-            values[width - 2], values[width - 1] = result[1], is_done(result)
-            write_extras(values)
-
-        def entry(pointer: Any, action: int) -> None:
-            values = numba.carray(pointer, width)
-            try:
-                advance(values, action)
-            except Exception:
-                values[0] = np.nan
-
-        return numba.cfunc(numba.void(numba.types.CPointer(numba.float64), numba.int64))(entry)
+    starts, extras = names["starts"], names.get("variables", {})
+    try:
+        discount = float(names["discount"])
+        return {
+            "state_names": names["state_names"],
+            "extras": list(extras) if isinstance(extras, dict) else [],
+            "actions": [_shown(action) for action in names["actions"]],
+            "discount": discount,
+            "horizon": names.get("horizon")
+            or (math.ceil(math.log(0.01, discount)) if 0 < discount < 1 else 100),
+            "reward_bound": names.get("reward_bound"),
+            "starts": [
+                _shown(start)
+                for start in ([starts(np.random.default_rng(0))] if callable(starts) else starts)
+            ],
+            "samples_starts": callable(starts),
+        }
+    except Exception as error:
+        raise FormulasmithError(
+            f"{file_name}: cannot read its actions, discount and starts: {program.explained(error)}"
+        ) from None
 
 
-def _then_write(before: Any, extra: Any, size: int, place: int) -> Callable[[Array], None]:
-    def write(values: Array) -> None:
-        before(values)
-        values[place] = extra(values[:size].copy())
-
-    return write
-
-
-@functools.cache
-def _own_step(source: str, file_name: str, folder: str, start: tuple[float, ...]) -> OwnStep:
-    step = OwnStep(run_source(source, file_name, folder), file_name, start)
-    if step.why_not_compiled:
-        print(
-            (
-                f"numba cannot compile {file_name} ({step.why_not_compiled}), "
-                "so it runs in Python, about 100 times slower."
-            ),
-            file=sys.stderr,
-        )
-    return step
+def _drawn(step: OwnStep, rng: np.random.Generator, count: int) -> Array:
+    draw = step.program.names["starts"]
+    try:
+        return np.array([np.array(draw(rng), float) for _ in range(count)]).reshape(count, step.size)
+    except Exception as error:
+        raise FormulasmithError(
+            f"{step.file_name}: starts failed with {step.program.explained(error)}"
+        ) from None
 
 
-def own_step(source: str, file_name: str, folder: str, start: tuple[float, ...]) -> OwnStep:
-    with _LOADING:
-        return _own_step(source, file_name, folder, start)
+def _shown(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list | tuple):
+        return [_shown(item) for item in value]
+    if type(value) in (int, bool, str) or (type(value) is float and math.isfinite(value)):
+        return value
+    # An object's address and its module's number differ from one process to the next.
+    return re.sub(r" at 0x\w+|formulasmith_problem_\d+\.", "", repr(value))

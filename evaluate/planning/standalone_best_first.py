@@ -1,7 +1,9 @@
 import heapq
-import math  # noqa: F401, the formula's helpers use it
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from formulasmith.evaluate.planning.standalone_planner import Planner
 
 
 class Node(NamedTuple):
@@ -10,9 +12,24 @@ class Node(NamedTuple):
     gain: float
     first_action: Any
     parent: int
+    reward: float = 0.0
+    done: bool = False
 
 
-class BestFirstPlanner:
+def floor_under(reward: float, done: bool) -> float:
+    """A little below a negative reward, so that a longer path beats its own beginning.
+
+    A reward that ends the episode is paid only once, so it counts for that little alone.
+    """
+    return min(reward * (1e-6 if done else 1.000001), 0.0)
+
+
+def span(discount: float, steps: int) -> float:
+    """The discounted sum of a reward of 1 for that many steps."""
+    return 1.0 * steps if discount == 1 else (1 - math.pow(discount, steps)) / (1 - discount)
+
+
+class BestFirstPlanner(Planner):
     """Grows a look-ahead tree by expanding the node on which `formula` is largest.
 
         policy = Policy(step)        # step(state, action) gives (next_state, reward), and may add `done`
@@ -21,12 +38,10 @@ class BestFirstPlanner:
     `extras` maps each variable of your own to its function of the state.
     """
 
-    formula: Callable[..., float]
-    variables: tuple[str, ...]
     state_names: tuple[str, ...]
-    actions: Sequence[Any]
-    discount: float
-    budget: int
+    horizon: int
+    reward_floor: float | None = None
+    """The least that a step is taken to pay, unless the tree holds less. None compares gains as they are."""
 
     def __init__(
         self,
@@ -35,9 +50,7 @@ class BestFirstPlanner:
         budget: int | None = None,
         extras: Mapping[str, Callable[[Any], float]] | None = None,
     ) -> None:
-        self.step = step
-        self.actions = self.actions if actions is None else actions
-        self.budget = self.budget if budget is None else budget
+        super().__init__(step, actions, budget)
         self.extras = {name: function for name, function in (extras or {}).items() if name in self.variables}
         known = {"depth", "reward", "gain", "discount", *self.state_names, *self.extras}
         if missing := [name for name in self.variables if name not in known]:
@@ -52,22 +65,50 @@ class BestFirstPlanner:
                 break
             number = heapq.heappop(waiting)[2]
             parent = nodes[number]
-            for action in self.actions:
-                after, reward, *done = self.step(parent.state, action)
+            for action in self.choices:
+                after, reward, done = self.outcome(parent.state, action)
                 depth, gain = parent.depth + 1, parent.gain + self.discount**parent.depth * reward
-                nodes.append(Node(after, depth, gain, parent.first_action if number else action, number))
-                if not any(done):
-                    values = dict(zip(self.state_names, map(float, after), strict=True))
-                    values.update(
-                        depth=depth, reward=float(reward), gain=float(gain), discount=self.discount**depth
-                    )
-                    values.update((name, float(function(after))) for name, function in self.extras.items())
-                    score = self.formula(*(values[name] for name in self.variables))
+                first_action = parent.first_action if number else action
+                nodes.append(Node(after, depth, gain, first_action, number, reward, done))
+                if not done:
+                    score = self._score(nodes[-1])
                     heapq.heappush(
                         waiting, (score != score, -score if score == score else 0.0, len(nodes) - 1)
                     )
         return nodes
 
+    def best(self, nodes: Sequence[Node]) -> int:
+        """The place of the node to head for. Of equals, the oldest."""
+        places = range(1, len(nodes))
+        lowest = min(floor_under(node.reward, node.done) for node in nodes)
+        if self.reward_floor is None or not (floor := min(self.reward_floor, lowest)):
+            return max(places, key=lambda place: nodes[place].gain)
+        # With costs a shorter path has the larger gain, so each step that it lacks is charged the floor.
+        expanded, going = {node.parent for node in nodes}, 0
+        spans = [span(self.discount, node.depth) for node in nodes]
+        for place in places:
+            node, best = nodes[place], nodes[going]
+            if not (node.done or place in expanded) and (
+                not going or node.gain - best.gain > floor * (spans[place] - spans[going])
+            ):
+                going = place
+        ended = max((p for p in places if nodes[p].done), key=lambda p: nodes[p].gain, default=0)
+        if not (going and ended):
+            return going or ended
+        # Charged the floor, any path would lose to a crash. Against an ending, it is charged its own average.
+        outlook = nodes[going].gain
+        outlook *= span(self.discount, self.horizon) / spans[going] if outlook < 0 else 1
+        return ended if nodes[ended].gain >= outlook else going
+
     def act(self, state: Any) -> Any:
-        """The first action on the path with the largest discounted sum of rewards."""
-        return max(self.tree(state)[1:], key=lambda node: node.gain).first_action
+        """The first action on the best path."""
+        nodes = self.tree(state)
+        return nodes[self.best(nodes)].first_action
+
+    def _score(self, node: Node) -> float:
+        values = dict(zip(self.state_names, map(float, node.state), strict=True))
+        values.update(
+            depth=node.depth, reward=node.reward, gain=node.gain, discount=self.discount**node.depth
+        )
+        values.update((name, float(extra(self.copy_of(node.state)))) for name, extra in self.extras.items())
+        return self.formula(*(values[name] for name in self.variables))

@@ -3,6 +3,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from formulasmith.evaluate.planning.standalone_planner import Planner
+
 
 class Node:
     def __init__(self, state: Any, reward: float = 0.0, done: bool = False, action: Any = None) -> None:
@@ -12,7 +14,7 @@ class Node:
         self.visits, self.total, self.squares = 0, 0.0, 0.0
 
 
-class MonteCarloPlanner:
+class MonteCarloPlanner(Planner):
     """Monte Carlo tree search that descends to the child on which `formula` is largest.
 
         policy = Policy(step)        # step(state, action) gives (next_state, reward), and may add `done`
@@ -21,11 +23,6 @@ class MonteCarloPlanner:
     `evaluate(state)` may replace the random rollout that values a new node.
     """
 
-    formula: Callable[..., float]
-    variables: tuple[str, ...]
-    actions: Sequence[Any]
-    discount: float
-    budget: int
     rollout: int
 
     def __init__(
@@ -36,20 +33,19 @@ class MonteCarloPlanner:
         evaluate: Callable[[Any], float] | None = None,
         seed: int | None = None,
     ) -> None:
-        self.step, self.evaluate = step, evaluate
-        self.actions = self.actions if actions is None else actions
-        self.budget = self.budget if budget is None else budget
+        super().__init__(step, actions, budget)
+        self.evaluate = evaluate
         self._random = random.Random(seed)
 
     def tree(self, state: Any) -> Node:
         root = Node(state)
         for _ in range(self.budget):
             path = [root]
-            while len(path[-1].children) == len(self.actions):
+            while len(path[-1].children) == len(self.choices):
                 path.append(self._select(path[-1], len(path)))
             if not path[-1].done:
                 path.append(self._expand(path[-1]))
-            value = self.evaluate(path[-1].state) if self.evaluate else self._roll_out(path[-1])
+            value = self._value(path[-1])
             for node in reversed(path):
                 value = node.reward + self.discount * value
                 node.visits, node.total, node.squares = (
@@ -75,17 +71,20 @@ class MonteCarloPlanner:
 
     def _expand(self, node: Node) -> Node:
         if node.untried is None:
-            node.untried = self._random.sample(list(self.actions), len(self.actions))
+            node.untried = self._random.sample(self.choices, len(self.choices))
         action = node.untried.pop()
-        after, reward, *done = self.step(node.state, action)
-        node.children.append(Node(after, float(reward), any(done), action))
+        node.children.append(Node(*self.outcome(node.state, action), action))
         return node.children[-1]
 
-    def _roll_out(self, node: Node) -> float:
+    def _value(self, node: Node) -> float:
+        if node.done:
+            return 0.0
+        if self.evaluate:
+            return self.evaluate(self.copy_of(node.state))
         state, value, weight = node.state, 0.0, 1.0
-        for _ in range(0 if node.done else self.rollout):
-            state, reward, *done = self.step(state, self._random.choice(self.actions))
-            value, weight = value + weight * float(reward), weight * self.discount
-            if any(done):
+        for _ in range(self.rollout):
+            state, reward, done = self.outcome(state, self._random.choice(self.choices))
+            value, weight = value + weight * reward, weight * self.discount
+            if done:
                 break
         return value

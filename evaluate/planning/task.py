@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, model_validator
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.planning import dynamics, systems
 from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Model, step_batch
-from formulasmith.evaluate.planning.systems import OwnSystem, System
+from formulasmith.evaluate.planning.own_system import OwnSystem
+from formulasmith.evaluate.planning.systems import System
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.interpreter import Array, Programs
@@ -76,9 +77,8 @@ class PlanningTask(Task):
     def duration(self) -> tuple[str, int]:
         return "horizon", self.steps
 
-    def trust_code(self) -> None:
-        if isinstance(self.system, OwnSystem):
-            self.system.trust(".")
+    def trusted(self) -> Task:
+        return self.changed(system=self.system.trusted()) if isinstance(self.system, OwnSystem) else self
 
     def listed_starts(self, split: Split) -> Array | None:
         """None if the split's starts are drawn at random."""
@@ -97,6 +97,12 @@ class PlanningTask(Task):
         turn = np.random.default_rng(0).permutation(len(listed)) % 4
         return np.array(listed[{"train": turn < 2, "validation": turn == 2, "test": turn == 3}[split]])
 
+    def distinct_problems(self, split: Split) -> int | None:
+        """A share of the user's list is a sample of it."""
+        listed, every = self.listed_starts(split), self.listed_starts("all")
+        is_share = listed is not None and every is not None and not np.array_equal(listed, every)
+        return len(listed) if listed is not None and is_share else None
+
     def starts(self, episodes: Episodes) -> Array:
         return _starts(self, episodes)
 
@@ -107,8 +113,11 @@ class PlanningTask(Task):
         assert self.world.sample
         return self.world.sample(rng, len(numbers))
 
-    def describe_world(self) -> str:
-        listed = self.listed_starts("all")
+    def describe(self) -> str:
+        return self.describe_split("all")
+
+    def describe_world(self, split: Split) -> str:
+        listed = self.listed_starts(split)
         starts = "random starts" if listed is None else f"{len(listed):,} start{'s' * (len(listed) > 1)}"
         named = self.initial or next(iter(self.world.starts), "")
         starts += f" ({named})" if isinstance(named, str) and named not in ("", "random", "listed") else ""
@@ -119,6 +128,8 @@ class PlanningTask(Task):
         notes = []
         if isinstance(self.system, OwnSystem) and not self.system.compiles:
             notes.append("numba could not compile the step function, so it runs in Python.")
+        if isinstance(self.system, OwnSystem) and self.system.modules:
+            notes.append(f"The problem includes {', '.join(self.system.modules)}, which a run stores too.")
         listed = self.listed_starts("all")
         if self.world.sample and listed is not None:
             notes.append("A search trains and chooses on other, random starts.")
@@ -131,9 +142,10 @@ class PlanningTask(Task):
     @property
     def model(self) -> Model:
         world = self.world
-        address = self.system.step.address if isinstance(self.system, OwnSystem) else 0
+        own = self.system.step if isinstance(self.system, OwnSystem) else None
+        addresses = (own.address, own.step.address) if own else (0, 0)
         size = world.start_size or len(world.state_names)
-        return Model(world.code, address, size, len(world.extras), len(world.actions), world.discount)
+        return Model(world.code, *addresses, size, len(world.extras), len(world.actions), world.discount)
 
     def new_scratch(self) -> Array:
         return np.zeros(self.model.state_size + self.model.extras + 4)
@@ -141,8 +153,10 @@ class PlanningTask(Task):
     def require_success(self, succeeded: bool, scratch: Array) -> None:
         if not succeeded:
             assert isinstance(self.system, OwnSystem)
-            raise self.system.step.explain_failure(scratch)
+            size = self.model.state_size
+            raise self.system.step.step.failure_at(scratch[:size].tolist(), int(scratch[size]))
 
+    @np.errstate(all="ignore")
     def step(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
         """For states of shape (count, size): the next states with their extras, the rewards, and which ended."""
         model, count, scratch = self.model, len(states), self.new_scratch()
@@ -150,6 +164,17 @@ class PlanningTask(Task):
         batch[ACTION, :count], batch[STATE_ROW : STATE_ROW + model.state_size, :count] = actions, states.T
         self.require_success(_step(model, batch.ravel(), batch.shape[1], count, scratch), scratch)
         return batch[STATE_ROW:-1, :count].T, batch[REWARD, :count], batch[DONE, :count] != 0
+
+    def planner_settings(self) -> dict[str, Any]:
+        """What both exported planners need."""
+        world, own = self.world, self.system if isinstance(self.system, OwnSystem) else None
+        takes_lists = not world.survey or world.survey.takes_lists
+        return {
+            "actions": own.written_actions if own else world.actions,
+            "discount": world.discount,
+            "budget": self.budget,
+            "state_types": ("array", "list")[: 1 + takes_lists] if own else (),
+        }
 
     @property
     def row_names(self) -> tuple[str, ...]:
@@ -159,6 +184,7 @@ class PlanningTask(Task):
     @abstractmethod
     def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool: ...
 
+    @np.errstate(all="ignore")
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
         """Always in double precision: a planner's ties and a chaotic system would not survive a change."""
         scores = Scores.blank(len(policies), episodes.length)

@@ -104,7 +104,7 @@ def discover(
         progress=not quiet,
         **_given(options),
     )
-    print(f"{run}\n\nSaved. To use rank 1: formulasmith export {shlex.quote(str(run.path))} --out policy.py")
+    print(f"{run}\n\n{run.advice}")
     if run.record.status != "finished":
         sys.exit(_INTERRUPTED)
 

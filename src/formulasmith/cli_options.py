@@ -52,7 +52,7 @@ PROBLEM = {
     "batch": option(int, "N", "Update the counts only every N pulls."),
     "delay": option(int, "N", "Rewards arrive N pulls late."),
     "drift": option(int, "N", "The means move to new values N times an episode."),
-    "memory": option(int, "N", "Pulls over which recent_mean and recent_n forget."),
+    "memory": option(float, "N", "Pulls over which recent_mean and recent_n forget."),
     "budget": option(int, "N", "A planner's expansions or simulations for each decision."),
     "planner": option(str, "NAME", "best-first or mcts."),
     "rollout": option(int, "N", "MCTS's random steps from a new node."),

@@ -16,6 +16,8 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 
 DEFAULT_SECONDS = 60.0
+_NOT_OF_THE_PROBLEM = ("name", "remarks", "compiles")
+_NOT_IN_FORMAT_1 = ("survey", "time_limit")
 
 
 def discover(
@@ -71,20 +73,28 @@ def discover(
 
 def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:
     for old, new in ((record.problem, task), (record.settings, settings)):
-        before, after = (model.model_dump(exclude={"name", "remarks"}) for model in (old, new))
-        for name in sorted(before, key=lambda name: name != "kind"):
-            if before[name] != after[name]:
-                values = [
-                    value[0]
-                    if isinstance(value, tuple) and len(value) == 2 and value[0] == value[1]
-                    else value
-                    for value in (before[name], after[name])
-                ]
-                change = f"{name} was {values[0]} and is now {values[1]}"
-                change = change if len(change) < 200 else f"the {name} have changed"
-                raise FormulasmithError(
-                    f"Cannot resume: {change}. Repeat the run's own, or choose another --out."
-                )
+        if change := _first_change(old.model_dump(), new.model_dump(), ""):
+            raise FormulasmithError(
+                f"Cannot resume: {change}. Repeat the run's own, or choose another --out."
+            )
+
+
+def _first_change(before: Any, after: Any, name: str) -> str:
+    if before == after or name in _NOT_OF_THE_PROBLEM or (before is None and name in _NOT_IN_FORMAT_1):
+        return ""
+    if name == "survey":
+        return "the system behaves differently, so a file or package that it uses has changed"
+    if name == "members" and len(before) == len(after):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        keys = sorted(before | after, key=lambda key: (key != "kind", key == "survey"))
+        return next(filter(None, (_first_change(before.get(key), after.get(key), key) for key in keys)), "")
+    values = [
+        value[0] if isinstance(value, tuple) and value == value[:1] * 2 else value
+        for value in (before, after)
+    ]
+    change = f"{name} was {values[0]} and is now {values[1]}"
+    return change if len(change) < 200 and "\n" not in change else f"there is a change in {name}"
 
 
 def _with_limits(record: Record, time: float | None, generations: int | None) -> Record:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from formulasmith.api.files import is_unedited, output_file, signed
 from formulasmith.api.rows import short_name
@@ -11,6 +11,9 @@ from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import require_choice
 from formulasmith.evaluate import problems
+from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.scorer import QUICK_EXACT
+from formulasmith.evaluate.task import Split
 from formulasmith.formulas import exporting
 from formulasmith.formulas.formula import Formula
 
@@ -54,15 +57,19 @@ def exported(about: Subject, to: str = "python") -> str:
 
 
 def _header(about: Subject) -> list[str]:
-    found = about.result or score(about.task, about.formula)[0]
+    task = about.task
+    exact = task.has_exact(Policy(about.formula)) and task.exact_cost < QUICK_EXACT
+    found, split = (
+        about.result or score(task, about.formula, exact=exact)[0],
+        "test" if about.result else "all",
+    )
+    error = f", 95% interval {found.low:.5g} to {found.high:.5g}" if found.stderr else ""
+    basis = f"on {found.episodes:,} episodes" if found.episodes else "exact"
     lines = [
         f"Formula: {about.formula}",
-        f"Problem: {about.task.name}",
-        f"Tested on: {about.task.describe()}",
-        (
-            f"Score: {about.criterion} {about.task.measure} {found.value:.5g}, "
-            f"95% interval {found.low:.5g} to {found.high:.5g}, on {found.episodes:,} episodes"
-        ),
+        f"Problem: {task.name}",
+        f"Tested on: {task.describe_split(cast(Split, split))}",
+        f"Score: {about.criterion} {task.measure} {found.value:.5g}{error}, {basis}",
     ]
     if about.run:
         lines.append(

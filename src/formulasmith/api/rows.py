@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from formulasmith.api.tables import Typeset, decimals, interval
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.statistics import Estimate
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.task import Split, Task
 from formulasmith.formulas.parsing import parse
 
 _LONGEST_LABEL = 70
@@ -31,11 +31,12 @@ class Rows:
     def __init__(
         self, results: Sequence[Result], task: Task, best_possible: float | None, reference: str
     ) -> None:
-        self.style = decimals(
-            [found.value for found in results], [found.high - found.value for found in results]
-        )
-        self.best_possible, self._variables = best_possible, task.variables
-        self._sampled = any(found.stderr for found in results)
+        # An exact figure deserves more digits than a rough baseline's error would leave it.
+        errors = [
+            found.high - found.value if found.episodes else 1e-3 * abs(found.value) for found in results
+        ]
+        self.style = decimals([found.value for found in results], errors * any(f.episodes for f in results))
+        self.best_possible, self._task, self._results = best_possible, task, results
         self.bound = "floor" if task.lower_is_better else "ceiling"
         self._shown = {
             "formula": True,
@@ -60,15 +61,31 @@ class Rows:
 
     def _label(self, found: Result) -> str:
         if not found.is_baseline:
-            return Typeset.of(parse(found.formula, self._variables))
+            return Typeset.of(parse(found.formula, self._task.variables))
         return (
             found.formula if len(found.formula) <= _LONGEST_LABEL else f"{short_name(found.formula)} (tuned)"
         )
 
-    def error_note(self) -> str:
-        return "± is a 95% interval." if self._sampled else "They involve no chance."
+    def source_note(self, split: Split) -> str:
+        """What the figures rest on, and what their errors mean."""
+        sampled = [found for found in self._results if found.episodes]
+        if not sampled:
+            return "The figures are exact."
+        most = max(found.episodes for found in sampled)
+        count = "up to " * any(found.episodes < most for found in sampled) + f"{most:,}"
+        episodes = f"{count} {'' if split == 'all' else f'{split} '}episode{'s' * (most > 1)}"
+        if not self._task.is_sample(split):
+            return f"The figures are from {episodes}. They involve no chance."
+        start = "The figures are" if len(sampled) == len(self._results) else "Figures with ± are"
+        note = f"{start} from {episodes}, and ± is a 95% interval."
+        if flat := [short_name(found.formula) for found in sampled if not found.stderr]:
+            note += f" The sample did not vary enough to give one for {', '.join(flat)}."
+        return note + " The others are exact." * (len(sampled) < len(self._results))
 
     def bound_lines(self) -> list[str]:
         if self.best_possible is None:
             return []
-        return [f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."]
+        line = f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."
+        sign = 1 if self._task.lower_is_better else -1
+        lucky = any(found.stderr and sign * (found.value - self.best_possible) < 0 for found in self._results)
+        return [line + " A figure beyond it is sampling error." * lucky]

@@ -1,5 +1,6 @@
 """A finished or interrupted search, and its table."""
 
+import math
 import os
 import shlex
 from collections.abc import Sequence
@@ -78,8 +79,7 @@ class Run(Tabular):
                 "= marks those that cannot be told from rank 1. "
                 f"The simplest is rank {simplest}: {self.formula(simplest).pretty}"
             )
-        episodes = f"{self.formulas[0].episodes:,} test episode{'s' * (self.formulas[0].episodes > 1)}"
-        below.append(f"Ranks come from validation, and figures from {episodes}. {rows.error_note()}")
+        below.append(f"Ranks come from validation. {rows.source_note('test')}")
         if record.status == "unfinished":
             untuned = ", so the baselines are not tuned" if report.hurried else ""
             below.append(
@@ -96,12 +96,45 @@ class Run(Tabular):
             )
         ]
 
+    def _lead_over(self, baseline: Result) -> tuple[float, float]:
+        """By how much rank 1 is better, and the reach of a 95% interval. Only the first baseline is paired with it."""
+        ours, theirs = self.formulas[0].difference, baseline.difference
+        excess = (theirs.value if theirs else 0.0) - (ours.value if ours else 0.0)
+        return excess * (1 if self.problem.lower_is_better else -1), math.hypot(
+            *(gap.high - gap.value for gap in (ours, theirs) if gap)
+        )
+
+    @property
+    def better_baseline(self) -> Result | None:
+        """The first baseline that clearly beats rank 1, if any does."""
+        return next((found for found in self.baselines if sum(self._lead_over(found)) < 0), None)
+
+    @property
+    def advice(self) -> str:
+        """Where the run was saved, and the command that exports what is worth using."""
+        command, better = ["formulasmith", "export", str(self.path)], self.better_baseline
+        if better is None:
+            return f"Saved. To use rank 1: {shlex.join(command)} --out policy.py"
+        if better.size is None or short_name(better.formula) != better.formula:
+            return f"Saved in {self.path}."
+        return f"Saved. To use that baseline: {shlex.join([*command, better.formula])} --out policy.py"
+
     def _verdict(self) -> str:
-        gap, rival = self.formulas[0].difference, self.baselines[0]
-        if gap is None or not (gap.high < 0 if self.problem.lower_is_better else gap.low > 0):
-            return f"Nothing beat the best baseline, {short_name(rival.formula)}, by more than chance."
-        share = f", by {abs(gap.value / rival.value):.1%}" if rival.value else ""
-        return f"It beats the best baseline, {short_name(rival.formula)}{share}."
+        def share(baseline: Result) -> str:
+            lead = self._lead_over(baseline)[0]
+            return f", by {abs(lead / baseline.value):.1%}" if baseline.value else ""
+
+        if better := self.better_baseline:
+            return (
+                f"It is worse than the baseline {short_name(better.formula)}{share(better)}. Use that baseline, "
+                f"or search for longer with --out {shlex.quote(str(self.path))} --resume."
+            )
+        best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
+        if lead <= reach:
+            return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance."
+        level = [short_name(found.formula) for found in self.baselines if self._lead_over(found)[0] <= 0]
+        but = f" It cannot be told from {', '.join(level)}." if level else ""
+        return f"It beats the best baseline, {short_name(best.formula)}{share(best)}.{but}"
 
 
 Problem = Run | Source | Sequence[Source]
@@ -111,8 +144,7 @@ def load_problem(source: Problem, trust_code: bool = False, **options: Any) -> T
     """As `problems.problem`, where a run stands for the problem that it holds."""
     if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
         source = source.problem if isinstance(source, Run) else read_record(Path(cast(str, source))).problem
-        if trust_code:
-            source.trust_code()
+        source = source.trusted() if trust_code else source
     return problem(cast(Source, source), **options)
 
 

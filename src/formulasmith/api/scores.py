@@ -1,5 +1,6 @@
 """`score`, `tune` and `curves`."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from formulasmith.api.runs import Problem, load_problem
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.bandit.task import BanditTask, Curves
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import Result, compare
+from formulasmith.evaluate.policies import OPTIMAL, Policy
+from formulasmith.evaluate.results import Comparison, Result
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion
 from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task, require_sampling
@@ -30,6 +31,7 @@ class Scoreboard(Tabular):
     results: tuple[Result, ...]
     criterion: str
     best_possible: float | None
+    split: Split
     remarks: tuple[str, ...] = ()
 
     def __getitem__(self, place: int) -> Result:
@@ -47,11 +49,7 @@ class Scoreboard(Tabular):
     @property
     def tables(self) -> list[Table]:
         rows = Rows(self.results, self.problem, self.best_possible, "first")
-        episodes = max(found.episodes for found in self)
-        below = [*self.remarks, *rows.bound_lines()]
-        below.append(
-            f"{episodes:,} episodes, the same for each. {rows.error_note()}" if episodes else "Exact values."
-        )
+        below = [*self.remarks, *rows.bound_lines(), rows.source_note(self.split)]
         if any(found.nan_share for found in self):
             below.append(
                 "NaN is the share of a formula's values that were undefined. NaN never beats a number."
@@ -59,15 +57,19 @@ class Scoreboard(Tabular):
         return [Table(heading(self.problem, self.criterion), rows.columns, [[*map(rows.cells, self)]], below)]
 
 
-def _episodes(task: Task, count: int | None, seed: int, split: str = "all") -> Episodes:
+def _episodes(
+    task: Task, count: int | None, seed: int, split: str = "all", criterion: str = "mean"
+) -> Episodes:
     require_sampling(seed, count)
     require_choice("split", split, SPLITS)
     if fixed := task.fixed_episodes(cast(Split, split)):
         return Episodes(seed, cast(Split, split), 0, fixed)
     if count is None:
         count = int(float(f"{min(max(0.1 / task.cost(), 100), 100_000):.1g}"))
+        count = max(count, Criterion.read(criterion).fewest_episodes)
         if distinct := task.distinct_problems(cast(Split, split)):
-            count = max(count // distinct, 1) * distinct
+            count = math.ceil(count / distinct) * distinct
+    Criterion.read(criterion).require_enough(count)
     return Episodes(seed, cast(Split, split), 0, int(count))
 
 
@@ -78,8 +80,11 @@ def _policies(task: Task, given: Sequence[str | Formula | Sequence[str | Formula
     return [task.policy(policy) for policy in flat]
 
 
-def _board(scorer: Scorer, results: Sequence[Result], *remarks: str) -> Scoreboard:
-    return Scoreboard(scorer.task, tuple(results), str(scorer.criterion), scorer.best_possible(), remarks)
+def _board(comparison: Comparison, results: Sequence[Result], *remarks: str) -> Scoreboard:
+    scorer, split = comparison.scorer, comparison.episodes.split
+    return Scoreboard(
+        scorer.task, tuple(results), str(scorer.criterion), scorer.best_possible(), split, remarks
+    )
 
 
 def score(
@@ -102,9 +107,22 @@ def score(
             "--exact gives the mean without episodes. Leave out --episodes and --criterion."
         )
     task = load_problem(problem, **options)
-    chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split)
+    chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split, criterion)
     with Scorer(task, Criterion.read(criterion), workers, scheduler) as scorer:
-        return _board(scorer, compare(scorer, chosen, played, precision, exact))
+        comparison = Comparison(scorer, played, precision)
+        # One at a time, so that only two rows of episodes are held.
+        measured = (
+            (
+                comparison.exactly([policy])
+                if exact or policy.rule == OPTIMAL
+                else comparison.measure([policy], False)
+            )[0]
+            for policy in chosen
+        )
+        first = next(measured)
+        return _board(
+            comparison, [comparison.result(first), *(comparison.result(row, first) for row in measured)]
+        )
 
 
 def tune(
@@ -131,7 +149,10 @@ def tune(
 
     require_choice("method", method, OPTIMISERS)
     task = load_problem(problem, **options)
-    family, played = task.family(str(policy), free_constants=True), _episodes(task, episodes, seed, "test")
+    family, played = (
+        task.family(str(policy), free_constants=True),
+        _episodes(task, episodes, seed, "test", criterion),
+    )
     if not family.tunable:
         raise FormulasmithError(
             f"{policy} has nothing to tune. Name each free constant with a letter, as in 'mean + c/n'."
@@ -154,11 +175,12 @@ def tune(
         best = fit(
             family, scorer, optimiser, seed, work, iterations, lambda share: show(f"tuning: {share:.0%}")
         )
-        found = compare(scorer, [best], played, "double", exact=False)[0]
+        comparison = Comparison(scorer, played)
+        (found,) = comparison.measure([best], episodes is None and scorer.affords_exact())
         values = dict(best.values)
         listed = ", ".join(f"{name} = {value:g}" for name, value in values.items())
         remarks = [listed if len(values) < 20 else "--json gives the weights, in a form that `score` reads."]
-        return _board(scorer, [found.model_copy(update={"parameters": values})], *remarks)
+        return _board(comparison, [comparison.result(found, parameters=values)], *remarks)
 
 
 def curves(
@@ -178,7 +200,7 @@ def curves(
     if not isinstance(task, BanditTask):
         raise FormulasmithError("Curves need a single bandit problem.")
     chosen = _policies(task, policies)
-    found, labels = task.traced(chosen, _episodes(task, episodes, seed))[1], list(map(str, chosen))
+    found, labels = task.traced(chosen, _episodes(task, episodes, seed)).curves, list(map(str, chosen))
     if out is not None and Path(out).suffix.lower() == ".csv":
         rows = (
             [label, step, *values]

@@ -12,12 +12,11 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, decimals, interval
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.bandit.priors import matching_beta
-from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_HORIZON, MAX_WAIT, BanditTask
+from formulasmith.evaluate.bandit.scenarios import scenarios
+from formulasmith.evaluate.bandit.task import BanditTask
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.statistics import Estimate, estimate
-from formulasmith.evaluate.task import Episodes, require_sampling
+from formulasmith.evaluate.task import Episodes, Task, require_sampling
 from formulasmith.evaluate.workers import Threads
 from formulasmith.formulas.formula import Formula
 
@@ -38,7 +37,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Stress(Tabular):
-    problem: BanditTask
+    problem: Task
     formula: Formula
     outcomes: Sequence[Outcome]
 
@@ -102,74 +101,28 @@ class Stress(Tabular):
         return [Table(above, columns, sections, [*self.verdicts, key])]
 
 
-def _scenarios(task: BanditTask) -> dict[str, BanditTask]:
-    horizon, arms = task.horizon[1], min(3 * int(np.median(task.arm_counts)), MAX_ARMS)
-    short, long, wait = (
-        max(horizon // 10, 1),
-        min(10 * horizon, MAX_HORIZON),
-        min(max(horizon // 10, 2), MAX_WAIT),
-    )
-    protocol = {name: getattr(task, name) for name in BanditTask.model_fields} | {"horizon": horizon}
-    mean, variance, noise = task.belief
-
-    def with_prior(centre: float, spread: float, count: Any) -> BanditTask:
-        if task.reward_family == "bernoulli":
-            return Bandit.of(
-                **protocol,
-                arms=count,
-                prior="beta({}, {})".format(*np.maximum(matching_beta(centre, spread), 0.01)),
-            )
-        return Bandit.of(
-            **protocol,
-            arms=count,
-            rewards="gaussian",
-            noise=noise,
-            prior=f"normal({centre}, {spread**0.5 or noise})",
-        )
-
-    def changed(base: BanditTask = task, **settings: Any) -> BanditTask:
-        return base.of(
-            **{name: getattr(base, name) for name in type(base).model_fields}
-            | {"horizon": horizon}
-            | settings
-        )
-
-    own_prior, usual = (
-        isinstance(task, Bandit) and task.means.kind != "fixed",
-        int(np.median(task.arm_counts)),
-    )
-    scenarios = {
-        "the problem as given": changed(),
-        f"a horizon of {short:,}": changed(horizon=short),
-        f"a horizon of {long:,}": changed(horizon=long),
-        f"{arms} arms": changed(arms=arms) if own_prior else with_prior(mean, variance, arms),
-        "gaps a third as wide": with_prior(mean, variance / 9, usual),
-        "means a fifth as high": with_prior(mean / 5, variance / 25, usual),
-        f"updates every {max(wait, 2 * task.batch):,} pulls": changed(
-            batch=min(max(wait, 2 * task.batch), MAX_WAIT)
-        ),
-        f"rewards {task.delay + wait:,} pulls late": changed(delay=min(task.delay + wait, MAX_WAIT)),
-    }
-    drifts = task.reward_family in ("bernoulli", "gaussian")
-    drifting = task if drifts else with_prior(mean, variance, usual)
-    scenarios["means that drift"] = changed(drifting, drift=min(task.drift + 2, MAX_DRIFT))
-    return scenarios
-
-
 def _play(
-    policies: list[Policy], name: str, task: BanditTask, episodes: int | None, seed: int, seconds: float
+    _: None,
+    policies: list[Policy],
+    name: str,
+    task: BanditTask,
+    episodes: int | None,
+    seed: int,
+    seconds: float,
 ) -> list[Outcome]:
     each = sum(map(task.cost_in_double, policies))
     played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
-    scores, curves = task.traced(policies, played)
-    clusters = task.distinct_problems("all")
+    if distinct := task.distinct_problems("all"):
+        played = played.part(0, played.length - played.length % distinct or played.length)
+    traced, clusters = task.traced(policies, played), task.clusters(played)
+    scores = traced.scores
     return [
         Outcome(
             name,
             str(policy).partition("(a=")[0].partition("(centre=")[0],
             estimate(scores.values[row], clusters),
             float(np.quantile(scores.values[row], 0.95)),
-            1 - float(curves.best_arm[row, -1]),
+            float(traced.wrong_arm[row]),
             float(scores.faults[row, 0] / max(scores.faults[row, 2], 1)),
             estimate(scores.values[0] - scores.values[row], clusters) if row else None,
         )
@@ -180,20 +133,26 @@ def _play(
 def stress_of(
     about: Subject, episodes: int | None, seed: int, workers: int | None, seconds: float = SECONDS_A_SCENARIO
 ) -> Stress:
-    task = about.task
-    if not isinstance(task, BanditTask):
-        raise FormulasmithError("A stress test needs a single bandit problem.")
-    # Thompson sampling keeps the prior that it was deployed with, as the formula keeps its constants.
-    family = task.baselines["thompson"]
-    thompson = family.policy({name: parameter.default for name, parameter in family.parameters.items()})
-    tuned = [rival for rival in about.rivals(workers) if rival.baseline != "thompson"]
-    policies = [Policy(about.formula), *tuned[:2], thompson]
-    pool = Threads(policies, workers)
-    try:
-        found = pool.map(
-            _play, [(*scenario, episodes, seed, seconds) for scenario in _scenarios(task).items()]
+    parts = [part for part in about.task.parts if isinstance(part, BanditTask)]
+    if not parts:
+        raise FormulasmithError(
+            "A stress test needs a bandit problem. For others, give `score` other settings."
         )
-        return Stress(task, about.formula, [outcome for outcomes in found for outcome in outcomes])
+    tuned = [str(rival) for rival in about.rivals(workers) if rival.baseline != "thompson"][:2]
+
+    def policies(task: BanditTask) -> list[Policy]:
+        # Thompson sampling keeps the prior that it was deployed with, as the formula keeps its constants.
+        family = task.baselines["thompson"]
+        thompson = family.policy({name: parameter.default for name, parameter in family.parameters.items()})
+        return [Policy(about.formula), *map(task.policy, tuned), thompson]
+
+    jobs = [(policies(parts[0]), name, task) for name, task in scenarios(parts[0]).items()]
+    if parts[1:]:
+        jobs[:1] = [(policies(part), f"{part.name} as given ({part.describe()})", part) for part in parts]
+    pool = Threads(None, workers)
+    try:
+        found = pool.map(_play, [(*job, episodes, seed, seconds) for job in jobs])
+        return Stress(about.task, about.formula, [outcome for outcomes in found for outcome in outcomes])
     finally:
         pool.close()
 

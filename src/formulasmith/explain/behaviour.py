@@ -70,6 +70,7 @@ def _limit(far: Array, claims: Sequence[Formula], states: dict[str, Array]) -> s
 
 def abandonment(formula: Formula, task: Task) -> list[str]:
     """Look for an unlucky start, after which a middling arm stays ahead however long it is played."""
+    task = task.parts[0]
     if not isinstance(task, BanditTask):
         return []
     centre, variance, noise = task.belief

@@ -15,9 +15,8 @@ from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.bandit.task import MAX_HORIZON, BanditTask
-from formulasmith.evaluate.mdp.problem import Mdp
-from formulasmith.evaluate.mixture import Mixture
 from formulasmith.evaluate.planning.look_ahead import LookAhead
+from formulasmith.evaluate.planning.monte_carlo import MonteCarlo
 from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
 from formulasmith.evaluate.policies import Policy
 from formulasmith.evaluate.scorer import Scorer
@@ -103,15 +102,13 @@ def progress(run: Run) -> Figure:
 
 def _regret_by_pull(task: BanditTask, policies: Sequence[Policy]) -> tuple[Array, Array]:
     trained = task.horizon[1]
-    longer = problems.problem(
-        task, horizon=min(3 * trained, MAX_HORIZON), memory=round(1 / (1 - task.retention))
-    )
+    longer = problems.problem(task, horizon=min(3 * trained, MAX_HORIZON), memory=task.memory_span)
     assert isinstance(longer, BanditTask)
     # As in an exported policy, `left` counts down to the training horizon and then stays at 1.
     clamped = {"left": parse(f"max({trained} - t, 1)")}
     played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
     count = int(np.clip(_CURVE_WORK / (3 * sum(map(longer.cost, played))), 16, 20_000))
-    regrets = longer.traced(played, Episodes(0, "test", 0, count))[1].regret
+    regrets = longer.traced(played, Episodes(0, "test", 0, count)).curves.regret
     steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
     return steps, regrets[:, steps - 1]
 
@@ -133,7 +130,7 @@ def over_time(
     about: Subject, setting: str, trained: int, rivals: Sequence[Policy], workers: int | None
 ) -> Figure:
     """Past the horizon, too. A function search has no time, so its budget takes that place."""
-    task = about.task.members[-1] if isinstance(about.task, Mixture) else about.task
+    task = about.task.parts[0]
     policies = [Policy(about.formula), *(task.policy(str(rival)) for rival in rivals[:2])]
     if isinstance(task, BanditTask):
         setting, (steps, values) = "pull", _regret_by_pull(task, policies)
@@ -159,20 +156,21 @@ def over_time(
 
 def index_map(about: Subject) -> Figure:
     """Over `mean` and `n` where it has them, and otherwise over its first two variables."""
-    task, formula = about.task, written_out(about.formula, about.task)
+    task = about.task.parts[0]
+    formula = written_out(about.formula, task)
     states = task.states(256, 0)
-    preferred = ["n", "mean"] * ("n" in task.variables and not isinstance(task, Mdp))
+    preferred = ["n", "mean"] * isinstance(task, BanditTask | MonteCarlo)
     across, up = list(dict.fromkeys([*preferred, *formula.variables, *task.variables]))[:2]
     held = {
-        name: np.array(np.quantile(values, 0.75 if name == "t" else 0.5, method="nearest"))
+        name: np.array(np.quantile(values, 0.75 if preferred and name == "t" else 0.5, method="nearest"))
         for name, values in states.items()
     }
-    if "left" in held:
+    if isinstance(task, BanditTask):
         held["left"] = np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))
 
     def axis(name: str) -> tuple[Array, str]:
         low, high = np.quantile(states[name], [0.1, 0.9] if isinstance(task, LookAhead) else [0.01, 0.99])
-        high = min(high, held["t"]) if name == "n" and low < held["t"] else high
+        high = min(high, held["t"]) if preferred and name == "n" and low < held["t"] else high
         wide = low > 0 and high > 20 * low
         return (np.geomspace if wide else np.linspace)(
             low, high if high > low else low + 1, 120
@@ -228,14 +226,14 @@ def trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
             "formula": staticmethod(value),
             "variables": variables,
             "state_names": names,
-            "discount": task.world.discount,
+            "state_types": (),
         }
-        nodes = type("Planner", (BestFirstPlanner,), settings)(
-            step, range(len(task.world.actions)), budget
-        ).tree(start)
+        kind = type("Planner", (BestFirstPlanner,), {**task.standalone(policy.formula).settings, **settings})
+        planner = kind(step, range(len(task.world.actions)), budget)
+        nodes = planner.tree(start)
         graph = nx.DiGraph((node.parent, place) for place, node in enumerate(nodes) if place)
         places = {place: (x, -y) for place, (x, y) in graphs.layered_positions(graph, 0).items()}
-        best = nx.shortest_path(graph, 0, max(range(1, len(nodes)), key=lambda place: nodes[place].gain))
+        best = nx.shortest_path(graph, 0, planner.best(nodes))
         for parent, child in graph.edges:
             style = {"color": "C3", "linewidth": 2.2} if child in best else {"color": "0.6", "linewidth": 1}
             axes.plot(*zip(places[parent], places[child], strict=True), marker="o", markersize=3.5, **style)
@@ -244,7 +242,7 @@ def trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
         axes.spines[:].set_visible(False)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.invert_yaxis()
-    figure.supxlabel(f"{budget} expansions. The path to the node with the largest gain is red.", fontsize=9)
+    figure.supxlabel(f"{budget} expansions. The path that it takes is red.", fontsize=9)
     return figure
 
 

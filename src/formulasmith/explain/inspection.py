@@ -9,6 +9,7 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, Typeset, decimals, interval
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.policies import Policy
+from formulasmith.evaluate.results import Comparison
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion, Estimate
 from formulasmith.evaluate.task import require_sampling
@@ -85,7 +86,7 @@ class Inspection(Tabular):
             ]
             tables.append(
                 Table(
-                    ["The run's formulas, in families that decide alike"],
+                    ["The run's formulas, in families that decide and score alike"],
                     ["ranks", "simplest member"],
                     [rows],
                 )
@@ -128,27 +129,33 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
     ):
         variants = [Policy(variant) for variant in (formula, *removals, *constants)]
         episodes = scorer.episodes(seed, "test", scorer.affordable(_WORK, variants, "double", most=100_000))
-        exact = scorer.exact_cost < episodes.length * task.cost()
-        losses = scorer.losses(variants, None if exact else episodes, "double").values
+        comparison = Comparison(scorer, episodes)
+        exact = scorer.affords_exact(episodes.length * task.cost_in_double())
+        own, *others = comparison.measure(variants, exact)
         changes = [
-            Change(what, changed, scorer.estimate(row, "test", minus=losses[0]))
-            for (changed, what), row in zip([*removals.items(), *constants.items()], losses[1:], strict=True)
+            Change(what, changed, comparison.difference(other, own))
+            for (changed, what), other in zip([*removals.items(), *constants.items()], others, strict=True)
         ]
         against, rivals = {}, about.rivals(workers)
-        own = scorer.losses(variants[:1], episodes, "double").values[0] if exact else losses[0]
         for rival in rivals:
-            count = min(scorer.affordable(0.4 * _WORK / len(rivals), [rival], "double"), episodes.length)
-            theirs = scorer.losses([rival], scorer.episodes(seed, "test", count), "double").values[0]
-            against[short_name(str(rival))] = scorer.estimate(own, "test", minus=theirs)
+            count = scorer.episodes(
+                seed, "test", scorer.affordable(0.4 * _WORK / len(rivals), [rival], "double")
+            )
+            if exact and task.has_exact(rival):
+                (theirs,) = comparison.exactly([rival])
+            else:
+                theirs = comparison.briefly(rival, count.length, own)
+            against[short_name(str(rival))] = comparison.difference(own, theirs)
         comparisons = Comparisons(task)
         findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
         findings += [
             *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
             *behaviour.abandonment(formula, task),
         ]
-        score = scorer.estimate(losses[0], "test")
-    ranked = [about.run.formula(rank + 1) for rank in range(len(about.run.formulas))] if about.run else []
-    families = [[place + 1 for place in family] for family in comparisons.families(ranked)] if ranked else []
+        score = comparison.value(own)
+    listed = about.run.formulas if about.run else ()
+    scored = [(task.policy(found.formula).formula, found.value) for found in listed]
+    families = [[place + 1 for place in family] for family in comparisons.families(scored)]
     return Inspection(
         about, score, against, changes[: len(removals)], changes[len(removals) :], findings, families
     )

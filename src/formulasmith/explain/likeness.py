@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import networkx as nx
 import numpy as np
 
 from formulasmith.evaluate.policies import GREEDY
@@ -16,6 +15,10 @@ from formulasmith.grammar.grammar import rounded
 
 _OPTIONS = 96
 _UNRELATED = 0.2
+_SAME_ORDER = 0.05
+"""The share of pairs that two formulas of a family may order differently."""
+_SAME_SCORE = 0.05
+"""How far their scores may differ, as a share of the best score or of the table's range, whichever is less."""
 _FOLKLORE = (
     "mean + c/n",
     "mean + c/sqrt(n)",
@@ -85,18 +88,22 @@ class Comparisons:
             key=lambda fit: fit[0],
         )
 
-    def families(self, formulas: Sequence[Formula]) -> list[list[int]]:
-        """Places in `formulas`, grouped into communities that decide alike."""
-        orders = [self.orders(formula) for formula in formulas]
-        distances = np.array([[(a * b < 0).mean() for b in orders] for a in orders])
-        graph = nx.empty_graph(len(formulas))
-        if len(formulas) > 2:
-            near = 1.5 * np.median(np.sort(distances, axis=1)[:, 2]) + 0.005
-            pairs = zip(*np.nonzero(np.triu(distances <= near, 1)), strict=True)
-            graph.add_weighted_edges_from(
-                (int(a), int(b), np.exp(-2 * distances[a, b] / near)) for a, b in pairs
-            )
-        return sorted(
-            sorted(group)
-            for group in nx.community.greedy_modularity_communities(graph, "weight", resolution=0.7)
-        )
+    def families(self, scored: Sequence[tuple[Formula, float]]) -> list[list[int]]:
+        """Places in `scored`, in groups of which every two members decide alike and score alike.
+
+        The few probes on which two formulas differ may be those that an episode turns on, so both are needed.
+        """
+        orders, values = [self.orders(formula) for formula, _ in scored], [value for _, value in scored]
+        close = _SAME_SCORE * min(abs(values[0]), float(np.ptp(values))) if scored else 0.0
+        groups: list[list[int]] = []
+        for a in range(len(scored)):
+            alike = {
+                b
+                for b in range(a)
+                if (orders[a] * orders[b] < 0).mean() <= _SAME_ORDER and abs(values[a] - values[b]) <= close
+            }
+            group = next((group for group in groups if alike.issuperset(group)), None)
+            if group is None:
+                groups.append(group := [])
+            group.append(a)
+        return groups

@@ -71,7 +71,7 @@ def report(
                     title: _data_address(figure) for title, figure in all_figures(about, workers).items()
                 },
                 stress=stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
-                if isinstance(about.task, BanditTask)
+                if isinstance(about.task.parts[0], BanditTask)
                 else None,
                 code=exported(about),
                 command=about.run and repeating_command(about.run),

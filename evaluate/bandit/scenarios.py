@@ -1,0 +1,41 @@
+"""The problems on which `stress` tries a bandit formula."""
+
+from typing import Any
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.priors import matching_beta
+from formulasmith.evaluate.bandit.problem import Bandit
+from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_HORIZON, MAX_WAIT, BanditTask
+
+
+def scenarios(given: BanditTask) -> dict[str, BanditTask]:
+    """Each changes one thing. The memory stays as it is, as it does in an exported policy."""
+    task, horizon = given.changed(memory=given.memory_span), given.horizon[1]
+    usual, (mean, variance, noise) = int(np.median(task.arm_counts)), task.belief
+    short, long = max(horizon // 10, 1), min(10 * horizon, MAX_HORIZON)
+    arms, wait = min(3 * usual, MAX_ARMS), max(horizon // 10, 2)
+    batch, delay = min(max(wait, 2 * task.batch), MAX_WAIT), min(task.delay + wait, MAX_WAIT)
+
+    def with_prior(centre: float, spread: float, count: int) -> BanditTask:
+        settings: dict[str, Any] = {name: getattr(task, name) for name in BanditTask.model_fields}
+        if task.reward_family == "bernoulli":
+            settings["prior"] = "beta({}, {})".format(*np.clip(matching_beta(centre, spread), 0.01, 1e9))
+        else:
+            prior = f"normal({centre}, {spread**0.5 or noise})"
+            settings |= {"rewards": "gaussian", "noise": noise, "prior": prior}
+        return Bandit.of(arms=count, **settings)
+
+    has_prior = isinstance(task, Bandit) and task.means.kind != "fixed"
+    drifting = task if task.reward_family in ("bernoulli", "gaussian") else with_prior(mean, variance, usual)
+    return {
+        "the problem as given": given,
+        f"a horizon of {short:,}": task.changed(horizon=short),
+        f"a horizon of {long:,}": task.changed(horizon=long),
+        f"{arms} arms": task.changed(arms=arms) if has_prior else with_prior(mean, variance, arms),
+        "gaps a third as wide": with_prior(mean, variance / 9, usual),
+        "means a fifth as high": with_prior(mean / 5, variance / 25, usual),
+        f"updates every {batch:,} pulls": task.changed(batch=batch),
+        f"rewards {delay:,} pulls late": task.changed(delay=delay),
+        "means that drift": drifting.changed(drift=min(task.drift + 2, MAX_DRIFT)),
+    }

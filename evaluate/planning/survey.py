@@ -1,0 +1,97 @@
+"""What is learned about a user's system by running it along random walks."""
+
+import ast
+import contextlib
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.model import Model
+from formulasmith.evaluate.planning.own_step import OwnStep
+from formulasmith.evaluate.planning.standalone_best_first import floor_under
+from formulasmith.formulas.interpreter import Array
+
+WALKS = 16
+_LONGEST_WALK = 100
+
+
+class Transition(NamedTuple):
+    state: list[float]
+    action: int
+    outcome: list[float]
+
+
+class Survey(Model):
+    reward_floor: float
+    """Just below the lowest reward, or 0 if none is negative."""
+    highest_reward: float
+    takes_lists: bool
+    """Whether `step` does the same with a list as with an array, so that an export can do without NumPy."""
+    written_actions: str | None
+    """The actions as a Python literal, if they have one."""
+    fingerprint: str
+    """It changes with the system's data, whichever file or package that comes from."""
+
+
+def random_walks(step: OwnStep, starts: Sequence[Sequence[float]], horizon: int) -> list[Transition]:
+    """Each holds an action for a while, and so travels far. A step that does not repeat itself is refused."""
+    rng, walked = np.random.default_rng(0), list[Transition]()
+    for start in starts:
+        state, stickiness, action = list(start), 0.95 * rng.random(), 0
+        for time in range(min(horizon, _LONGEST_WALK)):
+            if not time or rng.random() > stickiness:
+                action = int(rng.integers(len(step.actions)))
+            try:
+                outcome = step.outcome(state, action)
+            except FormulasmithError:
+                if not time:
+                    raise
+                break  # A planner may never come here, and reports the failure if it does.
+            walked.append(Transition(state, action, outcome))
+            if outcome[-1]:
+                break
+            state = outcome[: step.size]
+    for state, action, outcome in reversed(walked):
+        if step.outcome(state, action) != outcome:
+            raise step.not_repeatable(state, action)
+    return walked
+
+
+def survey(step: OwnStep, walked: Sequence[Transition]) -> Survey:
+    outcomes = np.array([transition.outcome for transition in walked])
+    rewards, ended = outcomes[:, -2], outcomes[:, -1] != 0
+    return Survey(
+        reward_floor=min(map(floor_under, rewards.tolist(), ended.tolist())),
+        highest_reward=float(rewards.max()),
+        takes_lists=_takes_lists(step, walked),
+        written_actions=_literal(step.actions),
+        fingerprint=_fingerprint(step, outcomes),
+    )
+
+
+def _takes_lists(step: OwnStep, walked: Sequence[Transition]) -> bool:
+    try:
+        return all(step.outcome(state, action, list) == outcome for state, action, outcome in walked)
+    except FormulasmithError:
+        return False
+
+
+def _literal(actions: list[Any]) -> str | None:
+    text = repr(tuple(actions))
+    try:
+        return text if ast.literal_eval(text) == tuple(actions) else None
+    except (ValueError, SyntaxError, TypeError):
+        return None
+
+
+def _fingerprint(step: OwnStep, outcomes: Array) -> str:
+    """Of the walks and of the modules' tables, in single precision, so that the last bits do not count."""
+    digest = hashlib.sha256()
+    for table in (outcomes, *(value for module in step.program.modules for value in vars(module).values())):
+        if isinstance(table, list | tuple) or hasattr(type(table), "__array__"):
+            with contextlib.suppress(ValueError, TypeError, OverflowError):
+                digest.update(np.asarray(table, np.float32).tobytes())
+    return digest.hexdigest()[:16]
