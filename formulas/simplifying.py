@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
-from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
+from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
 from formulasmith.formulas.parsing import parse
 
 EXACT_RULES = """
@@ -156,6 +156,14 @@ def prunings(formula: Formula) -> Iterator[tuple[Formula, Formula | Node]]:
     for place in range(formula.size):
         operands = formula.subtree(place).operands
         for side, kept in enumerate(operands):
+            if side and formula.nodes[place] in (SUB, DIV):  # Without a, a - b is -b and a/b is 1/b.
+                kept = (
+                    Formula.of(NEG, kept)
+                    if formula.nodes[place] is SUB
+                    else Formula.of(DIV, Formula.of(1.0), kept)
+                )
+                if kept.size >= formula.subtree(place).size:
+                    continue
             yield (
                 formula.with_subtree(place, kept),
                 operands[1 - side] if len(operands) == 2 else formula.nodes[place],

@@ -32,6 +32,11 @@ def test_inspecting_a_typed_formula():
         assert words in str(found)
 
 
+def test_what_is_left_without_a_part_keeps_its_sign():
+    removals = {change.what: change for change in inspect("bernoulli", "1/(n + 0.5) - (1 - mean)").removals}
+    assert removals["1/(n + 0.5)"].difference.value == pytest.approx(3.912567 - 1.920674, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [

@@ -107,6 +107,8 @@ def test_numpy_numbers_and_tuple_arms(make):
     for reward in np.array([2_000_000_000, 2_000_000_002], np.int32):
         amounts.update("A", reward)
     assert amounts.indices() == [1, 0]
+    with pytest.raises(ValueError, match="sum of their squares"):
+        amounts.update_batch("B", 100, 50.0)
 
 
 def test_a_state_of_format_1_opens(make):

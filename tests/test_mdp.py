@@ -206,6 +206,12 @@ def test_terminal_states():
     assert score(arrays(*world), "optimal")[0].value == pytest.approx(1 / (1 - 0.81), abs=1e-3)
 
 
+def test_terminal_states_as_a_mask():
+    arrays = "transitions = [[[1, 0], [0, 1]], [[1, 0], [0, 1]]]\nrewards = [[0, 1], [0, 0]]\n"
+    Path("mask.toml").write_text(arrays + "terminal = [false, true]")
+    assert problem("mask.toml", on_terminal="stop").best_possible() == pytest.approx(1)
+
+
 def test_frozen_lake():
     # Its optimal value at discount 0.99 is well known.
     assert problem("FrozenLake-v1", on_terminal="stop").best_possible() == pytest.approx(0.542026, abs=1e-6)

@@ -155,8 +155,13 @@ def step(state, action):
         ("-3.0 if x == -2 else -0.01*x*x, x == -2", "mindepth", 3, -0.01 * (1 - 0.81**15) / 0.19),
         # Only the crash costs anything, and both ways from -1 lead to it.
         ("-1.0*(state[0] == -1), state[0] == -1", "mindepth", 3, 0.0),
-        # The costs begin further out than any random walk went.
-        ("-1.0*(x < -40) - 0.5*(x > -40)*(state[0] < -39), False", "mindepth", 3, 0.0),
+        # A toll that is paid once is no reason to crash.
+        (
+            "-15.0 if action < 0 else -10.0 if x == 1 else 1.0, action < 0",
+            "mindepth",
+            2,
+            (1 - 0.9**30) / 0.1 - 11,
+        ),
     ],
 )
 def test_costs_with_terminal_states(outcome, formula, budget, expected):
@@ -251,6 +256,13 @@ def test_a_run_does_not_resume_with_other_data():
     Path("scale.txt").write_text("2")
     with pytest.raises(FormulasmithError, match="behaves differently"):
         formulasmith.discover(own(source), **search)
+    with pytest.raises(FormulasmithError, match="behaves differently"):
+        score("run", FORMULA, trust_code=True)
+
+
+def test_a_variable_that_is_not_finite_is_named():
+    with pytest.raises(FormulasmithError, match="variable 'ratio' is inf"):
+        own(cart() + "variables = {'ratio': lambda state: 1/(0*state[0] + 0.0)}")
 
 
 @pytest.mark.parametrize(("y", "v"), [("n", "left"), ("θ", "µ_ẋ"), ("self", "w_self")])

@@ -9,9 +9,10 @@ from typing import Any
 
 def plain(arm: Any) -> Any:
     """A label as JSON can give it back: with Python's numbers for NumPy's, and tuples for lists."""
-    if type(arm) in (tuple, list):
-        return tuple(map(plain, arm))
-    return arm.item() if type(arm).__module__ == "numpy" else arm
+    arm = arm.tolist() if type(arm).__module__ == "numpy" else arm
+    if isinstance(arm, tuple | list):
+        return getattr(arm, "_make", tuple)(map(plain, arm))
+    return arm
 
 
 class IndexPolicy:
@@ -178,10 +179,10 @@ class IndexPolicy:
                     f"Rewards with a total of {total:g} cannot have a sum of squares of {given!r}."
                 )
             return float(given)
-        if pulls > 1 and total.is_integer() and 0 <= total <= pulls:
+        if pulls > 1 and self.unit_rewards and total.is_integer():
             return total
         if pulls > 1 and "std" in self.variables:
-            raise ValueError("These rewards are not zeros and ones, so give the sum of their squares too.")
+            raise ValueError("Unless the rewards are clicks, give the sum of their squares too.")
         return least
 
     def _count(self, k: int, pulls: float, total: float, squares: float) -> None:

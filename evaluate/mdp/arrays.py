@@ -108,6 +108,8 @@ class OwnMdp(Model):
         if isinstance(start, int | np.integer) or (isinstance(start, str) and start.isdecimal()):
             require_between("start", int(start), 0, states - 1)
             start = np.eye(states)[int(start)]
+        if isinstance(terminal, list | tuple | np.ndarray) and {type(x) for x in terminal} & {bool, np.bool_}:
+            terminal = np.flatnonzero(_numbers("terminal", terminal, (states,))).tolist()
         outcomes = [
             (*place, chances[place], paid[place]) for place in map(tuple, np.argwhere(chances).tolist())
         ]

@@ -158,7 +158,7 @@ class Mdp(Task):
             episodes.keys(),
             steps,
             self.sweeps,
-            smooth and self.discount**steps <= _TRAINING_TAIL,
+            smooth and self.discount**steps <= (1 - self.discount) / 1000,
             np.array([simulator.RULES.index(policy.rule) for policy in policies]),
             np.array([((*policy.settings, 0.0)[0], self.optimism(policy.formula)) for policy in policies]),
             *scores,
@@ -218,7 +218,7 @@ class Mdp(Task):
             return None
         return float(
             self._simulate(
-                oracle, Episodes(0, "all", 0, count), 0, True, np.zeros((0, 0, 0, 0))
+                oracle, Episodes(0, "all", 0, count), MAX_HORIZON, True, np.zeros((0, 0, 0, 0))
             ).values.mean()
         )
 

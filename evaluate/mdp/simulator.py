@@ -30,7 +30,7 @@ class Job(NamedTuple):
     sweeps: int
     """0 to converge."""
     oracle_value: bool
-    """Whether the oracle is scored by its expected return, without the luck of one trajectory."""
+    """Whether the oracle is scored by the optimal value, without the luck of one trajectory."""
     rules: Array  # (policies,)
     settings: Array  # (policies, 2): the rule's number, and the value of an untried pair
     returns: Array  # out: (policies, episodes)
@@ -120,7 +120,9 @@ def _play(
     _begin(family, job, policy, episode, solvers, used, bonus)
     episode.stream[0], episode.stream[1] = key + 1, 0
     state = _pick(family.start, hashed(key + 2, 0))
-    earned, weight, first_value = 0.0, 1.0, truth.v[state]
+    if rule == _ORACLE and job.oracle_value:
+        return float(truth.v[state])
+    earned, weight = 0.0, 1.0
     for t in range(job.horizon):
         if rule == _SAMPLED and t % max(int(setting), 1) == 0:
             models.sample_model(
@@ -171,9 +173,7 @@ def _play(
                         solve_again(solvers[model], state, action)
         earned += weight * reward
         state, weight = successor, weight * family.discount
-    if not job.horizon:
-        return float(first_value)
-    return first_value - weight * truth.v[state] if rule == _ORACLE and job.oracle_value else earned
+    return earned
 
 
 @hot

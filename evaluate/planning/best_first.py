@@ -61,7 +61,7 @@ _LOWEST_KEY = math.nextafter(_UNDEFINED_KEY, 0)
 # A node's fields. `_FIRST` is the root's child that it descends from.
 _GAIN, _DEPTH, _FIRST, _ENDED, _STATE = range(5)
 # Rows with one entry an episode.
-_PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _ROWS = range(7)
+_PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _CHEAPEST, _ROWS = range(8)
 
 _floor_under, _span = inline(floor_under), inline(span)
 
@@ -142,6 +142,7 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
             store(trees.rows, _BEST_GAIN * width + i, -math.inf)
             store(trees.rows, _BEST_FIRST * width + i, 1)
             store(trees.rows, _FLOOR * width + i, job.reward_floor)
+            store(trees.rows, _CHEAPEST * width + i, -math.inf)
         for made in range(1, 1 + model.actions * job.budget, model.actions):
             for i in range(0, width, WIDTH):
                 _take_parent(model, trees, made, i)
@@ -152,7 +153,7 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
             for i in range(0, width, WIDTH):
                 _make_children(model, trees, made, i)
             if job.counts_costs:
-                _lower_floors(model.actions, trees)
+                _note_costs(model.actions, trees)
             run(plan, MIXED, trees.memory, 0, trees.stride)
             for i in range(0, width, WIDTH):
                 _open_children(model.actions, trees, made, i, plan.result, job.faults[policy])
@@ -179,14 +180,16 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
 
 
 @hot
-def _lower_floors(actions: int, trees: _Trees) -> None:
-    memory, stride, floors = trees.memory, trees.stride, trees.rows[_FLOOR * trees.width :]
+def _note_costs(actions: int, trees: _Trees) -> None:
+    memory, stride = trees.memory, trees.stride
+    floors, cheapest = trees.rows[_FLOOR * trees.width :], trees.rows[_CHEAPEST * trees.width :]
     for action in range(actions):
         for e in range(trees.width):
             slot = action * trees.width + e
-            reward = memory[REWARD * stride + slot]
-            if reward < 0 and memory[ACTION * stride + slot] >= 0:
-                floors[e] = min(floors[e], _floor_under(reward, memory[DONE * stride + slot] != 0))
+            reward, done = memory[REWARD * stride + slot], memory[DONE * stride + slot] != 0
+            if memory[ACTION * stride + slot] >= 0:
+                floors[e] = min(floors[e], _floor_under(reward, done))
+                cheapest[e] = cheapest[e] if done else max(cheapest[e], reward)
 
 
 @hot
@@ -204,7 +207,7 @@ def _first_under_costs(trees: _Trees, count: int, horizon: int, e: int) -> int:
             ended, ended_gain = int(fields[_FIRST]), gain
     if not going:
         return ended
-    outlook = going_gain * (trees.spans[horizon] / going_span if going_gain < 0 else 1)
+    outlook = going_gain + min(trees.rows[_CHEAPEST * width + e], 0) * (trees.spans[horizon] - going_span)
     return ended if ended_gain >= outlook else going
 
 

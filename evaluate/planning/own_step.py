@@ -60,6 +60,10 @@ class OwnStep:
             cause = f"led to a state where one of `variables` raised {self.program.explained(error)}"
             raise self._failure(cause, state, action) from None
         if not all(map(math.isfinite, values + ending)):
+            for name, value in zip(self.extras, values[self.size :], strict=True):
+                if not math.isfinite(value) and all(map(math.isfinite, values[: self.size])):
+                    cause = f"led to a state where the variable {name!r} is {value}, and a variable must be finite"
+                    raise self._failure(cause, state, action)
             cause = f"gave a value that is NaN or infinite (state and variables {tuple(values)}, reward {ending[0]})"
             raise self._failure(cause, state, action)
         return values + ending

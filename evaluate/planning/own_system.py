@@ -76,7 +76,13 @@ class OwnSystem(OwnCode):
     def trusted(self) -> "OwnSystem":
         """The stored code, run in the working folder."""
         loaded = OwnSystem.load(Program(OwnCode(**self.model_dump(include=set(OwnCode.model_fields))), "."))
-        if self.survey or (loaded.survey and loaded.survey.reward_floor):
+        assert loaded.survey
+        if self.survey and self.survey.fingerprint != loaded.survey.fingerprint:
+            raise FormulasmithError(
+                f"{self.file_name} behaves differently from when the run was made, so data or a package that it "
+                "uses has changed. Restore that, or name the file itself to use it as it is now."
+            )
+        if self.survey or loaded.survey.reward_floor:
             return loaded
         # Without costs, a run of format 1 plans as it did, so its figures stay those of its problem.
         trusted = self.model_copy()

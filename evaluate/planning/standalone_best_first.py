@@ -95,9 +95,9 @@ class BestFirstPlanner(Planner):
         ended = max((p for p in places if nodes[p].done), key=lambda p: nodes[p].gain, default=0)
         if not (going and ended):
             return going or ended
-        # Charged the floor, any path would lose to a crash. Against an ending, it is charged its own average.
-        outlook = nodes[going].gain
-        outlook *= span(self.discount, self.horizon) / spans[going] if outlook < 0 else 1
+        # Charged the floor, any path would lose to a crash. Against an ending, it is charged the cheapest step.
+        cheapest = min(max(node.reward for node in nodes[1:] if not node.done), 0.0)
+        outlook = nodes[going].gain + cheapest * (span(self.discount, self.horizon) - spans[going])
         return ended if nodes[ended].gain >= outlook else going
 
     def act(self, state: Any) -> Any:

@@ -101,7 +101,7 @@ def abandonment(formula: Formula, task: Task) -> list[str]:
         else np.array(noise)
     )
     leaders = index(leader_means, spread, t, 1 / (1 - task.retention))
-    unlucky = 0.0 if bounded else float(f"{centre - 2 * noise:.2g}")
+    unlucky = 0.0 if bounded else rounded(centre - 2 * noise, 4)
     for pulls in (*range(1, 20), *np.geomspace(20, 1e5, 40).round().astype(int).tolist()):
         with np.errstate(invalid="ignore"):
             gaps = index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9) - leaders
@@ -111,6 +111,7 @@ def abandonment(formula: Formula, task: Task) -> list[str]:
             rewards, mean = f"{pulls:,} reward{'s' * (pulls > 1)}", leader_means[behind.argmax()]
             return [
                 f"It can abandon the best arm for ever: after {rewards} of {unlucky:g}, an arm is never pulled "
-                f"again while another holds a mean of {mean:.2g}. Past its horizon, regret then grows linearly."
+                f"again while another holds a mean of {rounded(float(mean), 4):g}. "
+                "Past its horizon, regret then grows linearly."
             ]
     return ["It came back to an unlucky arm in every probe, so it does not seem to abandon one for ever."]
