@@ -87,6 +87,10 @@ class Mixture(Task):
         own = "Scores are averaged over the problems, each divided by its best untuned baseline's."
         return [own, *dict.fromkeys(note for member in self.members for note in member.notes)]
 
+    @property
+    def why_no_winner(self) -> str:
+        return min(member.why_no_winner for member in self.members)
+
     @functools.cached_property
     def scales(self) -> list[float]:
         scales = []

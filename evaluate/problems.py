@@ -6,7 +6,7 @@ import tomllib
 import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, cast
 
 from pydantic import Field
 
@@ -16,37 +16,39 @@ from formulasmith.evaluate.mdp.arrays import OwnMdp
 from formulasmith.evaluate.mdp.environments import read_environment
 from formulasmith.evaluate.mdp.problem import Mdp
 from formulasmith.evaluate.mixture import Mixture
-from formulasmith.evaluate.model import Model
 from formulasmith.evaluate.own_code import OwnCode, Program
-from formulasmith.evaluate.past_tests.logs import read_log
 from formulasmith.evaluate.past_tests.problem import PastTests
+from formulasmith.evaluate.past_tests.reading import SUFFIXES, Reading, is_frame
 from formulasmith.evaluate.planning.look_ahead import LookAhead
 from formulasmith.evaluate.planning.monte_carlo import MonteCarlo
 from formulasmith.evaluate.planning.own_system import OwnSystem
 from formulasmith.evaluate.task import Task
 
 AnyTask = Annotated[SingleTask | Mixture, Field(discriminator="kind")]
-Source = str | os.PathLike[str] | Task
+
+
+class Frame(Protocol):
+    """A DataFrame of pandas or Polars."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | Task | Frame
 
 _PLANNERS: dict[str, type[Task]] = {"best-first": LookAhead, "mcts": MonteCarlo}
 _MDP_ARRAYS = ("transitions", "rewards", "start", "terminal")
 _MAX_TEXT_BYTES = 64 << 20
 
 
-class _Reading(Model):
-    columns: dict[str, str] | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-
-
 def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
-    """A built-in problem, a Gymnasium id, a `.csv`, `.toml` or `.py` file, or a Task, with `settings` changed.
+    """A built-in problem, a Gymnasium id, a file, a DataFrame of past tests, or a Task, with `settings` changed.
 
     Several sources, further ones in `also`, or several `horizons` make one problem, on all of which a
     formula must do well.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
-    if also := settings.pop("also", None):
+    if (also := settings.pop("also", None)) is not None:
         return problem([*_listed(source), *_listed(also)], **settings)
     if horizons := settings.pop("horizons", None):
         if not isinstance(horizons, list | tuple):
@@ -55,7 +57,11 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
         return problem([problem(task, horizon=horizon) for horizon in horizons])
     if isinstance(source, Task):
         return _changed(source, settings)
+    if is_frame(source):
+        return _from_table(source, settings)
     if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, list | tuple) or not source:
+            raise FormulasmithError("A problem is a name, a file, a DataFrame, or a list of those.")
         tasks = [problem(member, **settings) for member in source]
         members = [
             member for task in tasks for member in (task.members if isinstance(task, Mixture) else [task])
@@ -75,7 +81,7 @@ def _built_in_name(source: str | os.PathLike[str]) -> str:
 
 
 def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
-    return [sources] if isinstance(sources, str | os.PathLike | Task) else sources
+    return sources if isinstance(sources, list | tuple) else [cast(Source, sources)]
 
 
 def _changed(task: Task, settings: Mapping[str, Any]) -> Task:
@@ -96,13 +102,7 @@ def _changed(task: Task, settings: Mapping[str, Any]) -> Task:
 
 
 def _from_file(path: Path, settings: dict[str, Any]) -> Task:
-    readers = {
-        ".toml": _from_toml,
-        ".py": _from_python,
-        ".csv": _from_csv,
-        ".tsv": _from_csv,
-        ".txt": _from_csv,
-    }
+    readers = {".toml": _from_toml, ".py": _from_python, **dict.fromkeys(SUFFIXES, _from_table)}
     try:
         if not path.suffix and not path.exists():
             raise FormulasmithError(
@@ -114,8 +114,10 @@ def _from_file(path: Path, settings: dict[str, Any]) -> Task:
     except FileNotFoundError as error:
         raise FormulasmithError(f"There is no file {error.filename}. Check the path.") from None
     except OSError as error:
-        raise FormulasmithError(f"Cannot read {path}: {error.strerror}.") from None
-    raise FormulasmithError(f"{path} is not a .csv, .toml or .py file. Save a spreadsheet as CSV first.")
+        raise FormulasmithError(f"Cannot read {path}: {error.strerror or error}.") from None
+    raise FormulasmithError(
+        f"{path} is not a .csv, .csv.gz, .parquet, .xlsx, .toml or .py file. Save it as one."
+    )
 
 
 def _text(path: Path) -> str:
@@ -129,14 +131,18 @@ def _text(path: Path) -> str:
         raise FormulasmithError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _from_csv(path: Path, settings: dict[str, Any]) -> Task:
-    reading = _Reading(**{name: settings.pop(name) for name in _Reading.model_fields if name in settings})
-    for name in settings.keys() & {"arms", "prior"}:
-        raise FormulasmithError(f"The experiments in {path.name} decide the {name}. Leave that setting out.")
+def _from_table(source: Any, settings: dict[str, Any]) -> Task:
+    from formulasmith.evaluate.past_tests.logs import read_log  # Only past tests need Arrow.
+
+    name = source.name if isinstance(source, Path) else "DataFrame"
+    reading = Reading(
+        **{option: settings.pop(option) for option in Reading.model_fields if option in settings}
+    )
+    for setting in settings.keys() & {"arms", "prior"}:
+        raise FormulasmithError(f"The experiments in {name} decide the {setting}. Leave that setting out.")
     # Try the settings first: a large log takes a while to read.
     PastTests(**{"experiments": [[(1, 0, 0, 0)] * 2], **settings})
-    log = read_log(path, reading.columns, reading.encoding, reading.decimal)
-    return PastTests(**{"name": path.name, **log._asdict(), **settings})
+    return PastTests(**{"name": name, **read_log(source, reading)._asdict(), **settings})
 
 
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
@@ -154,6 +160,10 @@ def _from_python(path: Path, settings: dict[str, Any]) -> Task:
 
 def _own_mdp(name: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
     if "environment" in given:
+        for key in given.keys() & _MDP_ARRAYS:
+            raise FormulasmithError(
+                f"A Gymnasium environment has its own `{key}`. Leave that out, or give arrays."
+            )
         world = read_environment(given["environment"])
     else:
         world = OwnMdp.from_arrays(
@@ -172,7 +182,7 @@ def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
     sources = ("problem", "data", "transitions", "environment")
     known = {name for kind in typing.get_args(SingleTask) for name in kind.model_fields}
     known -= {"kind", "system", "world", "size", "experiments", "remarks"}
-    known |= {*sources, *_MDP_ARRAYS, *_Reading.model_fields, "horizons", "planner", "states", "actions"}
+    known |= {*sources, *_MDP_ARRAYS, *Reading.model_fields, "horizons", "planner", "states", "actions"}
     try:
         if not fields:
             raise FormulasmithError("it has no settings. `formulasmith init` writes a file to start from.")
@@ -191,7 +201,7 @@ def _from_toml(path: Path, settings: dict[str, Any]) -> Task:
             source = path.parent / str(source)
             if source.suffix.lower() == ".toml":
                 raise FormulasmithError(
-                    "a problem file cannot name another. Name a built-in problem, a CSV or a Python file."
+                    "a problem file cannot name another. Name a built-in problem, a table or a Python file."
                 )
         return problem(source, **fields | settings)
     except FormulasmithError as error:

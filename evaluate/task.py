@@ -163,6 +163,11 @@ class Task(Model):
         """What a reader of the results should know about how the problem was set up."""
         return []
 
+    @property
+    def why_no_winner(self) -> str:
+        """Why differences between policies mean nothing on this problem, if that is so."""
+        return ""
+
     @abstractmethod
     def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
         """With `smooth`, a value may be any unbiased estimate of its episode's score."""

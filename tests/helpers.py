@@ -3,7 +3,7 @@ import types
 import numpy as np
 from hypothesis import strategies as st
 
-from formulasmith import Formula
+from formulasmith import Formula, problem
 from formulasmith.formulas.operators import OPERATORS
 
 NAMES = ("mean", "std", "n", "t")
@@ -39,3 +39,13 @@ def plain_return(policy, step, state, horizon, discount):
         if any(done):
             break
     return total
+
+
+HEADER = "experiment,variant,impressions,clicks\n"
+CLEAN = HEADER + "one,A,12000,1300\none,B,11500,90\ntwo,A,800,8\ntwo,B,900,0\n"
+
+
+def read(text, name="log.csv", **options):
+    with open(name, "w", encoding=options.get("encoding", "utf-8"), newline="") as file:
+        file.write(text)
+    return problem(name, **options)

@@ -64,6 +64,11 @@ def test_what_the_table_does_not_show_is_refused(expression, cause):
         made(expression)
 
 
+def test_a_start_beside_an_environment_is_refused():
+    with pytest.raises(FormulasmithError, match="its own `start`"):
+        made("lake\nstart = 14")
+
+
 def test_harmless_wrappers_pass_and_the_time_limit_is_named():
     assert "limit of 100 steps is not applied" in made("RecordEpisodeStatistics(lake)").notes[0]
     assert "500 states" in made("gymnasium.make(TAXI, is_rainy=True)").describe()

@@ -1,107 +1,12 @@
 import numpy as np
 import pytest
-from helpers import agrees
+from helpers import CLEAN, HEADER, agrees, read
 from hypothesis import given
 from hypothesis import strategies as st
 
 import formulasmith
 from formulasmith import FormulasmithError, problem, score
 from formulasmith.evaluate.bandit.layout import FIELD_MEAN
-
-HEADER = "experiment,variant,impressions,clicks\n"
-CLEAN = HEADER + "one,A,12000,1300\none,B,11500,90\ntwo,A,800,8\ntwo,B,900,0\n"
-EXPECTED = (((800, 8, 8, 8), (900, 0, 0, 0)), ((11500, 90, 90, 90), (12000, 1300, 1300, 1300)))
-
-
-def read(text, name="log.csv", **options):
-    with open(name, "w", encoding=options.get("encoding", "utf-8"), newline="") as file:
-        file.write(text)
-    return problem(name, **options)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.upper().replace(",", "\t"),
-        CLEAN.replace(",", " , "),
-        "Results of our tests, 2026\n\n,,,\n"
-        + CLEAN.replace("two,A", "\n,,,\ntwo,A")
-        + "Total,,25200,1398\nExported on Monday\n",
-        (
-            "sep=;\nTest "
-            "ID;Arm;Visitors;Conversions;Rate\none;A;12.000;1.300;10,8%\none;B;11.500;90;0,8%\ntwo;A;800;8;1%\ntwo;B;900;0;0%\n"
-        ),
-        HEADER + 'one,A,"12,000","1,300"\none,B,"11,500",90\ntwo,A,800,8\ntwo,B,900,0\n',
-        (
-            "test;variant;views;clicks\none;A;12 000,00;1 "
-            "300,00\none;B;11\u202f500;90,0\ntwo;A;8E+02;8\ntwo;B;900;0\n"
-        ),
-        "clicks,note,variant,experiment,impressions\n0,,B,two,900\n1000,x,A,one,2000\n300,,ａ,One.,10000\n8,,A,two,800\n90,,B,one,11500\n",
-    ],
-)
-def test_files_as_people_save_them(text):
-    assert read(text).experiments == EXPECTED
-
-
-def test_options_name_columns_and_encoding():
-    text = CLEAN.replace(HEADER, "Prüfung,Fassung,Besuche,Käufe\n")
-    columns = {"experiment": "Prüfung", "variant": "fassung", "impressions": "Besuche", "clicks": "Käufe"}
-    assert read(text, columns=columns, encoding="cp1252").experiments == EXPECTED
-    with pytest.raises(FormulasmithError, match="--encoding"):
-        problem("log.csv", columns=columns)
-
-
-def test_a_raw_log_equals_its_sums():
-    rows = [line.split(",") for line in CLEAN.splitlines()[1:]]
-    visits = [f"{e},{v},{'TRUE' if i < int(c) else 'false'}" for e, v, n, c in rows for i in range(int(n))]
-    np.random.default_rng(0).shuffle(visits)
-    assert read("test,arm,converted\n" + "\n".join(visits)).experiments == EXPECTED
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (
-            CLEAN.replace("800,8", "800,801"),
-            "line 4: clicks is '801', which is more than the 800 impressions",
-        ),
-        (CLEAN.replace("800,8", "800,-8"), "line 4.*negative"),
-        (CLEAN.replace("800,8", "800,0.01"), "line 4.*whole number"),
-        (CLEAN.replace("800,8", "800,"), "line 4.*not a number"),
-        (CLEAN.replace("800,8", "nan,8"), "line 4.*not a number"),
-        (CLEAN.replace("12000", "12,000"), "line 2: it has 5 cells"),
-        (CLEAN.replace("two,B", ",B"), "line 5: the experiment is empty"),
-        (CLEAN.replace("experiment", "trial"), "--column experiment=NAME"),
-        (CLEAN.replace("impressions", "reach"), "--column impressions=NAME"),
-        ("test,arm,views,visitors,clicks\n", "both 'views' and 'visitors'"),
-        ("test;arm;revenue\nx;A;1.250\nx;B;0\n", "line 2.*--decimal"),
-        ("test,arm,visitors,revenue\nx,A,100,12.5\nx,B,100,3\n", "how rewards vary"),
-        (HEADER, "two or more variants"),
-        ("", "empty"),
-    ],
-)
-def test_bad_files_name_their_cause(text, cause):
-    with pytest.raises(FormulasmithError, match=cause):
-        read(text)
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(0, len(CLEAN)), st.sampled_from([*',;"\n\0.-e 09{}', "1e400", ""])), max_size=5
-    )
-)
-def test_damaged_files_raise_only_our_error(edits):
-    text = CLEAN
-    for place, new in edits:
-        text = text[:place] + new + text[place + 1 :]
-    try:
-        task = read(text, horizon=20)
-    except FormulasmithError:
-        return
-    assert np.isfinite(score(task, "thompson", episodes=16)[0].value)
 
 
 def test_observed_rates_by_hand():
@@ -145,6 +50,53 @@ def test_shrinking_recovers_the_true_gaps():
     task = read(HEADER + "\n".join(rows), horizon=400)
     assert score(task, "even-split")[0].value == pytest.approx(true, rel=0.08)
     assert score(task, "even-split", shrink=False)[0].value > 1.3 * true
+
+
+def generated(effect, visitors=lambda rng: 5000, rate=0.05, count=400, refunds=None):
+    """A log of three variants an experiment, and what the even split truly loses for each visitor."""
+    rng, rows, losses = np.random.default_rng(0), [], []
+    for test in range(count):
+        n = visitors(rng)
+        means = np.minimum(rate * rng.lognormal(0, 0.3) * rng.lognormal(0, effect(rng, n), 3), 0.9)
+        for arm, sales in enumerate(rng.binomial(n, means)):
+            if refunds is None:
+                rows.append(f"{test},{arm},{n},{sales}")
+            else:
+                amounts = rng.exponential(20, sales) * rng.choice([-1, 1], sales, p=[refunds, 1 - refunds])
+                rows.append(f"{test},{arm},{n},{amounts.sum()},{(amounts**2).sum()}")
+        losses.append((means.max() - means.mean()) * (1 if refunds is None else 20 * (1 - 2 * refunds)))
+    header = HEADER if refunds is None else "test,arm,users,revenue,squares\n"
+    return read(header + "\n".join(rows), horizon=300), np.mean(losses)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"effect": lambda rng, n: 0.15, "visitors": lambda rng: int(10 ** rng.uniform(2.5, 6))},
+        {"effect": lambda rng, n: 0.3 * (n < 1e6), "visitors": lambda rng: rng.choice([1000] * 47 + [10**7])},
+        {"effect": lambda rng, n: 0.12 * (n < 1e6), "visitors": lambda rng: rng.choice([2000, 10**7])},
+        {"effect": lambda rng, n: 0.5 * (rng.random() < 0.1)},
+        {"effect": lambda rng, n: 0.5, "rate": 0.0005, "count": 1500},
+        {"effect": lambda rng, n: 0.25, "refunds": 0.1},
+    ],
+    ids=["mixed sizes", "a few giants", "half giants", "mostly null", "rare clicks", "refunds"],
+)
+def test_the_model_recovers_the_even_splits_regret(log):
+    task, loss = generated(**log)
+    assert score(task, "even-split")[0].value == pytest.approx(300 * loss, rel=0.1)
+    assert not task.why_no_winner
+
+
+@pytest.mark.parametrize("rate", [0.05, 0])
+def test_a_log_without_differences_has_no_winner(rate):
+    run = formulasmith.discover(
+        generated(lambda rng, n: 0, rate=rate, count=45)[0], generations=1, progress=False
+    )
+    assert (
+        "no differences between variants" in str(run)
+        and "beats" not in str(run)
+        and "export" not in run.advice
+    )
 
 
 @pytest.mark.parametrize("kind", ["revenue", "gaussian"])

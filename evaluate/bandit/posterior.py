@@ -33,6 +33,8 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _ALMOST_ONE = 1 - 1e-15
+_HEAVIEST_PRIOR = 1e7
+"""In pulls. An episode learns nothing beside a heavier one, and its Beta tail would take too long."""
 _MOST_CONTENDERS = 2.5
 """The expected number of arms that beat the leader, up to which the reduced estimate is the less noisy."""
 
@@ -139,6 +141,9 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
     if setup.posterior == NO_POSTERIOR:
         return plain
     contenders = full(0, np.float64)
+    for k in range(block.arms if setup.posterior == BETA_POSTERIOR else 0):
+        weight = field(arms, block, FIELD_PRIOR_A, k, i) + field(arms, block, FIELD_PRIOR_B, k, i)
+        contenders = where(weight > _HEAVIEST_PRIOR, np.inf, contenders)
     for k in range(block.arms if block.arms > 2 else 0):
         mean, deviation = _moments(counts, arms, block, setup, k, i)
         # A logistic curve stands in for the chance that the arm beats the leader.
@@ -152,7 +157,12 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
         if setup.posterior == BETA_POSTERIOR:
             n, total = load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
             a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
-            mean, excess = _beta_excess(a + total, b + (n - total), where(leader == k, 1, best), setup)
+            mean, excess = _beta_excess(
+                a + total,
+                b + (n - total),
+                where((leader == k) | (contenders >= _MOST_CONTENDERS), 1, best),
+                setup,
+            )
         else:
             mean, deviation = _moments(counts, arms, block, setup, k, i)
             excess = _normal_excess(mean, deviation, best)

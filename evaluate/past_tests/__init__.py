@@ -1,1 +1,1 @@
-"""Past A/B tests: reading their CSV file, and replaying them as a bandit problem."""
+"""Past A/B tests: reading their table, and replaying them as a bandit problem."""

@@ -1,14 +1,10 @@
-"""Finding the header of a file of past tests, and what each of its columns holds."""
+"""What each column of a table of past tests holds, judged by its name."""
 
-import csv
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from formulasmith.errors import FormulasmithError, require_choice
-
-HEADER_WITHIN = 50
-"""Lines."""
 
 # Where a file has several columns for one role, a name of an earlier group wins.
 _NAMES = {
@@ -16,15 +12,19 @@ _NAMES = {
     "variant": ("variant", "arm variation treatment", "group version bucket condition headline"),
     "impressions": (
         "impressions",
-        "visitors views users sessions visits trials exposures pageviews shown sent n",
+        "visitors views users sessions visits trials exposures pageviews shown sent n samplesize",
     ),
     "clicks": (
         "clicks",
         "conversions successes converted clicked conversion click success purchases orders signups",
     ),
     "reward": ("reward", "rewards revenue", "value outcome amount"),
-    "std": ("std", "sd stdev stddev standarddeviation"),
+    "user": ("user visitor uid", "customer client account member player subject cookie anonymous distinct"),
 }
+OUTCOMES = ("clicks", "rate", "percent", "reward", "sum", "mean")
+"""In order of preference. `sum` is a reward that the user says is a sum, whatever it looks like."""
+SPREADS = ("std", "variance", "squares")
+ROLES = ("experiment", "variant", "impressions", *OUTCOMES, *SPREADS, "user")
 _OTHER_ROLE = {
     "impression": "impressions",
     "visitors": "impressions",
@@ -32,79 +32,167 @@ _OTHER_ROLE = {
     "revenue": "reward",
 }
 
+_CLICK_WORDS = {*" ".join(_NAMES["clicks"]).split(), "conv", "through", "clickthrough", "purchase", "signup"}
+_REWARD_WORDS = {*" ".join(_NAMES["reward"]).split(), "metric"}
+_VISITOR_WORDS = {"visitor", "user", "visit", "session", "impression", "view", "capita"}
+_SPREAD_WORDS = {
+    "std": {"std", "sd", "stdev", "stddev", "standard", "deviation", "dev"},
+    "variance": {"variance", "var"},
+    "squares": {"squares", "squared", "sq", "sumsq"},
+}
+_PERCENT_WORDS = {"%", "percent", "percentage", "pct"}
+_RATE_WORDS = {"rate", "ctr", "cvr", "cr", "ratio", *_PERCENT_WORDS}
+_MEAN_WORDS = {"mean", "avg", "average", "arpu", "rpv", "rpu"}
+_RUNNING_WORDS = {"cumulative", "cum", "running", "accumulated"}
+_FILLERS = {"total", "unique", "number", "of", "num", "sum", "in", *_RUNNING_WORDS}
+_SCALES = {"k", "m", "000", "000s", "1000s", "thousands", "millions"}
 
-class Header(NamedTuple):
-    line: int
-    """How many lines come before the data."""
-    delimiter: str
-    names: list[str]
-    columns: dict[str, int]
-    """Role to position."""
+_KINDS = {
+    "time": "date day week month hour time timestamp datetime period ds dt snapshot asof days weeks",
+    "metric": "metric metrics goal event kpi measure funnel objective",
+    "segment": (
+        "segment device platform browser os country region city market locale language channel source "
+        "gender age cohort"
+    ),
+    "experiment": "experiment exp test trial flag",
+}
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def key(name: str) -> str:
+    return "".join(_words(name))
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).replace("/", " per ")
+    return re.findall(r"[^\W_]+|%", spaced.casefold())
 
 
 def _stem(name: str) -> str:
-    """`Test ID`, `total_clicks` and `Revenue (EUR)` without what does not tell their role."""
-    key = _key(re.sub(r"\(.*\)|\[.*\]", "", name))
-    return re.sub(r"^(total|unique|numberof|num)(?=.)|(?<=.)(id|name|key|count)$", "", key)
+    """`Test ID`, `total_clicks`, `test group` and `Revenue (EUR)` without what does not tell their role."""
+    words = [word for word in _words(re.sub(r"\(.*\)|\[.*\]", "", name, flags=re.S)) if word not in _FILLERS]
+    stem = re.sub(r"^(total|unique|numberof|num)(?=.)|(?<=.)(id|name|key|count)$", "", "".join(words))
+    if len(words) > 1 and (words[0] == "n" or words[-1] == "count"):
+        return stem.removeprefix("n" * (words[0] == "n")).removesuffix("s") + "s"
+    return re.sub(r"^(experiment|exp|abtest|test|ab)(?=group|variant|arm|variation|bucket)", "", stem)
 
 
-def _candidates(names: Sequence[str], role: str, chosen: Mapping[str, str]) -> list[int]:
-    if role in chosen:
-        return [place for place, name in enumerate(names) if _key(name) == _key(chosen[role])]
-    free = {place: name for place, name in enumerate(names) if _key(name) not in map(_key, chosen.values())}
-    for group in _NAMES[role]:
-        for simplify in (_key, _stem):
-            if found := [place for place, name in free.items() if simplify(name) in group.split()]:
-                return found
-    return []
+def _statistic(name: str) -> str | None:
+    """The role of a name that speaks of a rate, a mean or a spread. It is "" if that is of something else."""
+    words = _words(name)
+    if "per" in words:
+        place = words.index("per")
+        if not {word.removesuffix("s") for word in words[place + 1 :]} & _VISITOR_WORDS:
+            return ""
+        words = [*words[:place], "mean"]
+    units = set(_words(" ".join(re.findall(r"\(.*\)|\[.*\]", name, re.S))))
+    marks = set(words) & {*_RATE_WORDS, *_MEAN_WORDS}.union(*_SPREAD_WORDS.values())
+    subject = set(words) - marks - _FILLERS - units
+    if not marks:
+        return None
+    if not (subject <= _CLICK_WORDS or subject <= _REWARD_WORDS):
+        return ""
+    for role, spread_words in _SPREAD_WORDS.items():
+        if marks & spread_words:
+            return role
+    if subject & _CLICK_WORDS or (not subject and marks - _PERCENT_WORDS and marks <= _RATE_WORDS):
+        return "rate"
+    return "mean" if marks <= _MEAN_WORDS else ""
 
 
-def find_header(lines: Sequence[str], chosen: Mapping[str, str]) -> Header:
-    """The line and delimiter that give most roles. `chosen` maps roles to the user's column names."""
-    chosen = {_OTHER_ROLE.get(role.lower(), role.lower()): name for role, name in chosen.items()}
-    for role in chosen:
-        require_choice("column role", role, _NAMES)
-    options = []
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            names = [
-                name.strip()
-                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            found = {role: places for role in _NAMES if (places := _candidates(names, role, chosen))}
-            options.append(((len(found), -number, len(names)), number + 1, delimiter, names, found))
-    if not options:
-        raise FormulasmithError(
-            "the file is empty. It needs the columns experiment, variant, impressions and clicks."
-        )
-    _, line_count, delimiter, names, found = max(options, key=lambda option: option[0])
+def says_percent(name: str) -> bool:
+    return bool(_PERCENT_WORDS.intersection(_words(name)))
+
+
+def says_running(name: str) -> bool:
+    return bool(_RUNNING_WORDS.intersection(_words(name)))
+
+
+def kind_of(name: str) -> str:
+    """For a column without a role: "time", "metric", "segment", "experiment", "measure", or "" if unknown."""
+    words = [word for word in _words(name) if word not in ("name", "id", "key", "type")]
+    roles = " ".join(group for role in ("impressions", "clicks", "reward") for group in _NAMES[role])
+    if _statistic(name) is not None or _stem(name) in roles.split():
+        return "measure"
+    # `event_count` and `test_score` name no metric and no test, so for those only the last word counts.
+    kinds = (
+        kind
+        for kind, names in _KINDS.items()
+        if set(names.split()).intersection(words[-1:] if kind in ("metric", "experiment") else words)
+    )
+    return next(kinds, "")
+
+
+def chosen_roles(columns: Mapping[str, str]) -> dict[str, str]:
+    """The user's column for each role. An empty name says that the table has none."""
+    chosen = {}
+    for spelt, name in columns.items():
+        role = _OTHER_ROLE.get(spelt.strip().lower(), spelt.strip().lower())
+        require_choice("column role", role, ROLES)
+        if role in ("clicks", "reward") and _statistic(name) in ("rate", "mean"):
+            role = str(_statistic(name))
+        chosen[role] = name.strip()
+    return chosen
+
+
+def candidates(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    """The places that could hold each role."""
+    taken = {key(name) for name in chosen.values()}
+    free = {place: (name, _statistic(name)) for place, name in enumerate(names) if key(name) not in taken}
+    plain = {
+        place: (key(name), _stem(name)) for place, (name, statistic) in free.items() if statistic is None
+    }
+    found = {}
+    for role in ROLES:
+        if role in chosen:
+            options = [[p for p, name in enumerate(names) if chosen[role] and key(name) == key(chosen[role])]]
+        else:
+            options = [
+                [place for place, forms in plain.items() if forms[form] in group.split()]
+                for group in _NAMES.get(role, ())
+                for form in range(2)
+            ] or [[place for place, (_, statistic) in free.items() if statistic == role]]
+        if places := next(filter(None, options), None):
+            found[role] = places
+    return found
+
+
+def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
+    """Each role's place. There is one outcome, and beside an amount perhaps the clicks that paid it."""
+    found = candidates(names, chosen)
     listed = ", ".join(repr(name[:30]) for name in names[:12])
 
-    def missing(role: str) -> FormulasmithError:
-        wanted = repr(chosen[role]) if role in chosen else f"for the {role}"
+    def missing(role: str, wanted: str) -> FormulasmithError:
         return FormulasmithError(
             f"there is no column {wanted} among {listed}. Name it with --column {role}=NAME."
         )
 
-    for role in [*chosen, "variant"]:
-        if role not in found:
-            raise missing(role)
-    # Clicks are the reward, unless there are none or the user asked for another.
-    if "clicks" in found and "reward" not in chosen:
-        found.pop("reward", None)
-    if "reward" not in found:
-        found.pop("std", None)
-        if "clicks" not in found:
-            raise missing("clicks")
-    # Without this column all rows form one experiment, which is safe only if no column could be it.
-    if "experiment" not in found and sum(map(bool, names)) > len(found):
-        raise missing("experiment")
-    for role, places in found.items():
+    for role, name in chosen.items():
+        if name and role not in found:
+            raise missing(role, repr(name))
+    if "variant" not in found:
+        raise missing("variant", "for the variant")
+    # An amount that the user names comes first, then whatever else they name, and then clicks.
+    named = [role for role in reversed(OUTCOMES) if chosen.get(role)]
+    outcome = next((role for role in (*named, *OUTCOMES) if role in found), None)
+    if outcome is None:
+        raise missing("clicks=NAME, or with rate=, reward= or mean", "for clicks, a rate or an amount")
+    kept = ["experiment", "variant", "impressions", "user", outcome]
+    if outcome in ("reward", "sum", "mean"):
+        spreads = sorted((role for role in SPREADS if role in found), key=lambda role: role not in chosen)
+        kept += ["clicks", *spreads[:1]]
+    roles = {role: found[role] for role in kept if role in found}
+    if len({places[0] for places in roles.values()}) < len(roles):
+        raise FormulasmithError("one column is given for two roles. Check --column.")
+    for role, places in roles.items():
         if len(places) > 1:
             both = " and ".join(repr(names[place]) for place in places[:2])
             raise FormulasmithError(f"both {both} could hold the {role}. Choose with --column {role}=NAME.")
-    return Header(line_count, delimiter, names, {role: places[0] for role, places in found.items()})
+        if role in ("impressions", "clicks") and _SCALES.intersection(_words(names[places[0]])):
+            raise FormulasmithError(
+                f"{names[places[0]]!r} is not in whole counts. Multiply it out, and rename it."
+            )
+    return {role: places[0] for role, places in roles.items()}
+
+
+def outcome_of(roles: Mapping[str, int]) -> str:
+    return next(role for role in reversed(OUTCOMES) if role in roles)

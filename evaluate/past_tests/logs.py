@@ -1,28 +1,60 @@
-"""Reading past A/B tests from a CSV file: one row a variant, or one row a visitor."""
+"""Reading past A/B tests from a file or a DataFrame: summaries, or one row a visitor."""
 
 import csv
+import gzip
 import itertools
-import operator
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.past_tests.columns import HEADER_WITHIN, Header, find_header
-from formulasmith.evaluate.past_tests.numbers import MARKS, read_numbers
-from formulasmith.evaluate.past_tests.problem import Variant
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.past_tests import adding, visits
+from formulasmith.evaluate.past_tests.cells import (
+    MAX_LABELS,
+    Labels,
+    conditions,
+    count_of,
+    grouped,
+    listing,
+    owner_of,
+    read_cells,
+)
+from formulasmith.evaluate.past_tests.columns import (
+    OUTCOMES,
+    SPREADS,
+    chosen_roles,
+    find_roles,
+    kind_of,
+    outcome_of,
+    says_percent,
+    says_running,
+)
+from formulasmith.evaluate.past_tests.fitting import Variant
+from formulasmith.evaluate.past_tests.numbers import MARKS, holds_text, read_numbers
+from formulasmith.evaluate.past_tests.outcomes import Outcomes, read_outcomes, require_sums
+from formulasmith.evaluate.past_tests.reading import Reading
+from formulasmith.evaluate.past_tests.sheets import BadRow, Batch, Sheet, open_file, open_frame
+from formulasmith.evaluate.past_tests.summary import Summary
 from formulasmith.formulas.interpreter import Array
 
-MAX_BYTES = 8 << 30
-MAX_VARIANTS = 1_000_000
-_MAX_LINE = 1 << 20
-_ROWS_AT_ONCE = 500
-"""Few enough that the rows are gone before the garbage collector takes them for long-lived."""
-_TOTALS = ("total", "totals", "subtotal", "grand total", "sum")
+_FIRST_ROWS = 5000
+_ROLE_WORDS = {
+    "impressions": "visitors",
+    "reward": "amounts",
+    "sum": "amounts",
+    "mean": "means",
+    "rate": "rates",
+    "percent": "percentages",
+    "std": "deviations",
+    "variance": "variances",
+    "squares": "sums of squares",
+    "clicks": "clicks",
+}
 
 
 class Log(NamedTuple):
@@ -30,239 +62,206 @@ class Log(NamedTuple):
     remarks: tuple[str, ...]
 
 
-class _BadRow(Exception):
-    def __init__(self, row: int, cause: str) -> None:
-        self.row, self.cause = row, cause
-
-
-def read_log(
-    path: Path,
-    columns: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-) -> Log:
-    if decimal is not None:
-        require_choice("decimal mark", decimal, MARKS)
-    if path.stat().st_size > MAX_BYTES:
-        raise FormulasmithError(f"{path} is over {MAX_BYTES >> 30} GB. Sum it to one row a variant first.")
+def read_log(source: Any, reading: Reading) -> Log:
+    """`source` is a Path or a DataFrame."""
+    chosen, name = chosen_roles(reading.columns), source if isinstance(source, Path) else "The DataFrame"
+    not_text = (
+        f"{name} is not {reading.encoding or 'UTF-8'} text. Name its encoding, "
+        "as in --encoding cp1252 or --encoding utf-16."
+    )
     try:
-        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-            header = find_header(
-                [line for _ in range(HEADER_WITHIN) if (line := file.readline(_MAX_LINE))], columns or {}
-            )
-            try:
-                return _Tally(header, [decimal] if decimal else MARKS).read(_rows(file, header))
-            except _BadRow as bad:
-                raise FormulasmithError(f"line {_line_of(file, header, bad.row)}: {bad.cause}") from None
-    except UnicodeError:
-        raise FormulasmithError(
-            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16."
-        ) from None
-    except LookupError:
-        raise FormulasmithError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
-    except (FormulasmithError, csv.Error) as error:
-        raise FormulasmithError(f"{path}: {error}") from None
-
-
-def _rows(file: TextIO, header: Header) -> Iterator[list[str]]:
-    file.seek(0)
-    return csv.reader(
-        itertools.islice(file, header.line, None), delimiter=header.delimiter, skipinitialspace=True
-    )
-
-
-def _line_of(file: TextIO, header: Header, row: int) -> int:
-    reader = _rows(file, header)
-    next(itertools.islice(reader, row, None))
-    return header.line + int(reader.line_num)  # type: ignore[attr-defined]
-
-
-def _label(text: str) -> str:
-    """Spellings that a reader would take for one name: letter case, spacing, Unicode forms and a full stop."""
-    return (
-        " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split()).casefold().removesuffix(".")
-    )
-
-
-class _Tally:
-    """Sums each variant's rows under each decimal mark that the file has not yet ruled out."""
-
-    def __init__(self, header: Header, marks: Sequence[str]) -> None:
-        self.header = header
-        self.roles = [role for role in header.columns if role not in ("experiment", "variant")]
-        self.labels = operator.itemgetter(
-            *(header.columns.get(role, header.columns["variant"]) for role in ("experiment", "variant"))
-        )
-        self.numbers: dict[tuple[str, str], int] = {}  # the labels as spelt, to a variant's number or -1
-        self.variants: dict[tuple[str, str], int] = {}
-        self.sums = {mark: np.zeros((4, 64)) for mark in marks}
-        self.first_difference: _BadRow | None = None
-        self.rows_used = 0
-
-    def read(self, reader: Iterator[list[str]]) -> Log:
-        for start in itertools.count(0, _ROWS_AT_ONCE):
-            rows = list(itertools.islice(reader, _ROWS_AT_ONCE))
-            if not rows:
-                break
-            self.add(rows, start)
-        if len(self.sums) > 1 and self.first_difference:
-            raise self.first_difference
-        return self.log(next(iter(self.sums.values())))
-
-    def add(self, rows: list[list[str]], start: int) -> None:
-        places: Sequence[int] = range(start, start + len(rows))
+        if isinstance(source, Path):
+            sheet = open_file(source, chosen, reading.encoding, reading.sheet)
+        else:
+            sheet = open_frame(source)
         try:
-            variants = list(map(self.numbers.__getitem__, map(self.labels, rows)))
-            regular = min(variants) >= 0 and set(map(len, rows)) == {len(self.header.names)}
-        except (KeyError, IndexError):
-            regular = False
-        if not regular:
-            numbered = [
-                (self.variant_of(row, place), row, place) for row, place in zip(rows, places, strict=True)
-            ]
-            kept = [entry for entry in numbered if entry[0] >= 0]
-            if not kept:
-                return
-            variants, rows, places = map(list, zip(*kept, strict=True))
-        self.rows_used += len(rows)
-        cells = {role: list(map(operator.itemgetter(self.header.columns[role]), rows)) for role in self.roles}
-        readings: dict[str, Array] = {}
-        failures = []
-        plain = not any(mark in "".join(column) for column in cells.values() for mark in MARKS)
-        for mark in self.sums:
-            try:
-                readings[mark] = (
-                    readings[MARKS[0]] if plain and readings else self.row_sums(cells, mark, places)
-                )
-            except _BadRow as failure:
-                failures.append(failure)
-        if not readings:
-            raise max(failures, key=lambda failure: failure.row)
-        if len(readings) > 1 and not plain and not self.first_difference:
-            for row in np.flatnonzero((readings["."] != readings[","]).any(axis=0))[:1]:
-                shown = next(column[row] for column in cells.values() if set(column[row]) & set(MARKS))
-                cause = (
-                    f"{shown!r} could have a decimal mark or a thousands separator. "
-                    "Say which mark is decimal, with --decimal . or --decimal ,"
-                )
-                self.first_difference = _BadRow(places[row], cause)
-        self.sums = {mark: self.sums[mark] for mark in readings}
-        where = np.array(variants)
-        for mark, reading in readings.items():
-            while self.sums[mark].shape[1] < len(self.variants):
-                self.sums[mark] = np.hstack([self.sums[mark], np.zeros_like(self.sums[mark])])
-            for sums, values in zip(self.sums[mark], reading, strict=True):
-                np.add.at(sums, where, values)
-
-    def variant_of(self, row: list[str], place: int) -> int:
-        """-1 for a row that holds no variant: an empty one, a note, a total or the header again."""
-        width, columns = len(self.header.names), self.header.columns
-        filled = [cell.strip() for cell in row if cell.strip()]
-        is_note = len(filled) == 1 and bool(row[0].strip()) and (filled[0][0] in "#`" or " " in filled[0])
-        if not filled or is_note or filled == [name for name in self.header.names if name]:
-            return -1
-        if any(cell.strip() for cell in row[width:]) or len(row) <= max(columns.values()):
-            raise _BadRow(
-                place,
-                (
-                    f"it has {len(row)} cells and the header has {width}. "
-                    f"Put quotes around a cell that holds {self.header.delimiter!r}."
-                ),
-            )
-        spelt = self.labels(row)
-        experiment, variant = map(_label, spelt)
-        if variant in _TOTALS or (
-            not variant and (filled[0].casefold() in _TOTALS or experiment.endswith(" total"))
-        ):
-            return -1
-        if not (experiment and variant):
-            raise _BadRow(
-                place, f"the {'experiment' if variant else 'variant'} is empty. Fill it in on every row."
-            )
-        key = (experiment if "experiment" in columns else "", variant)
-        self.numbers[spelt] = self.variants.setdefault(key, len(self.variants))
-        if len(self.variants) > MAX_VARIANTS:
-            raise _BadRow(place, f"there are over {MAX_VARIANTS:,} variants. Check which column names them.")
-        return self.numbers[spelt]
-
-    def row_sums(self, cells: dict[str, list[str]], mark: str, places: Sequence[int]) -> Array:
-        """Each row as a `Variant`, with shape (4, rows)."""
-
-        def refuse(bad: Array, role: str, cause: str) -> None:
-            if bad.any():
-                row, name = int(bad.argmax()), self.header.names[self.header.columns[role]]
-                others = {other: column[row].strip() for other, column in cells.items()}
-                raise _BadRow(
-                    places[row], f"{name[:40]} is {cells[role][row][:40]!r}, {cause.format(**others)}."
-                )
-
-        values = {role: read_numbers(column, mark) for role, column in cells.items()}
-        for role, column in values.items():
-            refuse(~(np.abs(column) <= 1e15), role, "which is not a number. Correct it, or remove the row")
-            if role != "reward":
-                refuse(column < 0, role, "which is negative")
-            if role in ("impressions", "clicks"):
-                refuse(
-                    column != column.round(),
-                    role,
-                    "which is not a whole number. It must be a count, not a rate",
-                )
-        visitors = values.get("impressions", np.ones(len(places)))
-        clicks, reward = values.get("clicks"), values.get("reward")
-        if clicks is not None:
-            cause = "which is more than the {impressions} impressions. Check whether the columns are swapped"
-            if "impressions" not in values:
-                cause = (
-                    "but with no column of impressions a row is one visitor. "
-                    "Name it with --column impressions=NAME"
-                )
-            refuse(clicks > visitors, "clicks", cause)
-        if reward is None:
-            return np.array([visitors, clicks, clicks, clicks])
-        refuse((visitors == 0) & (reward != 0), "reward", "but there were no impressions")
-        if "impressions" not in values:
-            return np.array([visitors, reward != 0, reward, reward * reward])
-        if "std" in values:
-            squares = visitors * values["std"] ** 2 + reward * reward / np.maximum(visitors, 1)
-            return np.array([visitors, visitors if clicks is None else clicks, reward, squares])
-        if clicks is not None:
-            refuse((clicks == 0) & (reward != 0), "reward", "but there were no conversions")
-            return np.array([visitors, clicks, reward, 2 * reward * reward / np.maximum(clicks, 1)])
+            return _Reader(sheet, reading, chosen).log()
+        except BadRow as bad:
+            raise FormulasmithError(f"{sheet.place(bad.row)}: {bad.cause}") from None
+    except UnicodeError:
+        raise FormulasmithError(not_text) from None
+    except FormulasmithError as error:
+        raise FormulasmithError(f"{name}: {error}") from None
+    except (pa.ArrowException, csv.Error, gzip.BadGzipFile, EOFError, zlib.error) as error:
         cause = (
-            "a sum that does not show how rewards vary. "
-            "Add a column of conversions or a std column, or give one row a visitor"
+            "a quote opens a cell that never closes"
+            if "straddl" in str(error)
+            else str(error)[:200].rstrip(".")
         )
-        refuse(visitors > 1, "reward", cause)
-        return np.array([visitors, reward != 0, reward, reward * reward])
+        raise FormulasmithError(not_text if "UTF8" in cause else f"Cannot read {name}: {cause}.") from None
 
-    def log(self, sums: Array) -> Log:
-        tests: dict[str, list[Variant]] = defaultdict(list)
-        for (experiment, _), variant in zip(self.variants, sums.T.tolist(), strict=False):
+
+class _Reader:
+    def __init__(self, sheet: Sheet, reading: Reading, chosen: Mapping[str, str]) -> None:
+        self.sheet, self.reading, self.chosen = sheet, reading, chosen
+        self.roles = find_roles(sheet.names, chosen)
+        self.where = conditions(reading.where, sheet.names)
+        self.left_out = Counter({"above the header": sheet.titles})
+        self.remarks: list[str] = []
+
+    def log(self) -> Log:
+        sheet, roles = self.sheet, self.roles
+        first = next((batch for batch in sheet.batches if len(batch[0])), None)
+        if first is None:
+            raise FormulasmithError("no experiment has two or more variants.")
+        self._settle_roles([column[:_FIRST_ROWS] for column in first])
+        others = [place for place, name in enumerate(sheet.names) if name and place not in roles.values()]
+        is_raw = "impressions" not in roles
+        whole = [place for place in others if self._may_tell_rows_apart(place, first[place][:_FIRST_ROWS])]
+        cells = read_cells(
+            sheet, itertools.chain([first], sheet.batches), roles, whole, self.where, self.left_out
+        )
+        experiments, variants = (
+            cells.take_labels(roles.get("experiment")),
+            cells.take_labels(roles["variant"]),
+        )
+        marks = [self.reading.decimal] if self.reading.decimal else MARKS
+        outcomes = read_outcomes(cells, roles, experiments, variants, marks)
+        self.left_out["with a total of others"] += len(cells.rows) - len(outcomes.total)
+        self.remarks += outcomes.remarks
+        experiments, variants, *columns = (
+            labels._replace(codes=labels.codes[outcomes.rows])
+            for labels in (experiments, variants, *map(cells.take_labels, whole))
+        )
+        keys = grouped(experiments.codes, variants.codes)
+        if count_of(keys) > MAX_LABELS:
+            raise FormulasmithError(f"there are over {MAX_LABELS:,} variants. Check which column names them.")
+        if not len(keys):
+            raise FormulasmithError("no experiment has two or more variants.")
+        if not is_raw:
+            return self._of_summary(experiments, variants, keys, outcomes, columns)
+        users, rows = None if cells.users is None else cells.users[outcomes.rows], cells.rows[outcomes.rows]
+        del cells
+        pa.default_memory_pool().release_unused()
+        if users is None and "impressions" not in self.chosen:
+            top = rows[: np.searchsorted(rows, min(len(first[0]), _FIRST_ROWS))]
+            described = [
+                Labels.of(sheet.names[place], first[place].take(top)) for place in others if len(top)
+            ]
+            visits.require_single_visitors(keys, described, keys[: len(top)])
+        return self._of_visits(experiments, keys, users, outcomes.total, columns)
+
+    def _may_tell_rows_apart(self, place: int, top: Any) -> bool:
+        """The other columns may be many and long, and are not held."""
+        kind = kind_of(self.sheet.names[place])
+        if "impressions" not in self.roles:
+            return kind in ("metric", "experiment") and 2 * len(top.unique()) <= len(top)
+        return kind != "measure" and (
+            len(top) < _FIRST_ROWS or kind == "time" or 2 * len(top.unique()) <= len(top)
+        )
+
+    def _settle_roles(self, top: Batch) -> None:
+        """What the names left open, the first rows decide."""
+        roles, names = self.roles, self.sheet.names
+        outcome = outcome_of(roles)
+        column = top[roles[outcome]]
+        values = np.fmax(*(read_numbers(column, mark, True) for mark in MARKS))
+        largest = np.max(values, initial=0, where=np.isfinite(values))
+        if outcome in ("clicks", "reward", "mean") and holds_text(column, "%").any():
+            place = roles[outcome]
+            for role in (*OUTCOMES, *SPREADS):
+                roles.pop(role, None)
+            roles[outcome := "rate"] = place
+        name = names[roles[outcome]]
+        is_open = (
+            outcome == "rate" and says_percent(name) and "rate" not in map(str.lower, self.reading.columns)
+        )
+        if is_open and 0 < largest <= 1 and not holds_text(column, "%").any():
+            raise FormulasmithError(
+                f"{name!r} has no value above 1, so it could hold percentages or fractions. "
+                f"Say which, with --column percent={name!r} or --column rate={name!r}."
+            )
+        is_of_one_user = outcome in ("reward", "sum") or (outcome == "clicks" and largest <= 1)
+        if (
+            "user" in roles
+            and is_of_one_user
+            and not self.chosen.get("impressions")
+            and not set(SPREADS) & set(roles)
+        ):
+            users = top[roles["user"]]
+            if "user" in self.chosen or len(users.unique()) > len(users) / 20 + 1:
+                roles.pop("impressions", None)  # Beside a user's own outcome, their visits are only a trait.
+        if "impressions" in roles:
+            roles.pop("user", None)
+        elif outcome in ("rate", "percent", "mean") or (
+            set(SPREADS) & set(roles) and "impressions" not in self.chosen
+        ):
+            raise FormulasmithError(
+                f"there is no column of visitors to go with {name!r}. Name it with --column impressions=NAME."
+            )
+
+    def _of_visits(
+        self, experiments: Labels, keys: Array, users: Array | None, rewards: Array, columns: list[Labels]
+    ) -> Log:
+        for column in columns:
+            if count_of(grouped(keys, column.codes)) == count_of(keys):
+                continue
+            if kind_of(column.column) == "experiment":
+                self._refuse_unnamed(column)
+            elif self.reading.cumulative is not False:
+                raise FormulasmithError(f"{adding.several_metrics(column)}. {adding.ADD_ANYWAY}")
+        owners = owner_of(keys, experiments.codes)
+        if users is not None and self.reading.cumulative is not False:
+            names = {role: self.sheet.names[self.roles[role]] for role in ("user", outcome_of(self.roles))}
+            keys, rewards, remarks = visits.by_user(
+                experiments.codes, keys, users, rewards, names, bool(self.reading.cumulative)
+            )
+            self.remarks += remarks
+        elif self.reading.cumulative:
+            raise FormulasmithError(
+                "its rows are single visitors, so they are not running totals. Leave out --cumulative."
+            )
+        return self._log(owners, visits.summed(keys, rewards))
+
+    def _of_summary(
+        self, experiments: Labels, variants: Labels, keys: Array, outcomes: Outcomes, columns: list[Labels]
+    ) -> Log:
+        counts = np.array([outcomes.visitors, outcomes.hits, outcomes.total, outcomes.squares])
+        assert outcomes.rounding is not None
+        summary = Summary(experiments, variants, keys, counts, outcomes.rounding).described_by(columns)
+        if unnamed := adding.unnamed_experiments(summary):
+            self._refuse_unnamed(unnamed)
+        names = self.sheet.names
+        named_running = any(says_running(names[place]) for place in self.roles.values())
+        summary = adding.rows_to_add(summary, self.reading.cumulative, named_running, self.left_out)
+        if "reward" in self.roles:
+            require_sums(outcomes, experiments.codes, names[self.roles["reward"]])
+        summary, unknown = adding.with_every_spread(summary)
+        if unknown:
+            self.remarks.append(
+                f"{unknown:,} rows do not show how rewards vary, and take that from the others."
+            )
+        if count_of(summary.keys) < len(summary.keys):
+            over = [c.column for c in (summary.time, *summary.segments) if c and summary.varies(c)]
+            self.remarks.append(f"Added up each variant's rows{' over ' * bool(over)}{listing(over)}.")
+        return self._log(owner_of(summary.keys, summary.experiments.codes), summary.sums(summary.keys))
+
+    def _refuse_unnamed(self, column: Labels) -> None:
+        if "experiment" not in self.roles and "experiment" not in self.chosen:
+            raise FormulasmithError(
+                f"no column is named as the experiment, but {column.column!r} could be it. Name it with "
+                "--column experiment=NAME. If all rows are of one test, say so with an empty --column experiment="
+            )
+
+    def _log(self, experiments: Array, sums: Array) -> Log:
+        tests: dict[int, list[Variant]] = defaultdict(list)
+        for experiment, variant in zip(experiments.tolist(), sums.T.tolist(), strict=True):
             tests[experiment] += [tuple(variant)] if variant[0] else []
         usable = tuple(sorted(tuple(sorted(test)) for test in tests.values() if len(test) > 1))
         if not usable:
             raise FormulasmithError("no experiment has two or more variants with impressions.")
-        columns = self.header.columns
-        renamed = [
-            f"{role} from {self.header.names[place][:40]!r}"
-            for role, place in columns.items()
-            if self.header.names[place].casefold() != role
+        read = [
+            f"{_ROLE_WORDS.get(role, role + 's')} from {self.sheet.names[place][:40]!r}"
+            for role, place in self.roles.items()
         ]
-        remarks = {
-            f"Read {', '.join(renamed)}.": renamed,
-            (
-                f"Left out {len(tests) - len(usable):,} of the experiments, "
-                "for having fewer than two variants with impressions."
-            ): len(tests) > len(usable),
-            "Rows of the same experiment and variant were added up.": "impressions" in columns
-            and self.rows_used > len(self.variants),
-            "The file does not show how the amounts vary, so their deviation is taken to equal their mean.": {
-                "impressions",
-                "clicks",
-                "reward",
-            }
-            <= set(columns)
-            and "std" not in columns,
-        }
-        return Log(usable, tuple(text for text, applies in remarks.items() if applies))
+        layout = " Each row is one visitor." * ("impressions" not in self.roles and "user" not in self.roles)
+        layout += " All rows are of one experiment." * ("experiment" not in self.roles)
+        losses = [
+            f"{count:,} row{'s' * (count > 1)} {cause}" for cause, count in self.left_out.items() if count
+        ]
+        if unvisited := int((sums[0] == 0).sum()):
+            losses.append(f"{unvisited:,} of the variants, for having no visitors")
+        if lone := len(tests) - len(usable):
+            losses.append(f"{lone:,} of the experiments, for having fewer than two variants")
+        left_out = [f"Left out {'; '.join(losses)}."] if losses else []
+        return Log(usable, (f"Read {', '.join(read)}.{layout}", *self.remarks, *left_out))

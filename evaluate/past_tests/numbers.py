@@ -2,31 +2,37 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from formulasmith.formulas.interpreter import Array
 
 MARKS = (".", ",")
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
+NOTHING = ("", "NULL", "null", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "\\N")
 _GAPS = "'’ _\u00a0\u202f\u2009"
-_DECORATION = "$€£¥' \t\u00a0\u202f"
+_CURRENCY = re.compile(r"\s*(?:(?:US|R)?\$|[€£¥₹₩]|USD|EUR|GBP|CHF)\s*")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
     group = f"[{_GAPS}{',' if mark == '.' else '.'}]"
-    whole = rf"(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}|[0-9]*)"
-    return re.compile(rf"[-+]?{whole}(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?")
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    fraction = rf"(?:[{mark}][0-9]*)?"
+    return re.compile(rf"[-+]?(?:(?:{grouped}){fraction}|[0-9]*{fraction}(?:[eE][-+]?[0-9]+)?)")
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in MARKS}
 _PLAIN = {mark: str.maketrans(mark, ".", _GAPS + ".,".replace(mark, "")) for mark in MARKS}
-_SIMPLE = {mark: re.compile(rf"[-0-9eE{mark}\n]*") for mark in MARKS}
 
 
-def _read_one(text: str, mark: str) -> float:
-    text = unicodedata.normalize("NFKC", text).strip(_DECORATION).replace("−", "-")
+def read_number(text: str, mark: str) -> float:
+    """NaN stands for text that is no number. Accounts write a negative amount as (5.00) or 5.00-."""
+    text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text)).strip("'\" \t").replace("−", "-")
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)
     try:
         return (
             float(text.translate(_PLAIN[mark])) if _PATTERNS[mark].fullmatch(text) else _WORDS[text.lower()]
@@ -35,13 +41,58 @@ def _read_one(text: str, mark: str) -> float:
         return np.nan
 
 
-def read_numbers(cells: Sequence[str], mark: str) -> Array:
-    """NaN stands for a cell that is no number."""
-    joined = "\n".join(cells)
-    if _SIMPLE[mark].fullmatch(joined) and joined.count("\n") == len(cells) - 1:
-        try:
-            return np.array(joined.replace(mark, ".").split("\n"), float)
-        except ValueError:
-            pass  # the careful way finds which cell it was
-    values = {cell: _read_one(cell, mark) for cell in set(cells)}
-    return np.fromiter(map(values.__getitem__, cells), float, len(cells))
+def by_value(column: Any, function: Callable[[Any], Any], dtype: Any) -> Array:
+    """`function` of an Arrow column's cells. It is given each chunk's distinct values, which are usually few."""
+    results, start = np.empty(len(column), dtype), 0
+    for chunk in map(encode, getattr(column, "chunks", [column])):
+        table = np.asarray(function(chunk.dictionary), dtype)
+        np.take(table, chunk.indices, out=results[start : start + len(chunk)], mode="clip")
+        start += len(chunk)
+    return results
+
+
+def encode(chunk: Any) -> Any:
+    return chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode(null_encoding="encode")
+
+
+def read_numbers(column: Any, mark: str, percent: bool = False) -> Array:
+    """With `percent`, a percent sign is passed over."""
+
+    def read(cells: Any) -> Any:
+        if not pa.types.is_string(cells.type):
+            return cells.to_numpy(zero_copy_only=False)
+        cells = pc.utf8_rtrim(cells, "% ") if percent else cells
+        is_plain = pc.match_substring_regex(cells, rf"^-?[0-9]+([{mark}][0-9]+)?([eE][-+]?[0-9]{{1,2}})?$")
+        values, plain = np.empty(len(cells)), np.asarray(is_plain)
+        values[plain] = pc.replace_substring(cells.filter(is_plain), mark, ".").cast(pa.float64())
+        values[~plain] = [read_number(text, mark) for text in cells.filter(pc.invert(is_plain)).to_pylist()]
+        return values
+
+    return by_value(column, read, float)
+
+
+def blank(column: Any) -> Array:
+    """Which cells are empty, or hold a database's word for that."""
+
+    def test(cells: Any) -> Any:
+        if pa.types.is_string(cells.type):
+            return pc.is_in(pc.ascii_trim_whitespace(cells), pa.array(NOTHING))
+        return cells.is_null()
+
+    return by_value(column, test, bool)
+
+
+def holds_text(column: Any, text: str) -> Array:
+    def test(cells: Any) -> Any:
+        return pc.match_substring(cells, text) if pa.types.is_string(cells.type) else np.zeros(len(cells))
+
+    return by_value(column, test, bool)
+
+
+def rounding_step(values: Array) -> float:
+    """The power of ten, at most 1, that the values were rounded to."""
+    known = values[np.isfinite(values)][:10_000]
+    for step in 10.0 ** -np.arange(12):
+        if np.allclose(known / step, np.round(known / step), rtol=1e-13, atol=1e-9):
+            return float(step)
+    return 0.0

@@ -1,9 +1,8 @@
 """A bandit problem made from past A/B tests: one episode replays one experiment."""
 
 import functools
-import hashlib
 import math
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -20,28 +19,11 @@ from formulasmith.evaluate.bandit.task import (
     BanditTask,
     Drawn,
 )
+from formulasmith.evaluate.past_tests.fitting import Fit, Variant, drawn_centres, fit_tests
 from formulasmith.evaluate.task import Split
 from formulasmith.formulas.interpreter import Array
 
 FEWEST_TO_HOLD_OUT = 40
-
-Variant = tuple[float, float, float, float]
-"""Visitors, how many of their rewards were not zero, the rewards' sum, and the sum of their squares."""
-
-
-class _Fit(NamedTuple):
-    """One entry an experiment, but for `variants`, which holds them all end to end."""
-
-    variants: Array  # (4, variants)
-    starts: Array
-    sizes: Array
-    mean: Array
-    variance: Array
-    """Of one reward."""
-    paying: Array
-    """The share of rewards that are not zero."""
-    weight: Array
-    """How many visitors the experiment's own mean counts for, when a variant's is estimated."""
 
 
 class PastTests(BanditTask):
@@ -83,41 +65,8 @@ class PastTests(BanditTask):
         return "revenue" if mostly_zero and min(variant[2] for variant in variants) >= 0 else "gaussian"
 
     @functools.cached_property
-    def _fit(self) -> _Fit:
-        # Ordered by content, so that neither names nor the order of rows decide what is held out.
-        tests = sorted(
-            map(sorted, self.experiments),
-            key=lambda test: hashlib.sha256(np.array(test, np.float32).tobytes()).digest(),
-        )
-        variants = np.array([variant for test in tests for variant in test]).T
-        sizes = np.array([len(test) for test in tests])
-        starts = np.cumsum(sizes) - sizes
-
-        def summed(values: Array) -> Array:
-            return np.add.reduceat(values, starts, axis=-1)
-
-        visitors, hits, total, squares = summed(variants)
-        paying = (hits + 0.5) / (visitors + 1)
-        if self.reward_family == "bernoulli":
-            mean, variance = paying, paying * (1 - paying)
-            scale = variance
-        else:
-            # An experiment without a sale borrows half a sale from the others.
-            total = np.where(hits, total, 0.5 * total.sum() / hits.sum())
-            squares = np.where(hits, squares, 0.5 * squares.sum() / hits.sum())
-            mean = total / visitors
-            within = (squares - np.where(hits, summed(variants[2] ** 2 / variants[0]), 0)) / np.maximum(
-                visitors - sizes, 1
-            )
-            variance = np.maximum(within, 1e-12 * (1 + mean * mean))
-            scale = np.maximum(mean, 1e-12) if self.reward_family == "revenue" else np.sqrt(variance)
-        # Method of moments: the spread of the observed means, less what sampling alone would give.
-        gaps = variants[2] / variants[0] - np.repeat(total / visitors, sizes)
-        excess = summed(variants[0] * gaps**2) / variance - (sizes - 1)
-        exposure = (visitors - summed(variants[0] ** 2) / visitors) * scale**2 / variance
-        # It is kept above its own standard error: no evidence of gaps is not evidence of none.
-        spread = max(excess.sum(), math.sqrt(2 * (sizes - 1).sum())) / exposure.sum()
-        return _Fit(variants, starts, sizes, mean, variance, paying, variance / (spread * scale**2))
+    def _fit(self) -> Fit:
+        return fit_tests(self.experiments, self.reward_family)
 
     @property
     def holds_out(self) -> bool:
@@ -156,6 +105,8 @@ class PastTests(BanditTask):
     def posterior(self) -> tuple[int, float, float]:
         if self.shrink and self.reward_family == "bernoulli":
             return layout.BETA_POSTERIOR, 0.0, 1.0
+        if self.shrink and self.reward_family == "gaussian":
+            return layout.NORMAL_POSTERIOR, 0.0, 1.0
         return super().posterior
 
     def describe(self) -> str:
@@ -184,12 +135,38 @@ class PastTests(BanditTask):
                 f"Fewer than {FEWEST_TO_HOLD_OUT} experiments are too few to hold some out, "
                 "so a search uses a prior fitted to them."
             )
-        rates = (
-            "Observed means are shrunk towards their experiment's mean."
-            if self.shrink
-            else "Observed means are taken as true."
+        if len(self.experiments) == 1:
+            use += " Intervals are for this experiment alone."
+        return [*self.remarks, self._contents(), self._gaps(), use]
+
+    def _contents(self) -> str:
+        fit, count = self._fit, len(self.experiments)
+        visitors, _, total, _ = np.add.reduceat(fit.variants, fit.starts, axis=1)
+        typical = float(np.median(total / visitors))
+        level = (
+            f"rate is {100 * typical:.3g}%" if self.reward_family == "bernoulli" else f"mean is {typical:.4g}"
         )
-        return [*self.remarks, rates, use]
+        return (
+            f"Found {count:,} experiment{'s' * (count > 1)}, {fit.sizes.sum():,} variants and "
+            f"{visitors.sum():,.0f} visitors. The typical {level}."
+        )
+
+    def _gaps(self) -> str:
+        if self.why_no_winner:
+            return self.why_no_winner
+        drawn = self.draw(np.random.default_rng(0), "all", np.arange(max(len(self.experiments), 4000)))
+        gap = np.concatenate(
+            [np.abs(group.arms[FIELD_MEAN, 0] - group.arms[FIELD_MEAN, 1]) for group in drawn]
+        ).mean()
+        size = f"{100 * gap:.2g} percentage points" if self.reward_family == "bernoulli" else f"{gap:.2g}"
+        basis = "after shrinking away chance" if self.shrink else "with observed means taken as true"
+        return f"The typical gap between two variants is {size}, {basis}."
+
+    @property
+    def why_no_winner(self) -> str:
+        if self._fit.effects.differ:
+            return ""
+        return "The data show no differences between variants beyond chance, so no policy can be shown to be better."
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
         share, fit = self._share(split), self._fit
@@ -210,8 +187,12 @@ class PastTests(BanditTask):
         # Files often list the winner first.
         shuffled = rng.permuted(fit.starts[tests] + np.arange(size)[:, None], axis=0)
         visitors, _, total, _ = fit.variants[:, shuffled] * (not from_prior)
-        weight, variance = fit.weight[tests], fit.variance[tests]
-        total, count = total + weight * fit.mean[tests], visitors + weight
+        variance, centre = fit.variance[tests], fit.mean[tests]
+        # How many visitors the experiment's own mean counts for, when a variant's is estimated.
+        weight = variance / (fit.effects.draw(rng, tests) * fit.scale[tests]) ** 2
+        if not from_prior:
+            centre = drawn_centres(rng, fit, tests, fit.variants[:, shuffled], weight)
+        total, count = total + weight * centre, visitors + weight
         if not (self.shrink or from_prior):
             means = fit.variants[2, shuffled] / visitors
         elif self.reward_family == "bernoulli":
@@ -221,7 +202,11 @@ class PastTests(BanditTask):
             spread = variance / (count * fit.mean[tests])
             means = rng.gamma(total / count / spread, spread)
         else:
-            means = rng.normal(total / count, np.sqrt(variance / count))
+            fields[layout.FIELD_PRIOR_A], fields[layout.FIELD_PRIOR_B] = (
+                total / count,
+                np.sqrt(variance / count),
+            )
+            means = rng.normal(fields[layout.FIELD_PRIOR_A], fields[layout.FIELD_PRIOR_B])
         fields[FIELD_MEAN] = fields[FIELD_LOCATION] = means
         fields[FIELD_SCALE] = np.sqrt(variance)
         if self.reward_family == "revenue":

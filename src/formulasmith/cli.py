@@ -27,7 +27,10 @@ _INTERRUPTED = 130
 _TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
 
 Problem = Annotated[
-    str, typer.Argument(help="A built-in problem such as bernoulli, a .csv, .toml or .py file, or a run.")
+    str,
+    typer.Argument(
+        help="A built-in problem such as bernoulli, a table of past tests, a .toml or .py file, or a run."
+    ),
 ]
 Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder, or a problem if a formula follows.")

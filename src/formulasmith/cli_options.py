@@ -67,12 +67,25 @@ PROBLEM = {
     "on_terminal": option(str, "NAME", "restart or stop, at an MDP's terminal state."),
     "also": option(list[str], "PROBLEM", "Another problem to do well on too. Repeatable."),
     "column": option(
-        list[str], "ROLE=NAME", "A CSV's column for experiment, variant, impressions, clicks, reward or std."
+        list[str],
+        "ROLE=NAME",
+        "A table's column for experiment, variant, impressions, clicks, rate, percent, reward, sum, mean, std, "
+        "variance, squares or user. An empty NAME says that it has none. Repeatable.",
     ),
-    "encoding": option(str, "NAME", "A CSV's encoding. [default: UTF-8]"),
-    "decimal": option(str, "MARK", "A CSV's decimal mark, where the file does not show it."),
+    "where": option(
+        list[str], "NAME=VALUE", "Use only a table's rows with this value, or without it for !=. Repeatable."
+    ),
+    "cumulative": option(
+        bool,
+        None,
+        "Whether a table's rows are running totals, or are to be added up.",
+        "--cumulative/--no-cumulative",
+    ),
+    "sheet": option(str, "NAME", "A workbook's sheet."),
+    "encoding": option(str, "NAME", "A text file's encoding. [default: UTF-8]"),
+    "decimal": option(str, "MARK", "A text file's decimal mark, where the file does not show it."),
     "shrink": option(
-        bool, None, "Whether a CSV's observed rates are shrunk. [default: shrink]", "--shrink/--no-shrink"
+        bool, None, "Whether a table's observed rates are shrunk. [default: shrink]", "--shrink/--no-shrink"
     ),
 }
 

@@ -1,12 +1,14 @@
 """`discover`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from formulasmith.api.progress import progress_line
+from formulasmith.api.rows import heading
 from formulasmith.api.runs import Problem, Run, load_problem
-from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.errors import FormulasmithError, printable, require_between
 from formulasmith.evaluate.scorer import Scorer
 from formulasmith.evaluate.statistics import Criterion
 from formulasmith.evaluate.task import Task
@@ -55,6 +57,8 @@ def discover(
     Screen(task, settings.rising).require_passing(
         [settings.read(text, task.variables) for text in settings.start]
     )
+    if progress and task.notes:
+        print(*map(printable, heading(task, settings.criterion)), "", sep="\n", file=sys.stderr)
 
     with Scorer(task, Criterion.read(settings.criterion), workers, scheduler) as scorer:
         folder = new_folder(task.name) if out is None else Path(out)

@@ -75,4 +75,4 @@ def _header(about: Subject) -> list[str]:
         lines.append(
             f"Best baseline: {short_name(about.run.baselines[0].formula)}, with {about.run.baselines[0].value:.5g}"
         )
-    return [*lines, "It was not tested outside that range."]
+    return [*lines, *filter(None, [task.why_no_winner]), "It was not tested outside that range."]

@@ -113,6 +113,8 @@ class Run(Tabular):
     def advice(self) -> str:
         """Where the run was saved, and the command that exports what is worth using."""
         command, better = ["formulasmith", "export", str(self.path)], self.better_baseline
+        if self.problem.why_no_winner:
+            return f"Saved in {self.path}."
         if better is None:
             return f"Saved. To use rank 1: {shlex.join(command)} --out policy.py"
         if better.size is None or short_name(better.formula) != better.formula:
@@ -124,10 +126,12 @@ class Run(Tabular):
             lead = self._lead_over(baseline)[0]
             return f", by {abs(lead / baseline.value):.1%}" if baseline.value else ""
 
+        if self.problem.why_no_winner:
+            return f"{self.problem.why_no_winner} Do not rely on this ranking."
         if better := self.better_baseline:
             return (
                 f"It is worse than the baseline {short_name(better.formula)}{share(better)}. Use that baseline, "
-                f"or search for longer with --out {shlex.quote(str(self.path))} --resume."
+                f"or search for longer with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
             )
         best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
         if lead <= reach:

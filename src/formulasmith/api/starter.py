@@ -23,6 +23,8 @@ data = "past-tests.csv"
 """
 _PROTOCOL = """\
 # columns = { impressions = "Reach", clicks = "Purchases" }    # if yours have other names
+# where = { metric = "purchase" }                              # to use only some rows
+# cumulative = true              # if the rows are running totals
 # encoding = "cp1252"
 # shrink = false                 # take the observed rates as the true ones
 

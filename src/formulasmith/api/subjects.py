@@ -7,6 +7,7 @@ from formulasmith.api.runs import Run, is_run, load_problem, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.catalogue import BUILT_IN
+from formulasmith.evaluate.past_tests.reading import SUFFIXES, is_frame
 from formulasmith.evaluate.policies import GREEDY, Policy
 from formulasmith.evaluate.results import Result
 from formulasmith.evaluate.scorer import Scorer
@@ -44,9 +45,9 @@ def subject(
 ) -> Subject:
     if formula is None:
         is_problem = isinstance(source, str) and (
-            source in BUILT_IN or source.endswith((".csv", ".toml", ".py"))
+            source in BUILT_IN or source.lower().endswith((*SUFFIXES, ".toml", ".py"))
         )
-        if isinstance(source, Task) or (is_problem and not is_run(source)):
+        if isinstance(source, Task) or is_frame(source) or (is_problem and not is_run(source)):
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
         run, rank = show(cast(str, source)), 1 if rank is None else rank
         task, chosen = load_problem(run, **options), run.formula(rank)

@@ -1,0 +1,98 @@
+"""What past experiments say about their own means, their noise and their effects."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.past_tests.effects import Effects, Observed
+from formulasmith.formulas.interpreter import Array
+
+Variant = tuple[float, float, float, float]
+"""Visitors, how many of their rewards were not zero, the rewards' sum, and the sum of their squares."""
+
+_LARGEST_RELATIVE_EFFECT = 3.0
+_KNOWN_NOISE = 1e9
+"""Degrees of freedom. The variance of clicks follows from their rate."""
+
+
+class Fit(NamedTuple):
+    """One entry an experiment, but for `variants`, which holds them all end to end."""
+
+    reward_family: str
+    variants: Array  # (4, variants)
+    starts: Array
+    sizes: Array
+    mean: Array
+    variance: Array
+    """Of one reward."""
+    paying: Array
+    """The share of rewards that are not zero."""
+    scale: Array
+    """The unit of its effect size: that of log-odds for clicks, the mean for revenue, and otherwise the noise."""
+    effects: Effects
+
+
+def fit_tests(experiments: Sequence[Sequence[Variant]], family: str) -> Fit:
+    # Ordered by content, so that neither names nor the order of rows decide what is held out.
+    tests = sorted(
+        map(sorted, experiments),
+        key=lambda test: hashlib.sha256(np.array(test, np.float32).tobytes()).digest(),
+    )
+    variants = np.array([variant for test in tests for variant in test]).T
+    sizes = np.array([len(test) for test in tests])
+    starts = np.cumsum(sizes) - sizes
+    visitors, hits, total, squares = np.add.reduceat(variants, starts, axis=1)
+    # Each experiment borrows half a sale from the others, so that one without any still has a rate.
+    usual = np.mean((hits + 0.5 / len(tests)) / (visitors + 1 / len(tests)))
+    paying = (hits + 0.5) / (visitors + 0.5 / usual)
+    if family == "bernoulli":
+        mean, variance = paying, paying * (1 - paying)
+        events, freedom = np.minimum(hits, visitors - hits), np.full(len(tests), _KNOWN_NOISE)
+        scale, noise = (
+            variance,
+            np.where(events, hits * (visitors - hits) / (visitors * (visitors - 1)), variance),
+        )
+        unit = noise
+    else:
+        mean = np.where(hits, total / visitors, paying * total.sum() / hits.sum())
+        within = squares - np.add.reduceat(variants[2] ** 2 / variants[0], starts)
+        events, freedom = hits, visitors - sizes
+        variance = np.where(hits, within / np.maximum(freedom, 1), paying * squares.sum() / hits.sum())
+        noise = variance = np.maximum(variance, 1e-12 * (1 + mean * mean))
+        mean = np.maximum(mean, 1e-3 * np.sqrt(variance / visitors)) if family == "revenue" else mean
+        unit = scale = mean if family == "revenue" else np.sqrt(variance)
+    # An experiment's first event only sets its mean, so the others must show the effect alone.
+    unit = np.repeat(unit * np.sqrt(np.maximum(events - 1, 1) / np.maximum(events, 1)), sizes)
+    gaps = (variants[2] / variants[0] - np.repeat(total / visitors, sizes)) / unit
+    observed = Observed(starts, gaps, np.repeat(noise, sizes) / variants[0] / unit**2, freedom * (events > 1))
+    largest = max(_LARGEST_RELATIVE_EFFECT, 3 * float(np.abs(gaps).max()) * (family == "gaussian"))
+    return Fit(
+        family,
+        variants,
+        starts,
+        sizes,
+        mean,
+        variance,
+        paying,
+        scale,
+        Effects(observed, visitors / sizes, largest),
+    )
+
+
+def drawn_centres(rng: np.random.Generator, fit: Fit, tests: Array, variants: Array, weight: Array) -> Array:
+    """The experiments' own means. However many visitors a variant has, it counts for at most `weight` there."""
+    visitors, _, total, _ = variants
+    worth = 1 / (1 / visitors + 1 / weight)
+    count, mean, variance = worth.sum(axis=0), fit.mean[tests], fit.variance[tests]
+    # As a shift of the fitted mean, so that what the experiment borrowed stays in it.
+    centre = mean + (worth * total / visitors).sum(axis=0) / count - total.sum(axis=0) / visitors.sum(axis=0)
+    if fit.reward_family == "gaussian":
+        return np.asarray(rng.normal(centre, np.sqrt(variance / count)))
+    if fit.reward_family == "revenue":
+        spread = variance / (count * mean)
+        return np.asarray(np.maximum(rng.gamma(np.maximum(centre, mean / 10) / spread, spread), mean / 100))
+    low, high = mean / 100, 1 - (1 - mean) / 100
+    centre = np.clip(centre, low, high)
+    return np.asarray(np.clip(rng.beta(centre * count, (1 - centre) * count), low, high))

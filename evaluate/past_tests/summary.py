@@ -1,0 +1,73 @@
+"""A table whose rows each sum up many visitors."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.past_tests.cells import Labels, count_of, grouped
+from formulasmith.evaluate.past_tests.columns import kind_of
+from formulasmith.evaluate.past_tests.numbers import read_number
+from formulasmith.formulas.interpreter import Array
+
+_MOST_NUMBERED_SEGMENTS = 12
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$")
+
+
+class Summary(NamedTuple):
+    experiments: Labels
+    variants: Labels
+    keys: Array
+    """A number for each variant of each experiment."""
+    counts: Array
+    """Visitors, rewards that are not zero, their sum and their squares, with shape (4, rows)."""
+    rounding: Array
+    """How far the table's rounding may have moved each sum."""
+    time: Labels | None = None
+    segments: tuple[Labels, ...] = ()
+    """The other columns that could tell a variant's rows apart."""
+
+    def described_by(self, others: Sequence[Labels]) -> "Summary":
+        """With the time and the segments that are among the columns without a role."""
+        dated = [column for column in others if self.varies(column) and _is_time(column)]
+        segments = (column for column in others if not _is_time(column) and _is_segment(column))
+        return self._replace(
+            time=max(dated, key=lambda c: len(c.present), default=None), segments=tuple(segments)
+        )
+
+    def varies(self, column: Labels, *beside: Array) -> bool:
+        """Whether it differs between rows of one variant that agree in the codes `beside`."""
+        groups = grouped(self.keys, *beside)
+        return count_of(grouped(groups, column.codes)) > count_of(groups)
+
+    def without(self, rows: Array) -> "Summary":
+        return Summary(
+            self.experiments.only(~rows),
+            self.variants.only(~rows),
+            grouped(self.keys[~rows]),
+            self.counts[:, ~rows],
+            self.rounding[~rows],
+            self.time and self.time.only(~rows),
+            tuple(column.only(~rows) for column in self.segments),
+        )
+
+    def sums(self, groups: Array) -> Array:
+        return np.array([np.bincount(groups, values) for values in self.counts])
+
+
+def _is_time(column: Labels) -> bool:
+    texts = [text for text in column.present[:20] if text]
+    return kind_of(column.column) == "time" or sum(bool(_DATE.match(text)) for text in texts) > len(texts) / 2
+
+
+def _is_segment(column: Labels) -> bool:
+    """Notes, row numbers and further measures are not."""
+    values, kind = column.present, kind_of(column.column)
+    if len(values) == 1 or (kind != "segment" and 2 * len(values) > len(column.codes)):
+        return False
+    if kind:
+        return True
+    numbers = np.array([read_number(text.rstrip("%"), mark) for text in values[:50] if text for mark in ".,"])
+    is_text = np.isnan(numbers).mean() > 0.5
+    return bool(is_text or (len(values) <= _MOST_NUMBERED_SEGMENTS and (numbers % 1 == 0).all()))

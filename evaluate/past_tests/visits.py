@@ -1,0 +1,99 @@
+"""Raw logs, in which a row is one visitor, or one of a user's visits."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.past_tests.cells import NO_USER, Labels, count_of, grouped, sizes_of
+from formulasmith.evaluate.past_tests.columns import kind_of
+from formulasmith.formulas.interpreter import Array
+
+_FEWEST_VISITORS = 5
+_MOST_ROWS_A_USER = 100
+_ROWS_AT_ONCE = 1 << 16
+NO_VISITORS = (
+    "there is no column of visitors, and the rows look like sums and not like single visitors. Name that column "
+    "with --column impressions=NAME. If each row is one visitor, say so with an empty --column impressions="
+)
+
+
+def require_single_visitors(variants: Array, first_rows: Sequence[Labels], first_variants: Array) -> None:
+    """`first_rows` has the other columns, for as many rows as `first_variants`."""
+    if np.median(sizes_of(variants)) < _FEWEST_VISITORS:
+        raise FormulasmithError(NO_VISITORS)
+    # A summary has one row for each variant, date and segment.
+    keys = [
+        column.codes
+        for column in first_rows
+        if kind_of(column.column) in ("time", "segment") and 2 * len(column.present) <= len(first_variants)
+    ]
+    if keys and count_of(grouped(first_variants, *keys)) == len(first_variants):
+        raise FormulasmithError(NO_VISITORS)
+
+
+def by_user(
+    experiments: Array,
+    variants: Array,
+    users: Array,
+    rewards: Array,
+    names: Mapping[str, str],
+    cumulative: bool,
+) -> tuple[Array, Array, list[str]]:
+    """Each user's variant and reward, and what was done to get them. It overwrites `users`.
+
+    `names` has the names of the columns of users and of rewards, by their roles.
+    """
+    anonymous, keys = users == NO_USER, users
+    for start in range(0, len(keys), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        keys[part] += experiments[part].astype(np.uint64) * np.uint64(0xBF58476D1CE4E5B9)
+    if anonymous.any():
+        keys[anonymous] = np.flatnonzero(anonymous).astype(np.uint64) * np.uint64(
+            0x94D049BB133111EB
+        ) + np.uint64(1)
+    if not _repeats(keys):
+        return variants, rewards, []
+    order = np.argsort(keys + variants.astype(np.uint64))
+    keys, variants, rewards = keys[order], variants[order], rewards[order]
+    starts = np.flatnonzero(np.r_[True, (np.diff(keys) != 0) | (np.diff(variants) != 0)])
+    user, remarks = names["user"], []
+    if len(keys) > _MOST_ROWS_A_USER * len(starts):
+        raise FormulasmithError(
+            f"{user!r} has only {len(starts):,} users for {len(keys):,} rows. If each row is one visitor, say so "
+            "with an empty --column user=. Otherwise sum the table to one row a user first."
+        )
+    if crossed := _repeats(keys[starts]):
+        remarks.append(f"In {crossed:,} cases a {user!r} is in another variant too, and counts in each.")
+    if len(starts) == len(keys):
+        return variants, rewards, remarks
+    highest, lowest = np.maximum.reduceat(rewards, starts), np.minimum.reduceat(rewards, starts)
+    paid_and_returned = (np.diff(np.r_[starts, len(keys)]) > 1) & ((highest != 0) | (lowest != 0))
+    if "clicks" in names:
+        combined, how = highest, "who converted if any of the rows did"
+    elif cumulative:
+        combined, how = highest, "with the highest of the running totals"
+    elif paid_and_returned.any() and (highest == lowest)[paid_and_returned].mean() > 0.9:
+        combined, how = (
+            np.where(highest == lowest, highest, np.add.reduceat(rewards, starts)),
+            "with an amount that they repeat counted once",
+        )
+    else:
+        combined, how = np.add.reduceat(rewards, starts), "with the sum of the amounts"
+    remarks.append(
+        f"The rows of each {user!r} count as one visitor, {how}: {len(keys):,} rows gave {len(starts):,} visitors."
+    )
+    return variants[starts], combined, remarks
+
+
+def _repeats(keys: Array) -> int:
+    ordered = np.sort(keys)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
+def summed(variants: Array, rewards: Array) -> Array:
+    """Visitors, rewards that are not zero, their sum and their squares, with shape (4, variants)."""
+    count, paid = count_of(variants), np.flatnonzero(rewards != 0)
+    payers, amounts = variants[paid], rewards[paid]
+    weights = (None, amounts, amounts * amounts)
+    return np.array([sizes_of(variants), *(np.bincount(payers, each, count) for each in weights)], float)
