@@ -368,6 +368,18 @@ def test_raw_logs_that_could_be_misread(text, cause):
         read(text)
 
 
+def test_a_column_of_clients_is_not_one_of_users():
+    rows = [f"c{test},t{test},{arm},900,30,{750 + test}" for test in range(20) for arm in "AB"]
+    task = read("\n".join(["client,test,arm,visitors,orders,revenue", *rows]), columns={"reward": "revenue"})
+    assert {variant[:2] for test in task.experiments for variant in test} == {(900, 30)}
+    with pytest.raises(FormulasmithError, match=r"rows in several variants.*--column user="):
+        read(visits("account,arm,clicked", lambda u, v, c: f"{u // 8},{v},{c}"))
+
+
+def test_a_tiny_raw_log():
+    assert read("arm,clicked\nA,1\nA,0\nB,0\nB,0").experiments == (((2, 0, 0, 0), (2, 1, 1, 1)),)
+
+
 def test_rows_keep_their_lines_across_batches(monkeypatch):
     monkeypatch.setattr(sheets, "_BLOCK_BYTES", 256)
     lines = [f"user-{u:0{u % 20}},{'AB'[u % 2]},{int(u % 10 < 3)}{',' * (u % 7 == 0)}" for u in range(400)]

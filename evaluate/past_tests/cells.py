@@ -53,7 +53,7 @@ class Labels(NamedTuple):
 
         return Labels(name, by_value(column, codes, np.int32), shown)
 
-    def only(self, rows: Array) -> "Labels":
+    def only(self, rows: Array | slice) -> "Labels":
         return self._replace(codes=self.codes[rows])
 
     def among(self, labels: Collection[str]) -> Array:

@@ -54,6 +54,7 @@ _KINDS = {
         "segment device platform browser os country region city market locale language channel source "
         "gender age cohort"
     ),
+    "visitors": "reach traffic audience recipients participants delivered exposed assigned sample people",
     "experiment": "experiment exp test trial flag",
 }
 
@@ -108,7 +109,7 @@ def says_running(name: str) -> bool:
 
 
 def kind_of(name: str) -> str:
-    """For a column without a role: "time", "metric", "segment", "experiment", "measure", or "" if unknown."""
+    """For a column without a role: a key of `_KINDS`, "measure", or "" if it is unknown."""
     words = [word for word in _words(name) if word not in ("name", "id", "key", "type")]
     roles = " ".join(group for role in ("impressions", "clicks", "reward") for group in _NAMES[role])
     if _statistic(name) is not None or _stem(name) in roles.split():

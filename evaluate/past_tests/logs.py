@@ -1,5 +1,6 @@
 """Reading past A/B tests from a file or a DataFrame: summaries, or one row a visitor."""
 
+import contextlib
 import csv
 import gzip
 import itertools
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from formulasmith.errors import FormulasmithError
+from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.past_tests import adding, visits
 from formulasmith.evaluate.past_tests.cells import (
     MAX_LABELS,
@@ -25,20 +26,18 @@ from formulasmith.evaluate.past_tests.cells import (
     read_cells,
 )
 from formulasmith.evaluate.past_tests.columns import (
-    OUTCOMES,
-    SPREADS,
     chosen_roles,
     find_roles,
     kind_of,
     outcome_of,
-    says_percent,
     says_running,
 )
 from formulasmith.evaluate.past_tests.fitting import Variant
-from formulasmith.evaluate.past_tests.numbers import MARKS, holds_text, read_numbers
+from formulasmith.evaluate.past_tests.numbers import MARKS
 from formulasmith.evaluate.past_tests.outcomes import Outcomes, read_outcomes, require_sums
 from formulasmith.evaluate.past_tests.reading import Reading
-from formulasmith.evaluate.past_tests.sheets import BadRow, Batch, Sheet, open_file, open_frame
+from formulasmith.evaluate.past_tests.roles import settle_roles
+from formulasmith.evaluate.past_tests.sheets import BadRow, Sheet, open_file, open_frame
 from formulasmith.evaluate.past_tests.summary import Summary
 from formulasmith.formulas.interpreter import Array
 
@@ -104,41 +103,34 @@ class _Reader:
         first = next((batch for batch in sheet.batches if len(batch[0])), None)
         if first is None:
             raise FormulasmithError("no experiment has two or more variants.")
-        self._settle_roles([column[:_FIRST_ROWS] for column in first])
+        top = [column[:_FIRST_ROWS] for column in first]
+        settle_roles(roles, sheet.names, top, self.chosen, self.reading)
         others = [place for place, name in enumerate(sheet.names) if name and place not in roles.values()]
-        is_raw = "impressions" not in roles
-        whole = [place for place in others if self._may_tell_rows_apart(place, first[place][:_FIRST_ROWS])]
+        held = [place for place in others if self._may_tell_rows_apart(place, top[place])]
         cells = read_cells(
-            sheet, itertools.chain([first], sheet.batches), roles, whole, self.where, self.left_out
+            sheet, itertools.chain([first], sheet.batches), roles, held, self.where, self.left_out
         )
-        experiments, variants = (
-            cells.take_labels(roles.get("experiment")),
-            cells.take_labels(roles["variant"]),
-        )
+        experiments = cells.take_labels(roles.get("experiment"))
+        variants = cells.take_labels(roles["variant"])
         marks = [self.reading.decimal] if self.reading.decimal else MARKS
         outcomes = read_outcomes(cells, roles, experiments, variants, marks)
         self.left_out["with a total of others"] += len(cells.rows) - len(outcomes.total)
         self.remarks += outcomes.remarks
-        experiments, variants, *columns = (
-            labels._replace(codes=labels.codes[outcomes.rows])
-            for labels in (experiments, variants, *map(cells.take_labels, whole))
-        )
+        experiments, variants, columns = experiments.only(outcomes.rows), variants.only(outcomes.rows), []
+        for place in held:
+            with contextlib.suppress(FormulasmithError):  # A column with too many labels names no segment.
+                columns.append(cells.take_labels(place).only(outcomes.rows))
         keys = grouped(experiments.codes, variants.codes)
-        if count_of(keys) > MAX_LABELS:
-            raise FormulasmithError(f"there are over {MAX_LABELS:,} variants. Check which column names them.")
-        if not len(keys):
-            raise FormulasmithError("no experiment has two or more variants.")
-        if not is_raw:
+        require_between("the number of variants", count_of(keys), 2, MAX_LABELS)
+        if outcomes.visitors is not None and (outcomes.visitors != 1).any():
             return self._of_summary(experiments, variants, keys, outcomes, columns)
         users, rows = None if cells.users is None else cells.users[outcomes.rows], cells.rows[outcomes.rows]
         del cells
         pa.default_memory_pool().release_unused()
-        if users is None and "impressions" not in self.chosen:
-            top = rows[: np.searchsorted(rows, min(len(first[0]), _FIRST_ROWS))]
-            described = [
-                Labels.of(sheet.names[place], first[place].take(top)) for place in others if len(top)
-            ]
-            visits.require_single_visitors(keys, described, keys[: len(top)])
+        if "impressions" not in {*roles, *self.chosen}:
+            rows = rows[: np.searchsorted(rows, len(top[0]))]
+            described = [Labels.of(sheet.names[place], top[place].take(rows)) for place in others]
+            visits.require_single_visitors(keys, outcomes.total, described, users is not None)
         return self._of_visits(experiments, keys, users, outcomes.total, columns)
 
     def _may_tell_rows_apart(self, place: int, top: Any) -> bool:
@@ -150,46 +142,6 @@ class _Reader:
             len(top) < _FIRST_ROWS or kind == "time" or 2 * len(top.unique()) <= len(top)
         )
 
-    def _settle_roles(self, top: Batch) -> None:
-        """What the names left open, the first rows decide."""
-        roles, names = self.roles, self.sheet.names
-        outcome = outcome_of(roles)
-        column = top[roles[outcome]]
-        values = np.fmax(*(read_numbers(column, mark, True) for mark in MARKS))
-        largest = np.max(values, initial=0, where=np.isfinite(values))
-        if outcome in ("clicks", "reward", "mean") and holds_text(column, "%").any():
-            place = roles[outcome]
-            for role in (*OUTCOMES, *SPREADS):
-                roles.pop(role, None)
-            roles[outcome := "rate"] = place
-        name = names[roles[outcome]]
-        is_open = (
-            outcome == "rate" and says_percent(name) and "rate" not in map(str.lower, self.reading.columns)
-        )
-        if is_open and 0 < largest <= 1 and not holds_text(column, "%").any():
-            raise FormulasmithError(
-                f"{name!r} has no value above 1, so it could hold percentages or fractions. "
-                f"Say which, with --column percent={name!r} or --column rate={name!r}."
-            )
-        is_of_one_user = outcome in ("reward", "sum") or (outcome == "clicks" and largest <= 1)
-        if (
-            "user" in roles
-            and is_of_one_user
-            and not self.chosen.get("impressions")
-            and not set(SPREADS) & set(roles)
-        ):
-            users = top[roles["user"]]
-            if "user" in self.chosen or len(users.unique()) > len(users) / 20 + 1:
-                roles.pop("impressions", None)  # Beside a user's own outcome, their visits are only a trait.
-        if "impressions" in roles:
-            roles.pop("user", None)
-        elif outcome in ("rate", "percent", "mean") or (
-            set(SPREADS) & set(roles) and "impressions" not in self.chosen
-        ):
-            raise FormulasmithError(
-                f"there is no column of visitors to go with {name!r}. Name it with --column impressions=NAME."
-            )
-
     def _of_visits(
         self, experiments: Labels, keys: Array, users: Array | None, rewards: Array, columns: list[Labels]
     ) -> Log:
@@ -198,13 +150,19 @@ class _Reader:
                 continue
             if kind_of(column.column) == "experiment":
                 self._refuse_unnamed(column)
-            elif self.reading.cumulative is not False:
+            elif kind_of(column.column) == "metric" and self.reading.cumulative is not False:
                 raise FormulasmithError(f"{adding.several_metrics(column)}. {adding.ADD_ANYWAY}")
         owners = owner_of(keys, experiments.codes)
         if users is not None and self.reading.cumulative is not False:
             names = {role: self.sheet.names[self.roles[role]] for role in ("user", outcome_of(self.roles))}
             keys, rewards, remarks = visits.by_user(
-                experiments.codes, keys, users, rewards, names, bool(self.reading.cumulative)
+                experiments.codes,
+                keys,
+                users,
+                rewards,
+                names,
+                bool(self.reading.cumulative),
+                "user" in self.chosen,
             )
             self.remarks += remarks
         elif self.reading.cumulative:

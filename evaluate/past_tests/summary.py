@@ -30,8 +30,8 @@ class Summary(NamedTuple):
 
     def described_by(self, others: Sequence[Labels]) -> "Summary":
         """With the time and the segments that are among the columns without a role."""
-        dated = [column for column in others if self.varies(column) and _is_time(column)]
-        segments = (column for column in others if not _is_time(column) and _is_segment(column))
+        dated = [column for column in others if self.varies(column) and is_time(column)]
+        segments = (column for column in others if not is_time(column) and _is_segment(column))
         return self._replace(
             time=max(dated, key=lambda c: len(c.present), default=None), segments=tuple(segments)
         )
@@ -56,7 +56,7 @@ class Summary(NamedTuple):
         return np.array([np.bincount(groups, values) for values in self.counts])
 
 
-def _is_time(column: Labels) -> bool:
+def is_time(column: Labels) -> bool:
     texts = [text for text in column.present[:20] if text]
     return kind_of(column.column) == "time" or sum(bool(_DATE.match(text)) for text in texts) > len(texts) / 2
 
@@ -64,7 +64,7 @@ def _is_time(column: Labels) -> bool:
 def _is_segment(column: Labels) -> bool:
     """Notes, row numbers and further measures are not."""
     values, kind = column.present, kind_of(column.column)
-    if len(values) == 1 or (kind != "segment" and 2 * len(values) > len(column.codes)):
+    if len(values) == 1 or kind == "visitors" or (kind != "segment" and 2 * len(values) > len(column.codes)):
         return False
     if kind:
         return True

@@ -7,9 +7,12 @@ import numpy as np
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.past_tests.cells import NO_USER, Labels, count_of, grouped, sizes_of
 from formulasmith.evaluate.past_tests.columns import kind_of
+from formulasmith.evaluate.past_tests.numbers import MARKS, read_number
+from formulasmith.evaluate.past_tests.summary import is_time
 from formulasmith.formulas.interpreter import Array
 
 _FEWEST_VISITORS = 5
+_SMALLEST_COUNT = 20
 _MOST_ROWS_A_USER = 100
 _ROWS_AT_ONCE = 1 << 16
 NO_VISITORS = (
@@ -18,18 +21,26 @@ NO_VISITORS = (
 )
 
 
-def require_single_visitors(variants: Array, first_rows: Sequence[Labels], first_variants: Array) -> None:
-    """`first_rows` has the other columns, for as many rows as `first_variants`."""
-    if np.median(sizes_of(variants)) < _FEWEST_VISITORS:
-        raise FormulasmithError(NO_VISITORS)
-    # A summary has one row for each variant, date and segment.
-    keys = [
-        column.codes
-        for column in first_rows
-        if kind_of(column.column) in ("time", "segment") and 2 * len(column.present) <= len(first_variants)
+def require_single_visitors(
+    variants: Array, rewards: Array, others: Sequence[Labels], has_users: bool
+) -> None:
+    """Refuse a summary whose column of visitors was not recognised. `others` has the first rows of other columns."""
+    rows, top = np.median(sizes_of(variants)), variants[: len(others[0].codes)] if others else variants
+    counts = [
+        column for column in others if kind_of(column.column) in ("", "visitors") and _holds_counts(column)
     ]
-    if keys and count_of(grouped(first_variants, *keys)) == len(first_variants):
+    # A summary has one row for each variant, date and segment.
+    repeating = [column for column in others if 2 * len(column.present) <= len(top) and not has_users]
+    keys = [column.codes for column in repeating if is_time(column) or kind_of(column.column) == "segment"]
+    is_short = rows < _FEWEST_VISITORS or (keys and count_of(grouped(top, *keys)) == len(top))
+    is_named = not has_users and any(kind_of(column.column) == "visitors" for column in counts)
+    if rows == 1 or is_named or (is_short and (counts or (rewards > 1).all())):
         raise FormulasmithError(NO_VISITORS)
+
+
+def _holds_counts(column: Labels) -> bool:
+    numbers = np.fmax.reduce([[read_number(text, mark) for text in column.present[:50]] for mark in MARKS])
+    return bool(len(numbers) and (numbers % 1 == 0).all() and np.median(numbers) >= _SMALLEST_COUNT)
 
 
 def by_user(
@@ -39,10 +50,12 @@ def by_user(
     rewards: Array,
     names: Mapping[str, str],
     cumulative: bool,
+    is_chosen: bool,
 ) -> tuple[Array, Array, list[str]]:
     """Each user's variant and reward, and what was done to get them. It overwrites `users`.
 
-    `names` has the names of the columns of users and of rewards, by their roles.
+    `names` has the names of the columns of users and of rewards, by their roles. `is_chosen` is true
+    if the first was given as an option.
     """
     anonymous, keys = users == NO_USER, users
     for start in range(0, len(keys), _ROWS_AT_ONCE):
@@ -58,12 +71,18 @@ def by_user(
     keys, variants, rewards = keys[order], variants[order], rewards[order]
     starts = np.flatnonzero(np.r_[True, (np.diff(keys) != 0) | (np.diff(variants) != 0)])
     user, remarks = names["user"], []
-    if len(keys) > _MOST_ROWS_A_USER * len(starts):
+    crossed = _repeats(keys[starts])
+    # Such a column more likely names accounts, or users whose every visit was assigned anew.
+    if (
+        not is_chosen
+        and len(keys) > len(starts)
+        and (len(keys) > _MOST_ROWS_A_USER * len(starts) or crossed > 0.2 * len(starts))
+    ):
         raise FormulasmithError(
-            f"{user!r} has only {len(starts):,} users for {len(keys):,} rows. If each row is one visitor, say so "
-            "with an empty --column user=. Otherwise sum the table to one row a user first."
+            f"the values of {user!r} have many rows each, or rows in several variants. To count each as one "
+            f"visitor of each variant, add --column user={user!r}. To count each row, add an empty --column user="
         )
-    if crossed := _repeats(keys[starts]):
+    if crossed:
         remarks.append(f"In {crossed:,} cases a {user!r} is in another variant too, and counts in each.")
     if len(starts) == len(keys):
         return variants, rewards, remarks

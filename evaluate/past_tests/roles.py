@@ -1,0 +1,59 @@
+"""What the names of a table's columns leave open, its first rows decide."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.past_tests.cells import Labels, count_of, grouped
+from formulasmith.evaluate.past_tests.columns import OUTCOMES, SPREADS, outcome_of, says_percent
+from formulasmith.evaluate.past_tests.numbers import MARKS, holds_text, read_numbers
+from formulasmith.evaluate.past_tests.reading import Reading
+from formulasmith.evaluate.past_tests.sheets import Batch
+
+_FEWEST_USERS = 8
+
+
+def settle_roles(
+    roles: dict[str, int], names: Sequence[str], top: Batch, chosen: Mapping[str, str], reading: Reading
+) -> None:
+    """Change `roles` to suit the rows in `top`."""
+    place = roles[outcome_of(roles)]
+    name, has_percent_signs = names[place], holds_text(top[place], "%").any()
+    if has_percent_signs and outcome_of(roles) in ("clicks", "reward", "mean"):
+        for role in (*OUTCOMES, *SPREADS):
+            roles.pop(role, None)
+        roles["rate"] = place
+    is_open = "rate" in roles and says_percent(name) and "rate" not in map(str.lower, reading.columns)
+    if is_open and not has_percent_signs and 0 < _largest(top, place) <= 1:
+        raise FormulasmithError(
+            f"{name!r} has no value above 1, so it could hold percentages or fractions. "
+            f"Say which, with --column percent={name!r} or --column rate={name!r}."
+        )
+    sums_up = bool(roles.keys() & {"rate", "percent", "mean", *SPREADS})
+    if (
+        "user" in roles
+        and not (sums_up or chosen.get("impressions"))
+        and ("user" in chosen or _by_user(roles, top))
+    ):
+        roles.pop("impressions", None)  # Beside a user's own outcome, their visits are only a trait.
+    if "impressions" in roles:
+        roles.pop("user", None)
+    elif sums_up and not ("impressions" in chosen and outcome_of(roles) in ("reward", "sum")):
+        raise FormulasmithError(
+            f"there is no column of visitors to go with {name!r}. Name it with --column impressions=NAME."
+        )
+
+
+def _largest(top: Batch, place: int) -> float:
+    values = np.fmax(*(read_numbers(top[place], mark, True) for mark in MARKS))
+    return float(np.max(values, initial=0, where=np.isfinite(values)))
+
+
+def _by_user(roles: Mapping[str, int], top: Batch) -> bool:
+    """Whether the rows are about users, who each have one variant, and not about clients, who run whole tests."""
+    if "clicks" in roles and _largest(top, roles["clicks"]) > 1:
+        return False
+    users, variants = (Labels.of("", top[roles[role]]).codes for role in ("user", "variant"))
+    tests = grouped(users, Labels.of("", top[roles["experiment"]]).codes) if "experiment" in roles else users
+    return count_of(users) >= _FEWEST_USERS and count_of(grouped(tests, variants)) < 1.2 * count_of(tests)
