@@ -186,6 +186,21 @@ RIGHT = {
         {"cumulative": True},
         "earlier running",
     ),
+    "foreign dates": (
+        running(["31. Januar 2026", "1. Februar 2026", "1. März 2026"], "Tag"),
+        {"cumulative": True},
+        "",
+    ),
+    "counts of each outcome": (
+        table("test,arm,converted,users", lambda e, v, n, c: f"{e},{v},False,{n - c}\n{e},{v},True,{c}"),
+        {},
+        "how many visitors did that from 'users'",
+    ),
+    "ids and names": (
+        table("test,Variation Name,Variation ID,users,clicks", lambda e, v, n, c: f"{e},x,{v},{n},{c}"),
+        {},
+        "",
+    ),
     "weeks": (running(["Week 9", "Week 10"], "Week"), {"cumulative": True}, "earlier running"),
     "rates": (
         table("test,arm,users,CTR", lambda e, v, n, c: f"{e},{v},{n},{c / n:.6f}"),
@@ -241,6 +256,17 @@ def test_layouts_that_give_the_clean_counts_and_say_how(layout):
             table(HEADER.strip(), lambda e, v, n, c: f"{e},{v},{n // 2},{c // 2}\n{e},{v},{n},{c}"),
             "--cumulative",
         ),
+        (RIGHT["foreign dates"][0], "--cumulative"),
+        (DEVICES + EVERY_DEVICE.replace("Alle", "").replace("00,", "50,"), "'' that overlaps"),
+        (
+            DEVICES + table("", lambda e, v, n, c: f"{e},{v},new,{n - 70},{c}\n{e},{v},back,70,0"),
+            "several ways.*--where 'device=phone' --where 'device=desktop'",
+        ),
+        (
+            split("day", "2026-01-01", "2026-01-02") + "one,A,2026-01-02,40,3\n",
+            "several rows for '2026-01-02'",
+        ),
+        ("arm,Total users,Views,clicks\nA,10,50,2\nB,10,50,3\n", "both 'Views' and 'Total users'"),
         (CLEAN + CLEAN, "4 rows repeat earlier ones"),
         (DEVICES + EVERY_DEVICE.replace("Alle", "All").replace("00,", "50,"), "'All' that overlaps.*--where"),
         (CLEAN + "one,All,23400,1385\ntwo,All,1690,8\n", "nearly the sum.*variant!=All"),
@@ -339,7 +365,11 @@ def visits(header, row):
         (visits("user,arm,clicked", lambda u, v, c: f"{u // 2},{v},{c}"), 1),
         (visits("arm,revenue", lambda u, v, c: f"{v},{'5.5' * c}"), 5.5),
         (visits("user,arm,revenue", lambda u, v, c: f"{u},{v},{7 * c}\n{u},{v},{'-$1.50' if c else 0}"), 5.5),
-        (visits("user,arm,revenue", lambda u, v, c: f"{u},{v},{5.5 * c}\n{u},{v},{5.5 * c}"), 5.5),
+        (visits("user_pseudo_id,arm,clicked", lambda u, v, c: f"{u}.1,{v},0\n{u}.1,{v},{c}"), 1),
+        (visits("arm,page_views,converted", lambda u, v, c: f"{v},{2 + u % 3},{c}"), 1),
+        (visits("arm,revenue", lambda u, v, c: f"{v},{'$5.50' if c else ' $ - '}"), 5.5),
+        (visits("user,arm,event,value", lambda u, v, c: f"{u},{v},seen," + f"\n{u},{v},paid,5.5" * c), 5.5),
+        ("arm,converted,count\nA,0,9\nA,1,3\nB,1,4\nB,0,8", 1),
         (visits("arm,revenue", lambda u, v, c: f"{v},{5.5 * c}") + "\nTotal,38.5", 5.5),
     ],
 )
@@ -376,6 +406,19 @@ def test_a_column_of_clients_is_not_one_of_users():
         read(visits("account,arm,clicked", lambda u, v, c: f"{u // 8},{v},{c}"))
 
 
+def test_a_repeated_amount_is_a_total_or_a_price():
+    text = visits("user,arm,revenue", lambda u, v, c: f"{u},{v},{5.5 * c}\n{u},{v},{5.5 * c}")
+    with pytest.raises(FormulasmithError, match=r"--cumulative.*--column sum='revenue'"):
+        read(text)
+    assert read(text, cumulative=True).experiments[0][0][:3] == (12, 3, 16.5)
+    assert read(text, columns={"sum": "revenue"}).experiments[0][0][:3] == (12, 3, 33)
+
+
+def test_a_placeholder_is_not_one_user():
+    rows = [f"{'(not set)' if u % 3 else u},{'AB'[u % 2]},{int(u < 30)}" for u in range(300)]
+    assert read("\n".join(["user,arm,clicked", *rows])).experiments == (((150, 15, 15, 15),) * 2,)
+
+
 def test_a_tiny_raw_log():
     assert read("arm,clicked\nA,1\nA,0\nB,0\nB,0").experiments == (((2, 0, 0, 0), (2, 1, 1, 1)),)
 
@@ -394,11 +437,14 @@ def test_frames_and_other_formats():
     Path("log.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     frame.to_parquet("log.parquet")
     frame.to_excel("log.xlsx", index=False, startrow=2)
+    frame.set_index(["experiment", "variant"]).to_excel("merged.xlsx")
+    dated = frame.assign(day=pd.Timestamp("2026-01-01"), size=pd.cut(frame.impressions, 2))
+    assert problem(dated, where={"day": "2026-01-01"}).experiments == EXPECTED
     mixed = frame.astype({"variant": "category", "clicks": float, "impressions": object})
     mixed.loc[0, "impressions"] = "12 000"
     polars = pl.read_csv(CLEAN.encode())
     frames = (frame, frame.groupby(["experiment", "variant"]).sum(), mixed, polars, polars.lazy())
-    for source in ("log.csv.gz", "log.parquet", "log.xlsx", *frames):
+    for source in ("log.csv.gz", "log.parquet", "log.xlsx", "merged.xlsx", *frames):
         assert problem(source).experiments == EXPECTED
     assert "class Policy" in formulasmith.export(frame, "mean", horizon=10, also=polars.head(2))
     with pytest.raises(FormulasmithError, match="row 2: clicks is ''"):

@@ -34,6 +34,10 @@ def rows_to_add(
     series = series_of(summary)
     if not cumulative and (series.look_cumulative or named_running):
         objections.append("the rows look like running totals. To use only the last of each, add --cumulative")
+    if not cumulative and (date := totals.restated_date(summary)) is not None:
+        objections.append(
+            f"a variant has several rows for {date!r}, as when exports overlap. Keep only the latest"
+        )
     if objections:
         raise FormulasmithError(f"{'. Also, '.join(objections)}. {ADD_ANYWAY}")
     if not cumulative:
@@ -77,8 +81,11 @@ def _objection(summary: Summary, column: Labels) -> str:
         return several_metrics(column)
     if not summary.varies(column, *([summary.time.codes] if summary.time else [])):
         return ""
-    if whole := totals.overlapping_total(summary, column):
+    if (whole := totals.overlapping_total(summary, column)) is not None:
         return f"{name!r} has a value {whole!r} that overlaps the others ({listing(values)}). {_choose(column, whole)}"
+    if part := totals.one_of_several_breakdowns(summary, column):
+        options = " ".join(f"--where {f'{name}={value}'!r}" for value in part)
+        return f"{name!r} divides the same visitors in several ways. Choose one, as in {options}"
     if kind == "segment":
         return ""
     cells = grouped(summary.keys, column.codes)

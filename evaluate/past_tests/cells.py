@@ -1,5 +1,6 @@
 """The cells that are needed of the rows that hold data, and labels as numbers."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from formulasmith.formulas.interpreter import Array
 MAX_LABELS = 1_000_000
 NO_USER = 0
 _LONGEST_USER = 256
+_MIDNIGHT = re.compile(r"[ t]00:00:00(\.0+)?(z|\+00:?00)?$")
 _MOST_EQUAL_NOTES = 5
 
 
@@ -34,6 +36,8 @@ class Labels(NamedTuple):
     """One a row, the same for all spellings of a label."""
     shown: list[str]
     """Each code's first spelling."""
+    respelt: dict[str, str] = {}
+    """The other spellings, each with the first."""
 
     @staticmethod
     def of(name: str, column: Any) -> "Labels":
@@ -51,7 +55,9 @@ class Labels(NamedTuple):
                 )
             return [*map(by_spelling.__getitem__, spellings)]
 
-        return Labels(name, by_value(column, codes, np.int32), shown)
+        numbers = by_value(column, codes, np.int32)
+        firsts = ((text.strip(), shown[code]) for text, code in by_spelling.items() if text)
+        return Labels(name, numbers, shown, {text: first for text, first in firsts if text != first})
 
     def only(self, rows: Array | slice) -> "Labels":
         return self._replace(codes=self.codes[rows])
@@ -113,8 +119,12 @@ class Condition(NamedTuple):
 
     def holds(self, labels: Labels) -> Array:
         numbers = {read_number(value, ".") for value in self.values if any(map(str.isdigit, value))}
-        wanted = {*map(label, self.values)}
-        wanted |= {label(text) for text in labels.shown if read_number(text, ".") in numbers - {np.nan}}
+        texts = {_MIDNIGHT.sub("", label(value)) for value in self.values}
+        wanted = {
+            label(text)
+            for text in labels.shown
+            if _MIDNIGHT.sub("", label(text)) in texts or read_number(text, ".") in numbers - {np.nan}
+        }
         return labels.among(wanted) != self.excludes  # type: ignore[no-any-return]
 
 

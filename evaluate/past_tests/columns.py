@@ -13,18 +13,24 @@ _NAMES = {
     "impressions": (
         "impressions",
         "visitors views users sessions visits trials exposures pageviews shown sent n samplesize",
+        "count impr recipients",
     ),
     "clicks": (
         "clicks",
         "conversions successes converted clicked conversion click success purchases orders signups",
+        "purchased linkclicks",
     ),
     "reward": ("reward", "rewards revenue", "value outcome amount"),
-    "user": ("user visitor uid", "customer client account member player subject cookie anonymous distinct"),
+    "user": (
+        "user visitor uid",
+        "userpseudo fullvisitor customer client account member player subject cookie anonymous distinct",
+        "stableid unitid deviceid email",
+    ),
 }
 OUTCOMES = ("clicks", "rate", "percent", "reward", "sum", "mean")
 """In order of preference. `sum` is a reward that the user says is a sum, whatever it looks like."""
 SPREADS = ("std", "variance", "squares")
-ROLES = ("experiment", "variant", "impressions", *OUTCOMES, *SPREADS, "user")
+ROLES = ("experiment", "variant", "impressions", *OUTCOMES, *SPREADS, "user", "alike")
 _OTHER_ROLE = {
     "impression": "impressions",
     "visitors": "impressions",
@@ -48,7 +54,7 @@ _FILLERS = {"total", "unique", "number", "of", "num", "sum", "in", *_RUNNING_WOR
 _SCALES = {"k", "m", "000", "000s", "1000s", "thousands", "millions"}
 
 _KINDS = {
-    "time": "date day week month hour time timestamp datetime period ds dt snapshot asof days weeks",
+    "time": "date day week month hour time timestamp datetime period ds dt snapshot asof days weeks datum fecha",
     "metric": "metric metrics goal event kpi measure funnel objective",
     "segment": (
         "segment device platform browser os country region city market locale language channel source "
@@ -104,6 +110,11 @@ def says_percent(name: str) -> bool:
     return bool(_PERCENT_WORDS.intersection(_words(name)))
 
 
+def says_yes_or_no(name: str) -> bool:
+    """As `converted` does, where `conversions` would be a count."""
+    return key(name).endswith("ed")
+
+
 def says_running(name: str) -> bool:
     return bool(_RUNNING_WORDS.intersection(_words(name)))
 
@@ -152,8 +163,15 @@ def candidates(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
                 for group in _NAMES.get(role, ())
                 for form in range(2)
             ] or [[place for place, (_, statistic) in free.items() if statistic == role]]
+            if role == "impressions":
+                # `Views` does not beat `Total users`, although `users` does.
+                exact, loose = options[2:4]
+                options[2] = [*exact, *(p for p in loose if plain[p][1] not in (plain[q][1] for q in exact))]
         if places := next(filter(None, options), None):
-            found[role] = places
+            # `Variation ID` and `Variation name` say the same.
+            ids = [place for place in places if key(names[place]).endswith("id")]
+            is_one = role in ("experiment", "variant") and len({_stem(names[place]) for place in places}) == 1
+            found[role] = ids if is_one and len(ids) == 1 else places
     return found
 
 
@@ -177,11 +195,13 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int
     outcome = next((role for role in (*named, *OUTCOMES) if role in found), None)
     if outcome is None:
         raise missing("clicks=NAME, or with rate=, reward= or mean", "for clicks, a rate or an amount")
-    kept = ["experiment", "variant", "impressions", "user", outcome]
+    kept = ["experiment", "variant", "impressions", "user", "alike", outcome]
     if outcome in ("reward", "sum", "mean"):
         spreads = sorted((role for role in SPREADS if role in found), key=lambda role: role not in chosen)
         kept += ["clicks", *spreads[:1]]
     roles = {role: found[role] for role in kept if role in found}
+    if "alike" in roles:
+        roles = {role: roles[role] for role in ("experiment", "variant", "alike", outcome) if role in roles}
     if len({places[0] for places in roles.values()}) < len(roles):
         raise FormulasmithError("one column is given for two roles. Check --column.")
     for role, places in roles.items():

@@ -44,6 +44,7 @@ from formulasmith.formulas.interpreter import Array
 _FIRST_ROWS = 5000
 _ROLE_WORDS = {
     "impressions": "visitors",
+    "alike": "how many visitors did that",
     "reward": "amounts",
     "sum": "amounts",
     "mean": "means",
@@ -112,6 +113,10 @@ class _Reader:
         )
         experiments = cells.take_labels(roles.get("experiment"))
         variants = cells.take_labels(roles["variant"])
+        for spelling, taken_as in list((experiments.respelt | variants.respelt).items())[:1]:
+            self.remarks.append(
+                f"Labels that differ only in case or spacing are one, as {spelling[:40]!r} and {taken_as[:40]!r} are."
+            )
         marks = [self.reading.decimal] if self.reading.decimal else MARKS
         outcomes = read_outcomes(cells, roles, experiments, variants, marks)
         self.left_out["with a total of others"] += len(cells.rows) - len(outcomes.total)
@@ -127,7 +132,7 @@ class _Reader:
         users, rows = None if cells.users is None else cells.users[outcomes.rows], cells.rows[outcomes.rows]
         del cells
         pa.default_memory_pool().release_unused()
-        if "impressions" not in {*roles, *self.chosen}:
+        if not {"impressions", "alike"} & {*roles, *self.chosen}:
             rows = rows[: np.searchsorted(rows, len(top[0]))]
             described = [Labels.of(sheet.names[place], top[place].take(rows)) for place in others]
             visits.require_single_visitors(keys, outcomes.total, described, users is not None)
@@ -136,7 +141,7 @@ class _Reader:
     def _may_tell_rows_apart(self, place: int, top: Any) -> bool:
         """The other columns may be many and long, and are not held."""
         kind = kind_of(self.sheet.names[place])
-        if "impressions" not in self.roles:
+        if not self.roles.keys() & {"impressions", "alike"}:
             return kind in ("metric", "experiment") and 2 * len(top.unique()) <= len(top)
         return kind != "measure" and (
             len(top) < _FIRST_ROWS or kind == "time" or 2 * len(top.unique()) <= len(top)
@@ -150,7 +155,9 @@ class _Reader:
                 continue
             if kind_of(column.column) == "experiment":
                 self._refuse_unnamed(column)
-            elif kind_of(column.column) == "metric" and self.reading.cumulative is not False:
+            # In a log of events, a user's rows without an outcome only show that they were there.
+            clashes = users is None or len(column.only(rewards != 0).present) > 1
+            if kind_of(column.column) == "metric" and clashes and self.reading.cumulative is not False:
                 raise FormulasmithError(f"{adding.several_metrics(column)}. {adding.ADD_ANYWAY}")
         owners = owner_of(keys, experiments.codes)
         if users is not None and self.reading.cumulative is not False:
@@ -177,12 +184,13 @@ class _Reader:
         counts = np.array([outcomes.visitors, outcomes.hits, outcomes.total, outcomes.squares])
         assert outcomes.rounding is not None
         summary = Summary(experiments, variants, keys, counts, outcomes.rounding).described_by(columns)
+        summary = summary.merged() if "alike" in self.roles else summary
         if unnamed := adding.unnamed_experiments(summary):
             self._refuse_unnamed(unnamed)
         names = self.sheet.names
         named_running = any(says_running(names[place]) for place in self.roles.values())
         summary = adding.rows_to_add(summary, self.reading.cumulative, named_running, self.left_out)
-        if "reward" in self.roles:
+        if self.roles.keys() >= {"reward", "impressions"}:
             require_sums(outcomes, experiments.codes, names[self.roles["reward"]])
         summary, unknown = adding.with_every_spread(summary)
         if unknown:
@@ -212,7 +220,7 @@ class _Reader:
             f"{_ROLE_WORDS.get(role, role + 's')} from {self.sheet.names[place][:40]!r}"
             for role, place in self.roles.items()
         ]
-        layout = " Each row is one visitor." * ("impressions" not in self.roles and "user" not in self.roles)
+        layout = " Each row is one visitor." * (not self.roles.keys() & {"impressions", "alike", "user"})
         layout += " All rows are of one experiment." * ("experiment" not in self.roles)
         losses = [
             f"{count:,} row{'s' * (count > 1)} {cause}" for cause, count in self.left_out.items() if count

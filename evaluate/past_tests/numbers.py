@@ -30,7 +30,9 @@ _PLAIN = {mark: str.maketrans(mark, ".", _GAPS + ".,".replace(mark, "")) for mar
 
 
 def read_number(text: str, mark: str) -> float:
-    """NaN stands for text that is no number. Accounts write a negative amount as (5.00) or 5.00-."""
+    """NaN stands for text that is no number. Accounts write a negative amount as (5.00) or 5.00-, and 0 as $ -."""
+    if _CURRENCY.search(text) and _CURRENCY.sub("", text).strip() in ("-", "–"):
+        return 0.0
     text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text)).strip("'\" \t").replace("−", "-")
     text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)
     try:

@@ -14,6 +14,7 @@ from formulasmith.formulas.interpreter import Array
 
 _LARGEST = 1e15
 _FIRST_ROWS = 2000
+_NUMBERS = ("impressions", "alike", *OUTCOMES, *SPREADS)
 
 
 class Outcomes(NamedTuple):
@@ -35,7 +36,7 @@ def read_outcomes(
     cells: Cells, roles: Mapping[str, int], experiments: Labels, variants: Labels, marks: Sequence[str]
 ) -> Outcomes:
     """Under the one decimal mark that makes sense of the whole table."""
-    places = [place for role, place in roles.items() if role in ("impressions", *OUTCOMES, *SPREADS)]
+    places = [place for role, place in roles.items() if role in _NUMBERS]
     # A long table is not read under a mark that its first rows rule out.
     top = [cells.columns[place][:_FIRST_ROWS] for place in places]
     unread = {mark: sum(np.isnan(read_numbers(column, mark, True)).sum() for column in top) for mark in marks}
@@ -74,7 +75,7 @@ class _Reading:
         self.values = {
             role: read_numbers(cells.columns[place], mark, role in ("rate", "percent"))
             for role, place in roles.items()
-            if role in ("impressions", *OUTCOMES, *SPREADS)
+            if role in _NUMBERS
         }
         self.name = cells.names[roles[self.outcome]]
         self.rows: Array | slice = slice(None)
@@ -108,7 +109,7 @@ class _Reading:
             self.refuse(role, unread, "which is not a number. Correct it, or remove the row")
             if role not in ("reward", "sum", "mean"):
                 self.refuse(role, values < 0, "which is negative")
-            if role in ("impressions", "clicks"):
+            if role in ("impressions", "alike", "clicks"):
                 hint = f". If it is a rate, add --column rate={self.name!r}" * (role == self.outcome)
                 self.refuse(role, values != values.round(), f"which is not a whole number{hint}")
         if "impressions" in self.values:
@@ -119,7 +120,13 @@ class _Reading:
                 f"--column impressions=NAME, or take this as an amount with --column reward={self.name!r}"
             )
             self.refuse("clicks", self.values["clicks"] > 1, cause)
-        return Outcomes(self.rows, None, self.values[self.outcome], remarks=tuple(self.remarks))
+        reward = self.values[self.outcome]
+        if (alike := self.values.get("alike")) is None:
+            return Outcomes(self.rows, None, reward, remarks=tuple(self.remarks))
+        total = alike * reward
+        return Outcomes(
+            self.rows, alike, total, alike * (reward != 0), total * reward, 0 * total, tuple(self.remarks)
+        )
 
     def _leave_out_unlabelled_totals(self, experiments: Labels, variants: Labels) -> None:
         """A row without a label must be the sum of all rows, of its experiment's, or of those since the last total."""
@@ -214,7 +221,9 @@ class _Reading:
                 "The table does not show how the amounts vary, so their deviation is taken to equal their mean."
             )
         else:
-            cause = "which does not show how rewards vary. Add a column of conversions, of std or of variance"
+            cause = (
+                "which does not show how rewards vary. Give --column std=, variance=, squares= or clicks=NAME"
+            )
             hint = f", or say that it is a rate with --column rate={self.name!r}" * bool(values.max() <= 1)
             self.refuse(self.outcome, visitors > 1, cause + (hint or ", or give one row a visitor"))
             squares, hits = total * total, 1.0 * (total != 0)

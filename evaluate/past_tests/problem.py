@@ -153,7 +153,7 @@ class PastTests(BanditTask):
 
     def _gaps(self) -> str:
         if self.why_no_winner:
-            return self.why_no_winner
+            return f"{self.why_no_winner} Any regret comes from gaps that are too small to rule out."
         drawn = self.draw(np.random.default_rng(0), "all", np.arange(max(len(self.experiments), 4000)))
         gap = np.concatenate(
             [np.abs(group.arms[FIELD_MEAN, 0] - group.arms[FIELD_MEAN, 1]) for group in drawn]

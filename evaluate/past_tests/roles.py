@@ -6,7 +6,14 @@ import numpy as np
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.past_tests.cells import Labels, count_of, grouped
-from formulasmith.evaluate.past_tests.columns import OUTCOMES, SPREADS, outcome_of, says_percent
+from formulasmith.evaluate.past_tests.columns import (
+    OUTCOMES,
+    SPREADS,
+    key,
+    outcome_of,
+    says_percent,
+    says_yes_or_no,
+)
 from formulasmith.evaluate.past_tests.numbers import MARKS, holds_text, read_numbers
 from formulasmith.evaluate.past_tests.reading import Reading
 from formulasmith.evaluate.past_tests.sheets import Batch
@@ -37,12 +44,39 @@ def settle_roles(
         and ("user" in chosen or _by_user(roles, top))
     ):
         roles.pop("impressions", None)  # Beside a user's own outcome, their visits are only a trait.
-    if "impressions" in roles:
+    if "impressions" in roles and outcome_of(roles) == "clicks" and _largest(top, place) == 1:
+        _settle_yes_or_no(roles, names, top, bool(chosen.get("impressions")))
+    if roles.keys() & {"impressions", "alike"}:
         roles.pop("user", None)
     elif sums_up and not ("impressions" in chosen and outcome_of(roles) in ("reward", "sum")):
         raise FormulasmithError(
             f"there is no column of visitors to go with {name!r}. Name it with --column impressions=NAME."
         )
+
+
+def _settle_yes_or_no(roles: dict[str, int], names: Sequence[str], top: Batch, is_chosen: bool) -> None:
+    """Beside outcomes of 0 and 1, a count may be of impressions, of visitors who did alike, or of one's visits."""
+    if _largest(top, roles["impressions"]) <= 1:
+        return
+    labels = {place: Labels.of("", column).codes for place, column in enumerate(top)}
+    outcome, _ = labels.pop(roles["clicks"]), labels.pop(roles["impressions"])
+    naming = (roles["variant"], roles.get("experiment"))
+    groups = grouped(
+        *(codes for p, codes in labels.items() if p in naming or 2 * count_of(codes) <= len(codes))
+    )
+    rows, is_flag = len(groups), says_yes_or_no(names[roles["clicks"]])
+    if count_of(grouped(groups, outcome)) == rows:
+        if count_of(groups) <= 0.75 * rows:
+            roles["alike"] = roles.pop("impressions")
+    elif is_flag and not is_chosen:
+        name = names[roles["impressions"]]
+        if key(name) not in ("views", "pageviews", "sessions", "visits"):
+            raise FormulasmithError(
+                f"{names[roles['clicks']]!r} is only 0 or 1, so {name!r} could count the visitors who did that "
+                f"(--column alike={name!r}), all visitors (--column impressions={name!r}), or one visitor's "
+                "visits (an empty --column impressions=). Say which."
+            )
+        del roles["impressions"]
 
 
 def _largest(top: Batch, place: int) -> float:

@@ -75,6 +75,10 @@ def series_of(summary: Summary) -> Series:
         )
 
     orders = _times(time) if time else []
+    if time and not orders:
+        # The dates cannot be read, but running totals would put them in order.
+        days = grouped(summary.experiments.codes, time.codes)
+        orders = [rows, -rows, (np.bincount(days, summary.counts[0]) / np.bincount(days))[days]]
     return max(map(in_order, orders or [rows, -rows]), key=lambda series: series.rising_share)
 
 

@@ -27,6 +27,8 @@ HEADER_WITHIN = 50
 _MAX_LINE = 1 << 20
 _BLOCK_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 17
+_LARGEST_HELD_WORKBOOK = 20 << 20
+"""Unpacked bytes. A larger one is read row by row, which does not show its merged cells."""
 _TOO_LARGE = f"it holds over {MAX_BYTES >> 30} GB. Sum it to one row a variant first."
 
 Batch = list[Any]
@@ -93,7 +95,7 @@ def _text_or_numbers(column: Any) -> Any:
         return _text_or_numbers(column.dictionary).take(column.indices)
     if pa.types.is_integer(column.type):
         return column
-    if pa.types.is_nested(column.type) or "binary" in str(column.type) or "uuid" in str(column.type):
+    if pa.types.is_nested(column.type) or re.search("binary|extension", str(column.type)):
         return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
     return column.cast(pa.string()).fill_null("")
 
@@ -123,17 +125,23 @@ def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise FormulasmithError(_TOO_LARGE)
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_BYTES:
+            raise FormulasmithError(_TOO_LARGE)
         with warnings.catch_warnings(action="ignore"):  # They are about styles.
-            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+            book = openpyxl.load_workbook(
+                io.BytesIO(path.read_bytes()), read_only=size > _LARGEST_HELD_WORKBOOK, data_only=True
+            )
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise FormulasmithError("it is not an Excel workbook. Save it again, or as CSV.") from None
     if sheet_name is not None:
         require_choice("sheet", sheet_name, book.sheetnames)
     headers = {}
     for sheet in book.worksheets if sheet_name is None else [book[sheet_name]]:
-        sheet.reset_dimensions()  # Some programs record too small a size, which would cut the table short.
+        if book.read_only:
+            sheet.reset_dimensions()  # Some programs record too small a size, which would cut the table short.
+        else:
+            _fill_merged_labels(sheet)
         top = [*map(texts, itertools.islice(sheet.iter_rows(), HEADER_WITHIN)), []]
         line, names = max(enumerate(top), key=lambda row: (len(candidates(row[1], chosen)), -row[0]))
         headers[sheet.title] = len(candidates(names, chosen)), line, names
@@ -148,6 +156,15 @@ def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None
         _transposed(part, len(names)) for part in iter(lambda: [*itertools.islice(rows, _BATCH_ROWS)], [])
     )
     return Sheet([name.strip() for name in names], batches, lambda row: f"row {line + row + 2}", line)
+
+
+def _fill_merged_labels(sheet: Any) -> None:
+    """A label that spans rows belongs to each. A number that does would be counted several times."""
+    for merged in [*sheet.merged_cells.ranges]:
+        if isinstance(text := merged.start_cell.value, str):
+            sheet.unmerge_cells(merged.coord)
+            for row in range(merged.min_row, merged.max_row + 1):
+                sheet.cell(row, merged.min_col, text)
 
 
 class _Text:

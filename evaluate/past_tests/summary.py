@@ -12,7 +12,7 @@ from formulasmith.evaluate.past_tests.numbers import read_number
 from formulasmith.formulas.interpreter import Array
 
 _MOST_NUMBERED_SEGMENTS = 12
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d\d?\D+20\d\d$|20\d\d\D\d\d?\D\d")
 
 
 class Summary(NamedTuple):
@@ -51,6 +51,13 @@ class Summary(NamedTuple):
             self.time and self.time.only(~rows),
             tuple(column.only(~rows) for column in self.segments),
         )
+
+    def merged(self) -> "Summary":
+        """With one row for those that agree in variant, time and segments."""
+        groups = grouped(self.keys, *(column.codes for column in (self.time, *self.segments) if column))
+        later = np.ones(len(groups), bool)
+        later[np.unique(groups, return_index=True)[1]] = False
+        return self._replace(counts=self.sums(groups)[:, groups]).without(later)
 
     def sums(self, groups: Array) -> Array:
         return np.array([np.bincount(groups, values) for values in self.counts])

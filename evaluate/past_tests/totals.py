@@ -11,6 +11,8 @@ from formulasmith.formulas.interpreter import Array
 
 _TOTAL_WORDS = re.compile(r"\b(all|totals?|overall|any|everyone|combined|sum)\b")
 _NEARLY = 0.03
+_NEARLY_FOR_NO_LABEL = 0.15
+_MOST_SEGMENTS_TRIED = 14
 
 
 def total_rows(summary: Summary, along: Labels, groups: Array) -> Array:
@@ -47,7 +49,35 @@ def _named_as_totals(along: Labels, wanted: Array) -> list[str]:
 def overlapping_total(summary: Summary, along: Labels) -> str | None:
     """A segment that is named as the whole and has the most visitors, although the others do not add up to it."""
     visitors = np.bincount(along.codes, summary.counts[0], len(along.shown))
+    largest = int(visitors.argmax())
+    if not label(along.shown[largest]) and abs(visitors.sum() / visitors[largest] - 2) < _NEARLY_FOR_NO_LABEL:
+        return ""
     return next(iter(_named_as_totals(along, visitors == visitors.max())), None)
+
+
+def one_of_several_breakdowns(summary: Summary, along: Labels) -> list[str]:
+    """Segments that add up to exactly a half, a third or a quarter of every variant's visitors and clicks."""
+    codes = np.unique(along.codes)
+    if not 4 <= len(codes) <= _MOST_SEGMENTS_TRIED or not summary.counts[1].any():
+        return []
+    # One whole number stands for all of a segment's counts. Rounded ones are left out of it.
+    weights = np.random.default_rng(0).integers(1, 1 << 20, (2, count_of(summary.keys)))[:, summary.keys]
+    counts = (summary.counts[:2] * [[1], [not summary.rounding.any()]]).astype(np.int64)
+    marks = np.array([(weights * counts)[:, along.codes == code].sum() for code in codes])
+    subsets = np.arange(1 << len(codes))[:, None] >> np.arange(len(codes)) & 1
+    fits = (subsets @ marks * np.arange(2, 5)[:, None] == marks.sum()).any(axis=0) & (subsets.sum(axis=1) > 1)
+    if len(set(marks.tolist())) < len(marks) or not fits.any():
+        return []
+    return [along.shown[code] for code in codes[subsets[fits.argmax()] > 0]]
+
+
+def restated_date(summary: Summary) -> str | None:
+    """A date on which a variant has several rows, where it has one on most dates."""
+    if summary.time is None:
+        return None
+    groups = grouped(summary.keys, summary.time.codes, *(column.codes for column in summary.segments))
+    several = np.bincount(groups) > 1
+    return summary.time.only(several[groups]).present[0] if 0 < several.mean() < 0.5 else None
 
 
 def parts_of_a_whole(summary: Summary) -> Array:

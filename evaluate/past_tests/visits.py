@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.past_tests.cells import NO_USER, Labels, count_of, grouped, sizes_of
+from formulasmith.evaluate.past_tests.cells import NO_USER, Labels, count_of, grouped, owner_of, sizes_of
 from formulasmith.evaluate.past_tests.columns import kind_of
 from formulasmith.evaluate.past_tests.numbers import MARKS, read_number
 from formulasmith.evaluate.past_tests.summary import is_time
@@ -13,6 +13,7 @@ from formulasmith.formulas.interpreter import Array
 
 _FEWEST_VISITORS = 5
 _SMALLEST_COUNT = 20
+_PLACEHOLDER_ROWS = 30
 _MOST_ROWS_A_USER = 100
 _ROWS_AT_ONCE = 1 << 16
 NO_VISITORS = (
@@ -61,16 +62,19 @@ def by_user(
     for start in range(0, len(keys), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         keys[part] += experiments[part].astype(np.uint64) * np.uint64(0xBF58476D1CE4E5B9)
-    if anonymous.any():
-        keys[anonymous] = np.flatnonzero(anonymous).astype(np.uint64) * np.uint64(
-            0x94D049BB133111EB
-        ) + np.uint64(1)
+    _make_distinct(keys, anonymous)
     if not _repeats(keys):
         return variants, rewards, []
+    remarks = []
+    if (shared := _placeholders(keys, variants)).any():
+        remarks.append(
+            f"{shared.sum():,} rows share a placeholder for their {names['user']!r}, and each is a visitor."
+        )
+        _make_distinct(keys, shared)
     order = np.argsort(keys + variants.astype(np.uint64))
     keys, variants, rewards = keys[order], variants[order], rewards[order]
     starts = np.flatnonzero(np.r_[True, (np.diff(keys) != 0) | (np.diff(variants) != 0)])
-    user, remarks = names["user"], []
+    user = names["user"]
     crossed = _repeats(keys[starts])
     # Such a column more likely names accounts, or users whose every visit was assigned anew.
     if (
@@ -92,10 +96,12 @@ def by_user(
         combined, how = highest, "who converted if any of the rows did"
     elif cumulative:
         combined, how = highest, "with the highest of the running totals"
-    elif paid_and_returned.any() and (highest == lowest)[paid_and_returned].mean() > 0.9:
-        combined, how = (
-            np.where(highest == lowest, highest, np.add.reduceat(rewards, starts)),
-            "with an amount that they repeat counted once",
+    elif (
+        "sum" not in names and paid_and_returned.any() and (highest == lowest)[paid_and_returned].mean() > 0.9
+    ):
+        raise FormulasmithError(
+            f"the rows of a {user!r} repeat one {names['reward']!r}. If that is the user's total, add --cumulative "
+            f"to count it once. If each row is a payment, add --column sum={names['reward']!r}."
         )
     else:
         combined, how = np.add.reduceat(rewards, starts), "with the sum of the amounts"
@@ -103,6 +109,17 @@ def by_user(
         f"The rows of each {user!r} count as one visitor, {how}: {len(keys):,} rows gave {len(starts):,} visitors."
     )
     return variants[starts], combined, remarks
+
+
+def _make_distinct(keys: Array, rows: Array) -> None:
+    keys[rows] = (np.flatnonzero(rows).astype(np.uint64) + np.uint64(1)) * np.uint64(0x94D049BB133111EB)
+
+
+def _placeholders(keys: Array, variants: Array) -> Array:
+    """The rows of a name such as "(not set)", which has far more than the others, in several variants."""
+    _, users, rows = np.unique(keys, return_inverse=True, return_counts=True)
+    crosses = np.bincount(users, variants != owner_of(users, variants)[users]) > 0
+    return np.asarray((crosses & (rows > _PLACEHOLDER_ROWS * np.median(rows)))[users])
 
 
 def _repeats(keys: Array) -> int:

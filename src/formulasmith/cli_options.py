@@ -70,7 +70,7 @@ PROBLEM = {
         list[str],
         "ROLE=NAME",
         "A table's column for experiment, variant, impressions, clicks, rate, percent, reward, sum, mean, std, "
-        "variance, squares or user. An empty NAME says that it has none. Repeatable.",
+        "variance, squares, user or alike. An empty NAME says that it has none. Repeatable.",
     ),
     "where": option(
         list[str], "NAME=VALUE", "Use only a table's rows with this value, or without it for !=. Repeatable."
