@@ -33,7 +33,7 @@ VARIANTS = {
     "no-memory": lambda: mock.patch.object(breeding, "REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
-    "no-exact": lambda: mock.patch.object(Scorer, "exact_cost", float("inf")),
+    "no-exact": lambda: mock.patch.object(Bandit, "exact_cost", float("inf")),
     "plain-regret": lambda: mock.patch.object(Bandit, "posterior", (0, 0.0, 1.0)),
 }
 

@@ -55,7 +55,7 @@ class Labels(NamedTuple):
                 )
             return [*map(by_spelling.__getitem__, spellings)]
 
-        numbers = by_value(column, codes, np.int32)
+        numbers = by_value(column, codes, int)
         firsts = ((text.strip(), shown[code]) for text, code in by_spelling.items() if text)
         return Labels(name, numbers, shown, {text: first for text, first in firsts if text != first})
 
@@ -150,7 +150,7 @@ class Cells(NamedTuple):
     def take_labels(self, place: int | None) -> Labels:
         """The column is given up, to save memory."""
         if place is None:
-            return Labels("", np.zeros(len(self.rows), np.int32), ["-"])
+            return Labels("", np.zeros(len(self.rows), np.int8), ["-"])
         labels = Labels.of(self.names[place], self.columns.pop(place))
         pa.default_memory_pool().release_unused()
         return labels

@@ -49,7 +49,8 @@ class Effects:
         priors, log_weights = _candidate_priors(self.sizes)
         # The experiments come in the order of their hashes, so the first are a fair sample.
         fitted = np.argsort(visitors[:_MOST_FITTED], kind="stable")
-        likelihoods = self._likelihoods(fitted)
+        self._fitted_likelihoods = self._likelihoods(np.arange(len(fitted)))
+        likelihoods = self._fitted_likelihoods[fitted]
         log_likelihoods = np.log(likelihoods.astype(np.float32) @ priors.T.astype(np.float32))
         running = np.vstack([np.zeros(len(priors)), np.cumsum(log_likelihoods, axis=0, dtype=float)])
         ends = _classes(running, log_weights, visitors[fitted], 0, len(fitted))
@@ -83,7 +84,9 @@ class Effects:
     def draw(self, rng: np.random.Generator, experiments: Array) -> Array:
         """A size for each, from its posterior."""
         distinct, places = np.unique(experiments, return_inverse=True)
-        chances = np.cumsum(self._likelihoods(distinct) * self._priors[self._class[distinct]], axis=1)
+        is_fitted = distinct[-1] < _MOST_FITTED
+        likelihoods = self._fitted_likelihoods[distinct] if is_fitted else self._likelihoods(distinct)
+        chances = np.cumsum(likelihoods * self._priors[self._class[distinct]], axis=1)
         # With each row's number added, one search serves all rows.
         ladder = (chances / chances[:, -1:] + np.arange(len(distinct))[:, None]).ravel()
         found = np.searchsorted(ladder, places + rng.random(len(places))) - places * len(self.sizes)

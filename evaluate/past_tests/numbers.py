@@ -44,11 +44,17 @@ def read_number(text: str, mark: str) -> float:
 
 
 def by_value(column: Any, function: Callable[[Any], Any], dtype: Any) -> Array:
-    """`function` of an Arrow column's cells. It is given each chunk's distinct values, which are usually few."""
+    """`function` of an Arrow column's cells. It is given each chunk's distinct values, which are usually few.
+
+    Whole numbers come back in the narrowest type that holds them.
+    """
+    chunks = [*map(encode, getattr(column, "chunks", [column]))]
+    tables = [np.asarray(function(chunk.dictionary), dtype) for chunk in chunks]
+    if dtype is int:
+        dtype = np.min_scalar_type(-1 - max(int(table.max(initial=0)) for table in tables))
     results, start = np.empty(len(column), dtype), 0
-    for chunk in map(encode, getattr(column, "chunks", [column])):
-        table = np.asarray(function(chunk.dictionary), dtype)
-        np.take(table, chunk.indices, out=results[start : start + len(chunk)], mode="clip")
+    for chunk, table in zip(chunks, tables, strict=True):
+        np.take(table.astype(dtype), chunk.indices, out=results[start : start + len(chunk)], mode="clip")
         start += len(chunk)
     return results
 
