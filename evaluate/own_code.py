@@ -82,7 +82,8 @@ class Program:
         self.modules: list[types.ModuleType] = []
         main = sys.modules[self._package] = types.ModuleType(self._package)
         main.__path__, main.__package__ = [str(self.folder)], ""
-        sys.meta_path.insert(0, self)
+        if code.modules:
+            sys.meta_path.insert(0, self)
         with LOADING, _importing_from(self.folder):
             try:
                 self._execute(main, code.file_name, code.source)
@@ -108,12 +109,14 @@ class Program:
         self.modules.append(module)
         exec(compile(source, module.__file__, "exec"), vars(module))  # noqa: S102
 
-    def _import(self, name: str, scope: Any = None, _: Any = None, wanted: Any = (), level: int = 0) -> Any:
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
         top = name.partition(".")[0]
         if level or top not in self._own_names:
-            return __import__(name, scope, None, wanted, level)
-        module = __import__(f"{self._package}.{name}", scope, None, wanted)
-        return module if wanted else sys.modules[f"{self._package}.{top}"]
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{self._package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self._package}.{top}"]
 
     # Python's import system calls the next three, to load the modules from their stored source.
 

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -74,7 +75,8 @@ def survey(step: OwnStep, walked: Sequence[Transition]) -> Survey:
 
 def _takes_lists(step: OwnStep, walked: Sequence[Transition]) -> bool:
     try:
-        return all(step.outcome(state, action, list) == outcome for state, action, outcome in walked)
+        with warnings.catch_warnings(action="ignore"):  # The user did not ask for this trial.
+            return all(step.outcome(state, action, list) == outcome for state, action, outcome in walked)
     except FormulasmithError:
         return False
 
