@@ -476,3 +476,19 @@ def test_a_search_first_says_what_it_understood(cli):
     )
     assert "Found 2 experiments, 4 variants and 25,200 visitors" in searched.stderr
     assert "typical gap" in searched.stderr and searched.returncode == 0
+
+
+def test_a_day_is_never_taken_for_a_total():
+    rows = [
+        f"one,{v},2026-01-0{day},{1000 * day},{clicks * day}"
+        for day in (1, 2, 3)
+        for v, clicks in (("A", 50), ("B", 60))
+    ]
+    text = "experiment,variant,date,impressions,clicks\n" + "\n".join(rows)
+    assert read(text, cumulative=True).experiments == (((3000, 150, 150, 150), (3000, 180, 180, 180)),)
+
+
+def test_long_ids_are_compared_as_text():
+    first, second = "12345678901234567890", "12345678901234567891"
+    text = CLEAN.replace("one", first).replace("two", second)
+    assert read(text, where={"experiment": second}).experiments == EXPECTED[:1]

@@ -119,11 +119,12 @@ class Condition(NamedTuple):
 
     def holds(self, labels: Labels) -> Array:
         numbers = {read_number(value, ".") for value in self.values if any(map(str.isdigit, value))}
+        numbers = {number for number in numbers if abs(number) < 1e15}  # Longer ids collide as floats.
         texts = {_MIDNIGHT.sub("", label(value)) for value in self.values}
         wanted = {
             label(text)
             for text in labels.shown
-            if _MIDNIGHT.sub("", label(text)) in texts or read_number(text, ".") in numbers - {np.nan}
+            if _MIDNIGHT.sub("", label(text)) in texts or read_number(text, ".") in numbers
         }
         return labels.among(wanted) != self.excludes  # type: ignore[no-any-return]
 

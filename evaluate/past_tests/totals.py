@@ -30,6 +30,9 @@ def total_rows(summary: Summary, along: Labels, groups: Array) -> Array:
         return np.asarray((held == tried) & (paid > 0))
 
     is_total = always((gaps[0] == 0) & (gaps[2] <= slack + 1e-9 * np.abs(own[2])))
+    if along is summary.time:
+        # A date is no total, although the third of three steady running totals is the sum of the first two.
+        is_total &= [not any(map(str.isdigit, text)) for text in along.shown]
     # A name alone never drops a row, but it is a reason to ask when the arithmetic is close.
     if along is summary.variants or along is summary.experiments:
         close = always((gaps[0] <= _NEARLY * own[0]) & (gaps[2] <= slack + _NEARLY * np.abs(own[2])))
