@@ -13,7 +13,8 @@ from common import header, row, true_score
 
 import formulasmith
 from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.core.capabilities import ExactScorer
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.search import breeding, evolution, racing, variation
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
@@ -33,7 +34,7 @@ VARIANTS = {
     "no-memory": lambda: mock.patch.object(breeding, "REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
-    "no-exact": lambda: mock.patch.object(Bandit, "exact_cost", float("inf")),
+    "no-exact": lambda: mock.patch.object(Bandit, "exact", ExactScorer()),
     "plain-regret": lambda: mock.patch.object(Bandit, "posterior", (0, 0.0, 1.0)),
 }
 

@@ -21,7 +21,7 @@ def true_score(task, formula, seconds=3.0, workers=None):
     """Exact where that is quick, and otherwise on many episodes that no search has seen."""
     import formulasmith
 
-    if task.exact_cost < 0.1:
+    if task.exact.cost < 0.1:
         return formulasmith.score(task, formula, exact=True)[0]
     episodes = min(int(seconds / task.cost()), 2_000_000)
     return formulasmith.score(

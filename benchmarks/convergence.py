@@ -18,7 +18,7 @@ from common import header, row
 from deap import algorithms, base, creator, gp, tools
 
 import formulasmith
-from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.evolution import Evolution
 from formulasmith.search.settings import Settings

@@ -16,9 +16,9 @@ from common import best_time, header, row
 import formulasmith
 from formulasmith.evaluate.bandit import exact
 from formulasmith.evaluate.bandit import task as bandit_task
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.mdp import simulator as mdp_simulator
 from formulasmith.evaluate.planning import best_first
-from formulasmith.evaluate.scorer import Scorer
 from formulasmith.grammar import fingerprint
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.evolution import Evolution

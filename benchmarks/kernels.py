@@ -12,8 +12,8 @@ import peers
 from common import best_time, header, row
 
 import formulasmith
+from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.past_tests.problem import PastTests
-from formulasmith.evaluate.task import Episodes
 from formulasmith.formulas import interpreter
 from formulasmith.formulas.operators import OPERATORS
 from formulasmith.formulas.program import PRECISIONS
@@ -33,8 +33,8 @@ def episode_seconds(task, text, precision="single", episodes=None, work=0.03):
     policy = task.policy(text)
     count = (
         episodes
-        or task.fixed_episodes("test")
-        or int(np.clip(work / task.cost(policy), 1, task.episodes_at_once)) + 15 & -16
+        or task.sampling("test").fixed
+        or int(np.clip(work / task.cost(policy), 1, task.batching.at_once)) + 15 & -16
     )
     return best_time(lambda: task.play([policy], Episodes(0, "test", 0, count), precision, False)) / count
 

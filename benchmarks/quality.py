@@ -10,7 +10,7 @@ import time
 from common import header, row, true_score
 
 import formulasmith
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
 
 # Problem, its settings, seconds, the largest size, and the target.
 CASES = {
@@ -62,7 +62,7 @@ if __name__ == "__main__":
                 run = formulasmith.discover(task, out=folder, progress=False, **options)
                 took = time.monotonic() - started
             found = true_score(task, run.best)
-            met = found.value <= target if task.lower_is_better else found.value >= target
+            met = found.value <= target if task.objective.minimise else found.value >= target
             value = f"{found.value:.5g} ± {found.stderr:.2g}"
             gap, rival = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]
             against = f"{gap.value:+.3g} ± {gap.stderr:.2g} ({rival})"

@@ -3,20 +3,35 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, InstanceOf, SerializeAsAny, model_validator
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.catalogue import SingleTask
-from formulasmith.evaluate.policies import Family, Policy
-from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.evaluate.core.capabilities import Explainer
+from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Family, Policy
+from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.task import Batching, Objective, Task
+from formulasmith.evaluate.registry import stored_task
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.variables import Variables
 
 _SCALING_SECONDS = 0.02
+
+
+AnyTask = Annotated[SerializeAsAny[InstanceOf[Task]], BeforeValidator(stored_task)]
+
+
+def mixed(tasks: Sequence[Task]) -> Task:
+    members = [member for task in tasks for member in (task.members if isinstance(task, Mixture) else [task])]
+    names = ", ".join(dict.fromkeys(member.name for member in members))
+    return members[0] if len(members) == 1 else Mixture.of(name=names, members=members)
 
 
 class Mixture(Task):
@@ -24,33 +39,32 @@ class Mixture(Task):
     member's best untuned baseline, so that a long horizon does not drown a short one."""
 
     kind: Literal["mixture"] = "mixture"
-    members: tuple[Annotated[SingleTask, Field(discriminator="kind")], ...] = Field(
-        min_length=2, max_length=32
-    )
+    members: tuple[AnyTask, ...] = Field(min_length=2, max_length=32)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len({member.variables for member in self.members}) > 1:
+        if len({tuple(member.variables) for member in self.members}) > 1:
             raise FormulasmithError("Problems that are searched together must have the same variables.")
+        if len({member.objective.minimise for member in self.members}) > 1:
+            raise FormulasmithError(
+                "Problems that are searched together must all be minimised, or all maximised."
+            )
         return self
 
     @property
-    def measure(self) -> str:
-        return f"relative {self.members[0].measure}"
+    def objective(self) -> Objective:
+        first = self.members[0].objective
+        return first._replace(name=f"relative {first.name}")
 
-    @property
-    def lower_is_better(self) -> bool:
-        return self.members[0].lower_is_better
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return self.members[0].variables
+    @functools.cached_property
+    def variables(self) -> Variables:
+        return {name: found._replace(identity="") for name, found in self.members[0].variables.items()}
 
     @property
     def search_variables(self) -> tuple[str, ...]:
         """The members' own, and those that tell the members apart without varying within one."""
         wanted = {name for member in self.members for name in member.search_variables}
-        each = [member.states(8, 0) for member in self.members]
+        each = [member.probes(8, 0).states for member in self.members]
         return tuple(
             name
             for name in self.variables
@@ -63,7 +77,9 @@ class Mixture(Task):
     @functools.cached_property
     def parts(self) -> tuple[Task, ...]:
         """The longest first, whatever order they were given in."""
-        return tuple(sorted(self.members, key=lambda member: (member.duration, member.digest), reverse=True))
+        return tuple(
+            sorted(self.members, key=lambda member: (member.duration or (), member.digest), reverse=True)
+        )
 
     def make_baselines(self) -> list[Family]:
         return [
@@ -73,14 +89,15 @@ class Mixture(Task):
         ]
 
     @property
-    def rivals(self) -> tuple[str, ...]:
-        return tuple(name for name in self.members[0].rivals if all(name in m.rivals for m in self.members))
+    def compared_baselines(self) -> tuple[str, ...]:
+        return tuple(
+            name
+            for name in self.members[0].compared_baselines
+            if all(name in m.compared_baselines for m in self.members)
+        )
 
-    def describe(self) -> str:
-        return self.describe_split("all")
-
-    def describe_split(self, split: Split) -> str:
-        return "; and ".join(member.describe_split(split) for member in self.members)
+    def describe(self, split: Split = "all") -> str:
+        return "; and ".join(member.describe(split) for member in self.members)
 
     @property
     def notes(self) -> list[str]:
@@ -95,97 +112,93 @@ class Mixture(Task):
     def scales(self) -> list[float]:
         scales = []
         for member in self.members:
-            count = int(np.clip(_SCALING_SECONDS / member.cost(), 32, member.episodes_at_once))
-            policies = [member.baselines[name].policy() for name in member.rivals]
+            count = int(np.clip(_SCALING_SECONDS / member.cost(), 32, member.batching.at_once))
+            policies = [member.baselines[name].policy() for name in member.compared_baselines]
             means = member.play(policies, Episodes(0, "train", 0, count), "double", True).values.mean(axis=1)
-            scales.append(abs(float(means.min() if self.lower_is_better else means.max())) or 1.0)
+            scales.append(abs(float(means.min() if self.objective.minimise else means.max())) or 1.0)
         return scales
 
-    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
-        values, faults = Scores.blank(len(policies), episodes.length)
+    def play(
+        self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
+    ) -> Outcomes:
+        total = Outcomes.blank(len(policies), episodes.length)
         for member, scale in zip(self.members, self.scales, strict=True):
-            scores = member.play(
-                [_suited(policy, member) for policy in policies], episodes, precision, smooth
+            own = member.play([*map(member.policy, policies)], episodes, precision, reduce_variance)
+            total = Outcomes(
+                total.values + own.values / (scale * len(self.members)),
+                total.faults + own.faults,
+                {**own.failures, **total.failures},
             )
-            values += scores.values / (scale * len(self.members))
-            faults += scores.faults
-        return Scores(values, faults)
+        return total
 
-    def cost(self, policy: Policy | None = None) -> float:
-        return sum(member.cost(policy) for member in self.members)
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
+        return sum(member.cost(policy, precision) for member in self.members)
 
-    @property
-    def double_cost(self) -> float:
-        return self.members[0].double_cost
+    @functools.cached_property
+    def batching(self) -> Batching:
+        fewest, together, at_once = zip(*(member.batching for member in self.members), strict=True)
+        return Batching(max(fewest), max(together), min(at_once))
 
-    def cost_in_double(self, policy: Policy | None = None) -> float:
-        return sum(member.cost_in_double(policy) for member in self.members)
+    def sampling(self, split: Split) -> Sampling:
+        return Sampling.joined([member.sampling(split) for member in self.members])
 
-    @property
-    def fewest_episodes(self) -> int:
-        return max(member.fewest_episodes for member in self.members)
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
+        each, columns = (
+            [member.probes(options, seed, incumbents) for member in self.members],
+            np.arange(WIDTH),
+        )
 
-    @property
-    def episodes_together(self) -> int:
-        return max(member.episodes_together for member in self.members)
+        def in_turn(tables: Sequence[Any]) -> Array:
+            return np.stack(tables)[(columns + seed) % len(each), :, columns].T
 
-    @property
-    def episodes_at_once(self) -> int:
-        return min(member.episodes_at_once for member in self.members)
-
-    def fixed_episodes(self, split: Split) -> int | None:
-        counts = {member.fixed_episodes(split) for member in self.members}
-        return counts.pop() if len(counts) == 1 else None
-
-    def distinct_problems(self, split: Split) -> int | None:
-        return max(filter(None, (member.distinct_problems(split) for member in self.members)), default=None)
-
-    @property
-    def training_run(self) -> int:
-        return max(member.training_run for member in self.members)
-
-    def clusters(self, episodes: Episodes) -> list[Array]:
-        ways = (labels for member in self.members for labels in member.clusters(episodes))
-        return list({labels.tobytes(): labels for labels in ways}.values())
-
-    def states(self, options: int, seed: int) -> dict[str, Array]:
-        each = [member.states(options, seed) for member in self.members]
-        columns = np.arange(each[0][self.variables[0]].shape[1])
-        owner = (columns + seed) % len(each)
-        return {
-            name: np.stack([states[name] for states in each])[owner, :, columns].T for name in self.variables
-        }
+        recorded = all(probes.decisions is not None for probes in each)
+        return ProbeStates(
+            {name: in_turn([probes.states[name] for probes in each]) for name in self.variables},
+            in_turn([probes.decisions for probes in each]) if recorded else None,
+            any(probes.uses_values for probes in each),
+        )
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
-        alike = len({getattr(member, "reward_family", "") for member in self.members}) == 1
-        return self.members[0].raised(states, variable) if alike else super().raised(states, variable)
+        """As the members do it, if they agree."""
+        first, *others = (member.raised(states, variable) for member in self.members)
+        agree = all(np.array_equal(first[name], other[name]) for other in others for name in first)
+        return first if agree else super().raised(states, variable)
 
     @property
-    def dials(self) -> tuple[float, ...]:
-        return self.members[0].dials
+    def starting_formulas(self) -> tuple[Formula, ...]:
+        return self.members[0].starting_formulas
 
     @property
     def duration(self) -> tuple[str, int] | None:
         return self.parts[0].duration
 
+    @property
+    def explainer(self) -> Explainer:
+        return self.parts[0].explainer
+
+    def changed(self, **settings: Any) -> Task:
+        return mixed([member.changed(**settings) for member in self.members])
+
     def trusted(self) -> Task:
-        return self.changed(members=[member.trusted() for member in self.members])
+        return self.with_fields(members=[member.trusted() for member in self.members])
+
+    def resuming(self, stored: Task) -> Task:
+        assert isinstance(stored, Mixture)
+        return self.with_fields(
+            members=[new.resuming(old) for new, old in zip(self.members, stored.members, strict=True)]
+        )
 
     def standalone(self, formula: Formula) -> Standalone:
-        base, first, _ = self.parts[0].standalone(formula)
-        each = [part.standalone(formula).settings for part in self.parts]
-        joint, variants = self.parts[0].joint_settings(each), {}
+        first, each = (
+            self.parts[0].standalone(formula),
+            [part.standalone(formula).settings for part in self.parts],
+        )
+        joint, variants = first.joint(each), {}
         for part, settings in zip(self.parts, each, strict=True):
             if own := {
-                name: value for name, value in settings.items() if name not in joint and value != first[name]
+                name: value
+                for name, value in settings.items()
+                if name not in joint and value != each[0][name]
             }:
                 variants[part.describe()] = own | {name: settings[name] for name in joint}
-        return Standalone(base, {**first, **joint}, variants)
-
-
-def _suited(policy: Policy, member: Task) -> Policy:
-    """A baseline takes its defaults, such as its prior, from each member."""
-    if not policy.baseline:
-        return policy
-    family = replace(member.baselines[policy.baseline], played=policy.played)
-    return family.policy(dict(policy.given))
+        return first._replace(settings={**first.settings, **joint}, variants=variants)

@@ -2,8 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from formulasmith.errors import printable
 from formulasmith.formulas.formula import Formula
@@ -52,6 +52,8 @@ class Standalone(NamedTuple):
     settings: Mapping[str, object]
     variants: Mapping[str, Mapping[str, object]] = {}
     """For each further problem that the formula was scored on, its description and the settings that differ."""
+    joint: Callable[[Sequence[Mapping[str, Any]]], dict[str, Any]] = lambda each: {}
+    """From several problems' own settings, those with which one class serves them all."""
 
 
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:

@@ -3,46 +3,43 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.formulas.operators import Operator
+from formulasmith.formulas.variables import Symbol, Variables
 
-Leaf = str | float
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Parametrised:
+    """A variable with a parameter, such as `value(60)`. All that a formula has share one parameter."""
+
+    variable: str
+    parameter: float | str
+    """A number, or the name of a constant that is still open."""
+
+    def __str__(self) -> str:
+        shown = (
+            self.parameter
+            if isinstance(self.parameter, str)
+            else repr(self.parameter + 0.0).removesuffix(".0")
+        )
+        return f"{self.variable}({shown})"
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+
+Leaf = str | Parametrised | float
 Node = Operator | Leaf
 Nodes = tuple[Node, ...]
 T = TypeVar("T")
 
 
-DIALLED = ("Q_opt", "V_opt")
-
-
-class Dial(str):
-    """A variable with a constant of its own, such as `Q_opt(60)`. A formula's dials share one constant."""
-
-    __slots__ = ()
-
-    @staticmethod
-    def of(variable: str, setting: float | str) -> Dial:
-        return Dial(
-            f"{variable}({setting if isinstance(setting, str) else repr(setting + 0.0).removesuffix('.0')})"
-        )
-
-    @property
-    def variable(self) -> str:
-        return self.partition("(")[0]
-
-    @property
-    def setting(self) -> float | str:
-        """A number, or the name of a constant that is still open."""
-        text = self.partition("(")[2][:-1]
-        return float(text) if text[0] in "-0123456789" else text
-
-
-def undialled(node: Node) -> Node:
-    return node.variable if isinstance(node, Dial) else node
+def without_parameter(node: Node) -> Node:
+    return node.variable if isinstance(node, Parametrised) else node
 
 
 def subtree_end(nodes: Nodes, start: int) -> int:
@@ -61,6 +58,8 @@ class Formula:
 
     nodes: Nodes
     """Operators, variable names and constants, in prefix order."""
+    symbols: Mapping[str, Symbol] | None = field(default=None, compare=False)
+    """How `pretty`, `latex` and `mathml` print its variables. By default, as papers on bandits do."""
 
     @staticmethod
     def of(head: Node, *operands: Formula) -> Formula:
@@ -87,24 +86,32 @@ class Formula:
     @property
     def variables(self) -> tuple[str, ...]:
         """The names that it uses, in order of first use."""
-        names = [node for node in self.nodes if isinstance(node, str)]
-        settings = [name.setting for name in names if isinstance(name, Dial)]
-        return tuple(
-            dict.fromkeys([name for name in (*map(undialled, names), *settings) if isinstance(name, str)])
-        )
+        parameters = [node.parameter for node in self.nodes if isinstance(node, Parametrised)]
+        names = (*map(without_parameter, self.nodes), *parameters)
+        return tuple(dict.fromkeys([name for name in names if isinstance(name, str)]))
 
     @property
-    def dial(self) -> float | None:
-        return next(
-            (n.setting for n in self.nodes if isinstance(n, Dial) and isinstance(n.setting, float)), None
-        )
+    def parameter(self) -> float | None:
+        """The number that its parametrised variables share."""
+        parameters = (node.parameter for node in self.nodes if isinstance(node, Parametrised))
+        return next((value for value in parameters if not isinstance(value, str)), None)
 
-    def with_dial(self, setting: float | str | None) -> Formula:
-        if setting is None:
+    def with_parameter(self, value: float | str | None, takers: Container[str] = ()) -> Formula:
+        """The variables in `takers` get it too, where they stand without one."""
+        if value is None:
             return self
         return Formula(
-            tuple(Dial.of(str(undialled(n)), setting) if undialled(n) in DIALLED else n for n in self.nodes)
+            tuple(
+                Parametrised(str(without_parameter(node)), value)
+                if isinstance(node, Parametrised) or node in takers
+                else node
+                for node in self.nodes
+            )
         )
+
+    def written_for(self, variables: Variables) -> Formula:
+        """The same formula, printed with a problem's own symbols."""
+        return Formula(self.nodes, {name: found.symbol for name, found in variables.items() if found.symbol})
 
     @property
     def constants(self) -> tuple[float, ...]:
@@ -114,7 +121,10 @@ class Formula:
     def shape(self) -> Nodes:
         """What is left when the values of the constants are ignored."""
         return tuple(
-            [0.0 if isinstance(n, float) else n.variable if isinstance(n, Dial) else n for n in self.nodes]
+            [
+                0.0 if isinstance(n, float) else n.variable if isinstance(n, Parametrised) else n
+                for n in self.nodes
+            ]
         )
 
     def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
@@ -142,8 +152,10 @@ class Formula:
     def substitute(self, values: Mapping[str, Formula | float]) -> Formula:
         nodes: list[Node] = []
         for node in self.nodes:
-            if isinstance(node, Dial) and isinstance(setting := values.get(str(node.setting)), int | float):
-                nodes.append(Dial.of(node.variable, setting))
+            if isinstance(node, Parametrised) and isinstance(
+                number := values.get(str(node.parameter)), int | float
+            ):
+                nodes.append(Parametrised(node.variable, float(number)))
             elif isinstance(node, str) and node in values:
                 value = values[node]
                 nodes += value.nodes if isinstance(value, Formula) else [float(value) + 0.0]
@@ -152,10 +164,10 @@ class Formula:
         return Formula(tuple(nodes))
 
     def expand(self) -> Formula:
-        """The same formula with the user's own operators written out, and plain variables for its dials."""
-        if {UserOperator, Dial}.isdisjoint(map(type, self.nodes)):
+        """The same formula with the user's own operators written out, and no parameters."""
+        if {UserOperator, Parametrised}.isdisjoint(map(type, self.nodes)):
             return self
-        return self.fold(lambda leaf: Formula.of(undialled(leaf)), _write_out)
+        return self.fold(lambda leaf: Formula.of(without_parameter(leaf)), _write_out)
 
     def require_variables(self, known: Iterable[str]) -> None:
         options = list(known)
@@ -166,7 +178,7 @@ class Formula:
         """The value at one state. Names that the formula does not use are ignored."""
         try:
             return self.fold(
-                lambda leaf: float(values[str(undialled(leaf))]) if isinstance(leaf, str) else leaf,
+                lambda leaf: leaf if isinstance(leaf, float) else float(values[str(without_parameter(leaf))]),
                 lambda op, *operands: op.apply(*operands),
             )
         except KeyError:
@@ -229,7 +241,7 @@ class Formula:
         """Apply the rewrites that keep every value."""
         from formulasmith.formulas import simplifying
 
-        return simplifying.simplify(self)
+        return Formula(simplifying.simplify(self).nodes, self.symbols)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

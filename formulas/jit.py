@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Flags are explicit everywhere, because a helper otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_COMPILED_ELSEWHERE = ("simd.py", "operators.py", "standalone_best_first.py")
+_COMPILED_ELSEWHERE = ("simd.py", "operators.py", "export_best_first.py", "outcomes.py")
 """Files that hold code of the kernels, although they use none of these decorators."""
 
 

@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
 from formulasmith.errors import FormulasmithError, unknown
-from formulasmith.formulas.formula import DIALLED, Dial, Formula, UserOperator, define_operator
+from formulasmith.formulas.formula import Formula, Parametrised, UserOperator, define_operator
 from formulasmith.formulas.operators import ABS, EXP, INV, LOG, MUL, NEG, OPERATORS, SQRT, SQUARE, Operator
-from formulasmith.formulas.printing import SYMBOLS
+from formulasmith.formulas.variables import PAPER_SYMBOLS
 
 MAX_LENGTH = 20_000
 MAX_SIZE = 2_000
@@ -18,7 +18,7 @@ MAX_WHOLE_EXPONENT = 16
 HOLE = "?"
 
 FUNCTIONS = {name: op for name, op in OPERATORS.items() if name.isalpha()} | {"ln": LOG}
-_ALIASES = {symbol.paper: name for name, symbol in SYMBOLS.items()}
+_ALIASES = {symbol.paper: name for name, symbol in PAPER_SYMBOLS.items()}
 _ALIASES |= {"r̄_k": "mean", "σ̄_k": "std", "σ": "std", "σ_k": "std", "n_k": "n", "T_i": "n"}
 _PLAIN = str.maketrans(
     {"·": "*", "⋅": "*", "×": "*", "∗": "*", "÷": "/", "−": "-", "–": "-", "ₖ": "_k", "\u0305": "\u0304"}
@@ -34,9 +34,16 @@ _TOKEN = re.compile(
 
 
 def parse(
-    text: str, variables: Collection[str] | None = None, operators: Iterable[UserOperator] = ()
+    text: str,
+    variables: Collection[str] | None = None,
+    operators: Iterable[UserOperator] = (),
+    *,
+    strict: bool = True,
 ) -> Formula:
-    """Read a formula, as plain text or as papers print it. With `variables`, other names are refused.
+    """Read a formula, as plain text or as papers print it.
+
+    With `variables` and `strict`, other names are refused. A problem's `variables` also give the formula its
+    symbols, and say which of them take a parameter.
 
     Definitions of the user's own operators may follow it: `mean + half(n); half(x) = x/2`.
     """
@@ -45,9 +52,9 @@ def parse(
     expression, *definitions = text.split(";")
     own = [*operators, *(parse_operator(definition) for definition in definitions if definition.strip())]
     formula = _Reader(expression, FUNCTIONS | {op.name: op for op in own}, variables or ()).read()
-    if variables is not None:
+    if variables is not None and strict:
         formula.require_variables(variables)
-    return formula
+    return formula.written_for(variables) if isinstance(variables, Mapping) else formula
 
 
 def parse_operator(text: str) -> UserOperator:
@@ -71,7 +78,7 @@ def require_usable_name(name: str) -> None:
     is_one_token = re.fullmatch(_NAME, name) and name.translate(_PLAIN) == name and len(name) <= 40
     if not (is_one_token and name.isidentifier()):
         raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
-    taken = (*DIALLED, "math", "ZeroDivisionError", *keyword.kwlist)
+    taken = ("math", "ZeroDivisionError", *keyword.kwlist)
     if parameter.lower() in FUNCTIONS or parameter in taken:
         raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable. Choose another name.")
 
@@ -122,8 +129,10 @@ class _Reader:
         self.require_small(formula.fold(lambda _: 1, _written_out_size))
         if formula.expand().depth > MAX_DEPTH:
             raise self.error(f"it is nested more than {MAX_DEPTH} deep")
-        if len({node.setting for node in formula.nodes if isinstance(node, Dial)}) > 1:
-            raise self.error(f"{' and '.join(DIALLED)} share one model, so they must have the same constant")
+        parametrised = [node for node in formula.nodes if isinstance(node, Parametrised)]
+        if len({node.parameter for node in parametrised}) > 1:
+            names = " and ".join(dict.fromkeys(map(str, parametrised)))
+            raise self.error(f"{names} share one model, so they must have the same constant")
         return formula
 
     def error(self, cause: str) -> FormulasmithError:
@@ -208,21 +217,31 @@ class _Reader:
         self.expect(")" if token == "(" else "|")
         return inner if token == "(" else Formula.of(ABS, inner)
 
+    def takes_parameter(self, name: str) -> bool:
+        """Where no problem says so, a name takes one if a lone number follows it in brackets."""
+        if isinstance(self.variables, Mapping):
+            return name in self.variables and bool(self.variables[name].parameters)
+        ahead = "".join(kind or text for text, kind in self.tokens[:-4:-1])
+        return not self.variables and ahead.startswith(("number)", "-number)"))
+
     def named(self, name: str) -> Formula:
         op = self.functions.get(name) or self.functions.get(name.lower())
-        variable = name if name in self.variables else _ALIASES.get(name, name)
+        alias = _ALIASES.get(name, name)
+        variable = (
+            alias if not self.variables or (name not in self.variables and alias in self.variables) else name
+        )
         if not self.take("("):
             if op is LOG and self.tokens and self.tokens[-1][1]:  # papers print "ln t"
                 return Formula.of(LOG, self.signed())
             if op is not None and variable not in self.variables:
                 raise self.error(f"{name} needs brackets, as in {name}(n)")
             return Formula.of(variable)
-        if name in DIALLED:
-            setting = self.sum()
+        if op is None and self.takes_parameter(name):
+            parameter = self.sum()
             self.expect(")")
-            if setting.size > 1 or isinstance(setting.nodes[0], Operator | Dial):
+            if parameter.size > 1 or not isinstance(parameter.nodes[0], float | str):
                 raise self.error(f"{name} takes one number, as in {name}(60)")
-            return Formula.of(Dial.of(name, setting.nodes[0]))
+            return Formula.of(Parametrised(name, parameter.nodes[0]))
         if op is None:
             if variable in self.variables:
                 raise self.error(f"an operator is missing after {name!r}; write a product with *")

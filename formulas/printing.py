@@ -1,5 +1,6 @@
 """Formulas as text, in the papers' notation and as LaTeX, always in the order written."""
 
+import functools
 import html
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,21 +8,7 @@ from typing import NamedTuple
 
 from formulasmith.formulas.formula import Formula, Leaf, UserOperator
 from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, SQUARE, SUB, Operator
-
-
-class Symbol(NamedTuple):
-    paper: str
-    latex: str
-    mathml: str
-
-
-SYMBOLS = {
-    "mean": Symbol("r̄", r"\bar{r}", "<mover><mi>r</mi><mo>‾</mo></mover>"),
-    "std": Symbol("σ̄", r"\bar{\sigma}", "<mover><mi>σ</mi><mo>‾</mo></mover>"),
-    "n": Symbol("T_k", "T_k", "<msub><mi>T</mi><mi>k</mi></msub>"),
-    "total": Symbol("S_k", "S_k", "<msub><mi>S</mi><mi>k</mi></msub>"),
-    "arms": Symbol("K", "K", "<mi>K</mi>"),
-}
+from formulasmith.formulas.variables import PAPER_SYMBOLS, Symbol
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
 """How tightly a piece of text binds."""
@@ -45,6 +32,13 @@ class Style:
     reads_back: bool = False
     mark: str = "{} "
     """Of punctuation."""
+    symbol: Callable[[Symbol], str] | None = None
+    """Its spelling of a variable's symbol, if it uses symbols."""
+
+
+@functools.lru_cache(maxsize=4096)
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}") + 0.0
 
 
 def number_text(value: float) -> str:
@@ -81,9 +75,10 @@ PAPER = Style(
         "sqrt": Form("√{}", POWER, (ATOM,)),
         "log": Form("ln({})"),
     },
-    lambda name: SYMBOLS[name].paper if name in SYMBOLS else name,
+    str,
     lambda value: number_text(value).replace("-", "−", value < 0),
     reads_back=True,
+    symbol=lambda symbol: symbol.paper,
 )
 LATEX = Style(
     {
@@ -96,16 +91,12 @@ LATEX = Style(
         "log": Form(r"\ln\left({}\right)"),
         "abs": Form(r"\left|{}\right|"),
     },
-    lambda name: SYMBOLS[name].latex if name in SYMBOLS else _latex_name(name),
+    _latex_name,
     _latex_number,
     lambda op: _latex_name(op.name).replace("{", "{{").replace("}", "}}") + r"\left({}\right)",
     r"\left({}\right)",
+    symbol=lambda symbol: symbol.latex,
 )
-
-
-def _mathml_name(name: str) -> str:
-    return SYMBOLS[name].mathml if name in SYMBOLS else f"<mi>{html.escape(name)}</mi>"
-
 
 _ROUND = "<mrow><mo>(</mo>{}<mo>)</mo></mrow>"
 MATHML = Style(
@@ -121,11 +112,12 @@ MATHML = Style(
         "log": Form("<mi>ln</mi>" + _ROUND),
         "abs": Form("<mrow><mo>|</mo>{}<mo>|</mo></mrow>"),
     },
-    _mathml_name,
+    lambda name: f"<mi>{html.escape(name)}</mi>",
     lambda value: f"<mn>{PAPER.number(value)}</mn>",
     lambda op: f"<mi>{op.name}</mi>" + _ROUND,
     _ROUND,
     mark="<mo>{}</mo>",
+    symbol=lambda symbol: symbol.mathml,
 )
 
 
@@ -137,10 +129,13 @@ class _Piece(NamedTuple):
 
 def render(formula: Formula, style: Style) -> str:
     """The formula, followed by the definition of each operator of the user's that it needs."""
+    symbols = PAPER_SYMBOLS if formula.symbols is None else formula.symbols
 
     def leaf(node: Leaf) -> _Piece:
-        if isinstance(node, str):
-            return _Piece(style.variable(node), ATOM)
+        if style.symbol and node in symbols:
+            return _Piece(style.symbol(symbols[str(node)]), ATOM)
+        if not isinstance(node, float):
+            return _Piece(style.variable(str(node)), ATOM)
         return _Piece(style.number(node), SIGN if node < 0 else ATOM, is_number=True)
 
     def branch(op: Operator, *pieces: _Piece) -> _Piece:
@@ -159,5 +154,6 @@ def render(formula: Formula, style: Style) -> str:
     text = formula.fold(leaf, branch).text
     for op in dict.fromkeys(node for node in formula.nodes if isinstance(node, UserOperator)):
         head = branch(op, *map(leaf, op.parameters)).text
-        text += f"{style.mark.format(';')}{head} {style.mark.format('=')}{render(op.body, style)}"
+        body = render(Formula(op.body.nodes, symbols), style)
+        text += f"{style.mark.format(';')}{head} {style.mark.format('=')}{body}"
     return text

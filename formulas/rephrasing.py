@@ -7,18 +7,18 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.variables import Variables
 
 
 @contextlib.contextmanager
 def _asking(
     questions: Sequence[tuple[Formula, str]],
-    variables: Sequence[str],
-    identities: Mapping[str, Formula],
+    variables: Variables,
     patience: float,
 ) -> Iterator[Callable[[], list[list[Formula]]]]:
     """Start sympy, and give a function that waits for its answers. Those that come too late are empty.
@@ -26,9 +26,9 @@ def _asking(
     `patience` is in multiples of the time that sympy takes to load, so a slow machine gets the same answers.
     """
     request = {
-        "questions": [(str(formula), growing) for formula, growing in questions],
+        "questions": [(str(formula.expand()), growing) for formula, growing in questions],
         "variables": list(variables),
-        "identities": {name: str(formula) for name, formula in identities.items()},
+        "identities": {name: found.identity for name, found in variables.items() if found.identity},
         "patience": patience,
     }
     # -P keeps the working directory off the path; the hash seed fixes the order of sympy's sets.
@@ -55,17 +55,17 @@ def _asking(
 
 
 def rephrasing(
-    formulas: Sequence[Formula], variables: Sequence[str], identities: Mapping[str, Formula]
+    formulas: Sequence[Formula], variables: Variables
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
     """Other forms of each formula. They may differ in value."""
-    return _asking([(formula, "") for formula in formulas], variables, identities, patience=30)
+    return _asking([(formula, "") for formula in formulas], variables, patience=30)
 
 
 def limits(
-    formula: Formula, growing: Sequence[str], variables: Sequence[str], identities: Mapping[str, Formula]
+    formula: Formula, growing: Sequence[str], variables: Variables
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
     """For each growing variable, the formula's limit if it is finite. It must be checked."""
-    return _asking([(formula, name) for name in growing], variables, identities, patience=10)
+    return _asking([(formula, name) for name in growing], variables, patience=10)
 
 
 def _answer(

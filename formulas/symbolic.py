@@ -23,8 +23,8 @@ def symbol(name: str) -> Any:
 
 def to_sympy(formula: Formula) -> Any:
     def leaf(node: Leaf) -> Any:
-        if isinstance(node, str):
-            return symbol(node)
+        if not isinstance(node, float):
+            return symbol(str(node))
         return sympy.Integer(int(node)) if node.is_integer() and abs(node) < 1e6 else sympy.Float(node)
 
     def branch(op: Operator, *operands: Any) -> Any:

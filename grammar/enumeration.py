@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from formulasmith.formulas.formula import Formula, Node, UserOperator, undialled
+from formulasmith.formulas.formula import Formula, Node, UserOperator, without_parameter
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.operators import Operator
 from formulasmith.formulas.parsing import HOLE
@@ -25,8 +25,9 @@ class Enumeration:
     def __init__(self, grammar: Grammar, probes: Probes) -> None:
         self.grammar, self.probes = grammar, probes
         constants = AUTHORS_CONSTANTS if grammar.constants is None else grammar.constants
+        first = next((values[0] for values in grammar.parameters.values()), None)
         self.leaves: tuple[Node, ...] = (
-            Formula((*grammar.variables, *constants)).with_dial(next(iter(grammar.dials), None)).nodes
+            Formula((*grammar.variables, *constants)).with_parameter(first, grammar.parameters).nodes
         )
         self.nodes: list[Node] = list(
             dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes])
@@ -108,7 +109,7 @@ class Enumeration:
     def _fingerprints(self, trees: Array) -> Fingerprints:
         if any(isinstance(node, UserOperator) for node in self.nodes):  # the user's operators are written out
             return self.probes.fingerprints([self._formula(tree) for tree in trees])
-        known = tuple(0.0 if node == HOLE else undialled(node) for node in self.nodes)
+        known = tuple(0.0 if node == HOLE else without_parameter(node) for node in self.nodes)
         tokens, constants, _ = encode([Formula(known)], self.probes.variables)
         starts = np.arange(len(trees) + 1) * trees.shape[1]
         return self.probes.of_programs(Programs(tokens[trees].ravel(), constants[trees].ravel(), starts))

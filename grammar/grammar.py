@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.formulas.formula import DIALLED, Dial, Formula, Leaf, undialled
+from formulasmith.formulas.formula import Formula, Leaf, Parametrised, without_parameter
 from formulasmith.formulas.operators import INV, OPERATORS, Operator
+from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.simplifying import normalise
 from formulasmith.grammar.template import Template
 
@@ -18,11 +19,6 @@ DEFAULT_OPERATORS = tuple(op for op in OPERATORS.values() if op is not INV)
 AUTHORS_CONSTANTS = (1.0, 2.0, 3.0, 5.0, 7.0)
 
 _RARE = {"min": 3, "max": 3, "abs": 1, "neg": 1, "exp": 3, "square": 5}
-
-
-@functools.lru_cache(maxsize=4096)
-def rounded(value: float, digits: int = 3) -> float:
-    return float(f"{value:.{digits}g}") + 0.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +33,8 @@ class Grammar:
     max_nesting: Mapping[Operator, int] = field(default_factory=dict)
     """How often an operator may occur on one path from the root."""
     template: Template = field(default_factory=Template)
-    dials: tuple[float, ...] = ()
-    """First constants for the variables that take one."""
+    parameters: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """For each variable that takes a parameter, the first ones to try."""
 
     def __post_init__(self) -> None:
         require_between("max_size", self.max_size, 1, MAX_SIZE)
@@ -82,7 +78,7 @@ class Grammar:
             return f"it does not fit the template {self.template.frame}"
         for part in parts:
             for node in set(part.nodes) - self._allowed:
-                if undialled(node) not in self._allowed and (
+                if without_parameter(node) not in self._allowed and (
                     self.constants is not None or not isinstance(node, float)
                 ):
                     return f"{node} is not allowed"
@@ -112,7 +108,7 @@ class Grammar:
             ]
         for form in (self.template.fill(parts), formula):
             if self.allows(form):
-                return form.with_dial(form.dial) if self.dials else form
+                return form.with_parameter(form.parameter, self.parameters) if self.parameters else form
         return None
 
     def free_places(self, formula: Formula) -> list[int]:
@@ -135,9 +131,9 @@ class Grammar:
             return self.sample_constant(rng)
         return self.sample_variable(rng)
 
-    def sample_variable(self, rng: random.Random) -> str:
+    def sample_variable(self, rng: random.Random) -> Leaf:
         name = rng.choice(self.variables)
-        return Dial.of(name, rng.choice(self.dials)) if name in DIALLED else name
+        return Parametrised(name, rng.choice(self.parameters[name])) if name in self.parameters else name
 
     def sample_operator(self, rng: random.Random, *arities: int) -> Operator | None:
         options = self._urns[arities[:2]]

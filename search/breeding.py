@@ -43,8 +43,8 @@ class Breeder(NamedTuple):
         """
         found, kept, sizes = self.screen.probes.fingerprints(list(births)), {}, dict(seen)
         for formula, defined, order in zip(births, found.defined, (found.order >> 19).tolist(), strict=True):
-            if self.grammar.dials:  # the probes hold one value for a dialled variable, whatever its constant
-                order ^= hash(formula.dial or 0.0) % (1 << 44)
+            if self.grammar.parameters:  # The probes hold one value for a variable, whatever its parameter.
+                order ^= hash(formula.parameter or 0.0) % (1 << 44)
             if not defined or formula.size >= sizes.get(order, 256):
                 continue
             # Only now, because tidying takes longer than all the rest.

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.model import Model
+from formulasmith.evaluate.core.model import Model
 from formulasmith.search import lineage
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from formulasmith.evaluate.policies import Family, Policy, free
-from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.core.policies import Family, Policy, free
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-from formulasmith.grammar.grammar import Grammar, rounded
+from formulasmith.formulas.printing import rounded
+from formulasmith.grammar.grammar import Grammar
 from formulasmith.search.optimisers import Optimiser
 from formulasmith.search.racing import PRECISION
 
@@ -21,9 +22,11 @@ def opened(formula: Formula, grammar: Grammar) -> Family:
         assert isinstance(value, float)
         nodes[place] = f"#{place}"
         parameters[f"#{place}"] = free(value)
-    if formula.dial:
-        parameters["#dial"] = free(formula.dial)
-    return Family(Formula(tuple(nodes)).with_dial("#dial" if formula.dial else None), parameters)
+    if formula.parameter:
+        parameters["#parameter"] = free(formula.parameter)
+    return Family(
+        Formula(tuple(nodes)).with_parameter("#parameter" if formula.parameter else None), parameters
+    )
 
 
 def member_at(family: Family, point: Array, digits: int) -> Policy:
@@ -66,7 +69,7 @@ def fit(
     start, used = family.policy(), 0
 
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
-        if scorer.task.has_exact(start) and scorer.exact_cost * len(policies) < 2 * seconds:
+        if scorer.task.exact.covers(start) and scorer.exact_cost * len(policies) < 2 * seconds:
             return None
         return scorer.affordable(seconds, policies, PRECISION)
 
@@ -91,10 +94,14 @@ def fit(
 
 def affordable_iterations(family: Family, scorer: Scorer, optimiser: Optimiser, work: float) -> int:
     """Dear episodes buy fewer iterations, since fewer episodes in each would only fit the noise."""
-    return int(work / (optimiser.points * scorer.fewest_episodes * scorer.cost(family.policy(), PRECISION)))
+    return int(
+        work / (optimiser.points * scorer.fewest_episodes * scorer.task.cost(family.policy(), PRECISION))
+    )
 
 
 def default_work(family: Family, scorer: Scorer) -> float:
     """More for more constants and for dearer episodes."""
     count = len(family.tunable)
-    return min(max(1 + count, 3000 * count**1.5 * scorer.cost(family.policy(), PRECISION)), 10 + 1.5 * count)
+    return min(
+        max(1 + count, 3000 * count**1.5 * scorer.task.cost(family.policy(), PRECISION)), 10 + 1.5 * count
+    )

@@ -13,8 +13,8 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer, tidy_count
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer, tidy_count
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse

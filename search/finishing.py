@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import Comparison, Result
-from formulasmith.evaluate.scorer import MOST_EPISODES, Scorer
-from formulasmith.evaluate.task import Episodes, Split
+from formulasmith.evaluate.core.episodes import Episodes, Split
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.results import Comparison, Result
+from formulasmith.evaluate.core.scorer import MOST_EPISODES, Scorer
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import rephrasing
 from formulasmith.search.evolution import Evolution
@@ -43,7 +43,7 @@ def finishing_work(search: Evolution) -> float:
         max(scorer.work, _LEAST_WORK),
         min(sum(len(i.members) for i in search.islands), _FINALISTS),
     )
-    rivals = sum(task.cost(task.baselines[name].policy()) for name in task.rivals)
+    rivals = sum(task.cost(task.baselines[name].policy()) for name in task.compared_baselines)
 
     def stage(share: float, episode: float, exact: float = math.inf) -> float:
         return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
@@ -51,9 +51,9 @@ def finishing_work(search: Evolution) -> float:
     one, exact = task.cost() * finalists, scorer.exact_cost * finalists
     return _MARGIN * (
         stage(_RIVALS, 2 * rivals)
-        + stage(_VALIDATION, 1.5 * one * task.double_cost, 3 * exact)
+        + stage(_VALIDATION, 1.5 * one * scorer.double_cost, 3 * exact)
         + stage(_POLISH, 2 * one, 2 * exact)
-        + stage(_TEST, (one / 3 + rivals) * task.double_cost)
+        + stage(_TEST, (one / 3 + rivals) * scorer.double_cost)
     )
 
 
@@ -110,7 +110,7 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
     if hurried:
         rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work, tuned=False)
     else:
-        with rephrasing(chosen, task.variables, task.identities) as wait_for_suggestions:
+        with rephrasing(chosen, task.variables) as wait_for_suggestions:
             rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work)
             suggestions = dict(zip(chosen, wait_for_suggestions(), strict=True))
         trials = [Policy(formula) for formula in chosen for _ in range(1 + 2 * len(formula.constants))]
@@ -149,7 +149,7 @@ def _tested(
     for rival in rivals[1:]:
         count = scorer.affordable(0.2 * work / len(rivals), [rival], "double")
         count = few_episodes(scorer) if too_slow(scorer, rival, work / 8) else count
-        if exact and scorer.task.has_exact(rival):
+        if exact and scorer.task.exact.covers(rival):
             (measured,) = comparison.exactly([rival])
         else:
             measured = comparison.briefly(rival, episodes(count).length, reference)

@@ -1,14 +1,15 @@
 """Making finalists easier to read without making them worse."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import estimate
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.simplifying import unbracket
-from formulasmith.grammar.grammar import Grammar, rounded
+from formulasmith.grammar.grammar import Grammar
 from formulasmith.search.racing import PRECISION
 from formulasmith.search.screening import ThoroughScreen
 
@@ -28,7 +29,8 @@ class Polisher:
     def polish(self, formula: Formula, suggestions: Sequence[Formula]) -> Formula:
         """Its plainest form with the fewest digits, among those that score as it does."""
         original = self.scorer.losses([Policy(formula)], self.episodes, PRECISION).values[0]
-        identities, contributions = self.scorer.task.identities, self.scorer.criterion.contributions
+        identities = {name for name, found in self.scorer.task.variables.items() if found.identity}
+        contributions, is_list = self.scorer.criterion.contributions, self.scorer.task.sampling("train").fixed
 
         def first_as_good(
             options: Sequence[Formula], otherwise: Formula, errors: float = _SAME_FORM
@@ -37,15 +39,17 @@ class Polisher:
                 scores = self.scorer.losses([Policy(option)], self.episodes, PRECISION)
                 gaps = contributions(scores.values[0]) - contributions(original)
                 # What counts is the change on these very problems, so replays and fixed lists add no doubt.
-                change = estimate(
-                    gaps.mean(keepdims=True) if self.scorer.task.fixed_episodes("train") else gaps
-                )
+                change = estimate(gaps.mean(keepdims=True) if is_list else gaps)
                 allowed = max(NEGLIGIBLE * abs(original.mean()), errors * change.stderr)
                 if scores.finite[0] and change.value <= allowed:
                     return option
             return otherwise
 
-        fitting = [form.with_dial(formula.dial) for form in suggestions if self.grammar.template.parts(form)]
+        fitting = [
+            form.with_parameter(formula.parameter, self.grammar.parameters)
+            for form in suggestions
+            if self.grammar.template.parts(form)
+        ]
         forms = set(filter(None, map(self.grammar.tidy, fitting)))
         plainer = [form for form in forms if _clutter(form, identities) < _clutter(formula, identities)]
         best = first_as_good(
@@ -58,7 +62,7 @@ class Polisher:
         return first_as_good(list({unbracket(best)} - {best}), best)
 
 
-def _clutter(formula: Formula, identities: Mapping[str, Formula]) -> tuple[int, int]:
+def _clutter(formula: Formula, identities: Container[object]) -> tuple[int, int]:
     return formula.size, sum(node in identities for node in formula.nodes)
 
 

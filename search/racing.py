@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer, tidy_count
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer, tidy_count
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 
@@ -66,7 +66,7 @@ class Course:
             gaps = criterion.contributions(losses[rows])
             gaps -= criterion.contributions(np.array([record.episodes[:stop] for _, (record, _) in entries]))
             lag = gaps.mean(axis=1) + np.array([handicap for _, (_, handicap) in entries])
-            runs = gaps.reshape(len(gaps), -1, self.scorer.task.training_run).mean(axis=2)
+            runs = gaps.reshape(len(gaps), -1, self.scorer.task.sampling("train").run).mean(axis=2)
             spread = runs.std(axis=1, ddof=1) / math.sqrt(runs.shape[1])
             # A candidate that has made all of its rival's choices so far has nothing to show.
             lag = np.where(

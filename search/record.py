@@ -12,9 +12,9 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.model import Model
-from formulasmith.evaluate.problems import AnyTask
-from formulasmith.evaluate.results import Result
+from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.results import Result
+from formulasmith.evaluate.mixture import AnyTask
 from formulasmith.formulas.parsing import parse
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.search.constants import affordable_iterations, fit
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
@@ -13,7 +13,7 @@ _ITERATIONS = 10
 
 def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
     """Best first, for about `work` seconds of simulation."""
-    families = [scorer.task.baselines[name] for name in scorer.task.rivals]
+    families = [scorer.task.baselines[name] for name in scorer.task.compared_baselines]
     each = 0.75 * work / max(sum(bool(family.tunable) for family in families), 1)
     policies = []
     for family in families:
@@ -34,7 +34,7 @@ def too_slow(scorer: Scorer, rival: Policy, work: float) -> bool:
 
 def few_episodes(scorer: Scorer) -> int:
     """For a baseline that is `too_slow`."""
-    return max(scorer.task.episodes_together, scorer.criterion.fewest_episodes, 4)
+    return max(scorer.task.batching.together, scorer.criterion.fewest_episodes, 4)
 
 
 def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> list[Policy]:
@@ -51,9 +51,10 @@ def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> l
         return ranked
     episodes = scorer.episodes(seed, "validation", few_episodes(scorer))
     contenders = [ranked[0], *slow]
-    losses = scorer.criterion.contributions(scorer.losses(contenders, episodes, PRECISION).values)
+    outcomes = scorer.losses(contenders, episodes, PRECISION)
+    losses = scorer.criterion.contributions(outcomes.values)
     # Only one that is clearly behind on those is spared the usual number.
-    gaps = [scorer.estimate(row - losses[0], episodes).times(scorer.sign) for row in losses]
+    gaps = [scorer.estimate(row - losses[0], outcomes.clusters).times(scorer.sign) for row in losses]
     contenders = [policy for policy, gap in zip(contenders, gaps, strict=True) if gap.value <= gap.stderr]
     episodes = scorer.episodes(seed, "validation", scorer.fewest_episodes)
     best = (

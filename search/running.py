@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import PRECISIONS
 from formulasmith.search.evolution import Evolution
@@ -38,7 +38,7 @@ def _compile(search: Evolution) -> None:
     for precision in PRECISIONS:
         task.play([Policy(formula)], Episodes(0, "train", 0, 1), precision, True)
         if search.scorer.exact_cost < 0.05:
-            task.exact([Policy(formula)], precision)
+            task.exact.outcomes([Policy(formula)], precision)
     task.best_possible()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import evaluate
 from formulasmith.formulas.simplifying import prunings
@@ -20,7 +20,7 @@ class Screen:
     def __init__(
         self, task: Task, rising: Sequence[str], options: int = SEARCH_OPTIONS, seed: int = 0
     ) -> None:
-        self.states = task.states(options, seed)
+        self.states = task.probes(options, seed).states
         self.probes = Probes(self.states)
         self._raised = [task.raised(self.states, name) for name in rising]
 

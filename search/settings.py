@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.model import Model
-from formulasmith.evaluate.task import MAX_SEED, Task
+from formulasmith.evaluate.core.episodes import MAX_SEED
+from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import OPERATORS, Operator
 from formulasmith.formulas.parsing import HOLE, parse, parse_operator
+from formulasmith.formulas.variables import Variable, Variables
 from formulasmith.grammar.grammar import DEFAULT_OPERATORS, Grammar
 from formulasmith.grammar.template import Template
 
@@ -48,7 +50,7 @@ class Settings(Model):
     criterion: str = "mean"
     size_penalty: float = Field(0.0, ge=0)
 
-    def read(self, text: str, variables: tuple[str, ...]) -> Formula:
+    def read(self, text: str, variables: Variables) -> Formula:
         return parse(text, variables, map(parse_operator, self.define))
 
     def grammar(self, task: Task) -> Grammar:
@@ -60,7 +62,7 @@ class Settings(Model):
             require_choice("operator", name, operators)
         for name in self.forbid:
             require_choice("variable or operator", name, [*task.variables, *operators])
-        template = Template(self.read(self.template, (*task.variables, HOLE)))
+        template = Template(self.read(self.template, {**task.variables, HOLE: Variable(HOLE)}))
         if self.method == "exhaustive" and template.holes > 1:
             raise FormulasmithError(
                 "An exhaustive search takes a template with one ?. Use evolution for more."
@@ -76,7 +78,7 @@ class Settings(Model):
             self.require,
             {operators[name]: limit for name, limit in self.nesting.items()},
             template,
-            task.dials,
+            {name: found.parameters for name, found in task.variables.items() if found.parameters},
         )
         for text in self.start:
             if objection := grammar.objection(self.read(text, task.variables)):

@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from formulasmith.evaluate.task import EDGE_ROWS
+from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
-from formulasmith.grammar.grammar import Grammar, rounded
+from formulasmith.formulas.printing import rounded
+from formulasmith.grammar.grammar import Grammar
 from formulasmith.search import genetics
 
 MOVES = {
@@ -140,8 +141,8 @@ class Variation:
 
     def _constants(self, formula: Formula) -> Formula:
         values = list(formula.constants)
-        if self.grammar.dials and formula.dial and self.rng.random() * (1 + len(values)) < 1.5:
-            return formula.with_dial(rounded(formula.dial * math.exp(self.rng.gauss(0, 0.35)), 2))
+        if self.grammar.parameters and formula.parameter and self.rng.random() * (1 + len(values)) < 1.5:
+            return formula.with_parameter(rounded(formula.parameter * math.exp(self.rng.gauss(0, 0.35)), 2))
         reach = math.exp(self.rng.uniform(-3, 0))
         for place in self.rng.sample(range(len(values)), min(len(values), self.rng.choice((1, 1, 2, 9)))):
             values[place] = rounded(values[place] * math.exp(self.rng.gauss(0, reach)))

@@ -10,8 +10,8 @@ from scipy import optimize, special, stats
 
 import formulasmith
 from formulasmith import FormulasmithError, score
-from formulasmith.evaluate import noise
 from formulasmith.evaluate.bandit import posterior, rules
+from formulasmith.evaluate.core import noise
 from formulasmith.formulas import simd
 
 # Regret and its standard error at horizons 10, 100 and 1000, from an independent simulator.

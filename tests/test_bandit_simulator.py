@@ -5,8 +5,8 @@ from scipy import stats
 
 import formulasmith
 from formulasmith import Bandit, FormulasmithError, score
-from formulasmith.evaluate.statistics import Criterion, estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.statistics import Criterion, estimate
 
 
 @pytest.mark.parametrize("arms", [2, 3, 7, 50])
@@ -54,12 +54,14 @@ def test_protocol_by_hand(settings, formula, regret):
 )
 def test_the_less_noisy_estimate_is_unbiased(settings):
     task = Bandit(**settings)
-    plain, smooth = (
-        task.play([task.policy("mean + 0.5/n")], Episodes(0, "all", 0, 60_000), "double", smooth).values[0]
-        for smooth in (False, True)
+    plain, reduce_variance = (
+        task.play(
+            [task.policy("mean + 0.5/n")], Episodes(0, "all", 0, 60_000), "double", reduce_variance
+        ).values[0]
+        for reduce_variance in (False, True)
     )
-    assert agrees(estimate(plain - smooth), 0)
-    assert smooth.std() < plain.std()
+    assert agrees(estimate(plain - reduce_variance), 0)
+    assert reduce_variance.std() < plain.std()
 
 
 @pytest.mark.parametrize("drift", [0, 3])

@@ -139,7 +139,7 @@ def test_the_contract(kind):
         assert imported(formulasmith.export("run", to=target)).formula is not None
     page = formulasmith.report("run", **trust).read_text("utf-8")
     assert "Results" in page and "formula minus baseline" in page
-    if run.problem.lower_is_better:
+    if run.problem.objective.minimise:
         assert "as given" in page
     else:
         with pytest.raises(FormulasmithError, match="needs a bandit"):

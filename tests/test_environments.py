@@ -9,8 +9,8 @@ from helpers import agrees
 from scipy import stats
 
 from formulasmith import FormulasmithError, problem, score
-from formulasmith.evaluate.statistics import Criterion, estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.statistics import Criterion, estimate
 
 HEAD = """
 import gymnasium

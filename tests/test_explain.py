@@ -56,8 +56,8 @@ def test_known_formulas_are_recognised(name, text, words):
 
 
 def test_only_a_bonus_that_keeps_growing_never_abandons_an_arm():
-    assert "does not seem" in behaviour.abandonment(parse("mean + sqrt(2*log(t)/n)"), TASK)[0]
-    assert "can abandon" in behaviour.abandonment(parse("mean + 50/n"), TASK)[0]
+    assert "does not seem" in TASK.explainer.findings(parse("mean + sqrt(2*log(t)/n)"))[0]
+    assert "can abandon" in TASK.explainer.findings(parse("mean + 50/n"))[0]
 
 
 def test_a_wrong_limit_from_sympy_is_not_repeated():

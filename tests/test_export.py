@@ -27,7 +27,7 @@ def test_it_runs_with_only_the_standard_library(bandit_run):
 
 
 def test_every_rank_has_the_scorers_values(bandit_run):
-    states = {name: values.ravel() for name, values in bandit_run.problem.states(16, 7).items()}
+    states = {name: values.ravel() for name, values in bandit_run.problem.probes(16, 7).states.items()}
     for rank in range(1, len(bandit_run.formulas) + 1):
         formula, exported = bandit_run.formula(rank), imported(export(bandit_run, rank=rank)).formula
         found = [exported(**{name: states[name].item(i) for name in formula.variables}) for i in range(256)]

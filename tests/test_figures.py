@@ -9,10 +9,10 @@ from scipy import stats
 
 import formulasmith
 from formulasmith import Bandit, FormulasmithError, problem, score
-from formulasmith.evaluate.results import Comparison
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.results import Comparison
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import estimate
 
 INVENTORY = Path(__file__).parent.parent / "examples" / "inventory.py"
 

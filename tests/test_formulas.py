@@ -15,6 +15,7 @@ from formulasmith.formulas import exporting
 from formulasmith.formulas.program import evaluate
 from formulasmith.formulas.rephrasing import rephrasing
 from formulasmith.formulas.simplifying import normalise, unbracket
+from formulasmith.formulas.variables import Variable, by_name
 from formulasmith.grammar.grammar import Grammar
 
 EDGES = list(itertools.product((0.0, 0.37, 1.0, -2.5), (0.0, 0.5), (0.0, 1.0, 7.0), (1.0, 1000.0)))
@@ -200,5 +201,7 @@ def test_foreign_sympy_is_refused():
 
 def test_sympy_suggests_the_plain_form():
     formula = parse("(total + 0.8)/n")
-    with rephrasing([formula], ("mean", "n", "total"), {"total": parse("mean*n")}) as suggestions:
+    with rephrasing(
+        [formula], by_name(Variable("mean"), Variable("n"), Variable("total", identity="mean*n"))
+    ) as suggestions:
         assert parse("mean + 0.8/n") in suggestions()[0]

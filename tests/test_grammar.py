@@ -22,7 +22,7 @@ AUTHORS = Grammar(
 
 
 def fingerprints(*texts):
-    return Probes(TASK.states(48, 0)).fingerprints([parse(text) for text in texts])
+    return Probes(TASK.probes(48, 0).states).fingerprints([parse(text) for text in texts])
 
 
 def test_formulas_that_rank_alike_share_a_fingerprint():
@@ -84,7 +84,7 @@ def test_impossible_grammars_are_refused(settings, cause):
 
 
 def test_enumeration_finds_the_classes_that_brute_force_does():
-    states = TASK.states(8, 0)
+    states = TASK.probes(8, 0).states
     numpy_of = {
         "+": np.add,
         "-": np.subtract,

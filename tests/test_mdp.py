@@ -9,9 +9,9 @@ from scipy import stats
 
 import formulasmith
 from formulasmith import FormulasmithError, export, parse, problem, score
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.streams import dirichlet
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.streams import dirichlet
 
 RIVER = Path(__file__).parent.parent / "examples" / "river.toml"
 

@@ -62,7 +62,7 @@ def killing(function, call):
     return counted
 
 running.CHECKPOINT_SECONDS = -1
-formulasmith.problem("bernoulli").play([], formulasmith.evaluate.task.Episodes(0, "all", 0, 1), "single", True)
+formulasmith.problem("bernoulli").play([], formulasmith.evaluate.core.task.Episodes(0, "all", 0, 1), "single", True)
 # In a write before and after its data is on disk, and in the middle of a generation.
 places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (evolution.Evolution, "_race")])
 for kill, (owner, name) in zip(range(20), places):

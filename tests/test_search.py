@@ -6,8 +6,8 @@ from helpers import agrees
 
 import formulasmith
 from formulasmith import FormulasmithError, parse, score, tune
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Scores
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.search.rivals import ranked_rivals, too_slow
 
 
@@ -44,7 +44,7 @@ def test_a_baseline_too_slow_for_the_budget_can_still_rank_first():
         assert too_slow(scorer, task.policy("thompson"), 1e-3 / 8)
         ranked = ranked_rivals(scorer, 0, 1e-3, tuned=False)
     board = score(task, list(map(str, ranked)), episodes=500)
-    assert sorted(map(str, ranked)) == sorted(task.rivals)
+    assert sorted(map(str, ranked)) == sorted(task.compared_baselines)
     assert board[0].value == min(found.value for found in board) and too_slow(scorer, ranked[0], 1e-3 / 8)
 
 
@@ -53,7 +53,7 @@ def test_long_episodes_are_shared_out_in_whole_lanes(monkeypatch):
 
     def play(task, policies, episodes, *_):
         lengths.append(episodes.length)
-        return Scores.blank(len(policies), episodes.length)
+        return Outcomes.blank(len(policies), episodes.length)
 
     monkeypatch.setattr(formulasmith.Bandit, "play", play)
     score("bernoulli", "thompson", horizon=10_000_000, arms=20, episodes=64, workers=8)
@@ -76,7 +76,7 @@ def test_exhaustive_search_finds_the_best_of_its_grammar():
         for parts in itertools.product(leaves, "+-*/", leaves, "+-*/", leaves)
     ]
     task = run.problem
-    scores = task.exact([task.policy(text) for text in texts], "double")
+    scores = task.exact.outcomes([task.policy(text) for text in texts], "double")
     assert run.formulas[0].validation == pytest.approx(scores.values[scores.finite].min())
     assert "Complete up to size 5" in str(run)
 

@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 import formulasmith
 from formulasmith import Formula
-from formulasmith.evaluate.catalogue import BUILT_IN
-from formulasmith.evaluate.problems import AnyTask
-from formulasmith.evaluate.task import Episodes
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.mixture import AnyTask
+from formulasmith.evaluate.registry import BUILT_IN
 
 
 @pytest.fixture(params=BUILT_IN, scope="module")
@@ -22,7 +22,7 @@ def task(request):
 
 
 def test_an_episode_does_not_depend_on_its_range_or_company(task):
-    policies = [task.baselines[name].policy() for name in task.rivals]
+    policies = [task.baselines[name].policy() for name in task.compared_baselines]
     together = task.play(policies, Episodes(1, "train", 0, 70), "double", True).values
     assert together.shape == (len(policies), 70) and np.isfinite(together).all()
     for policy, row in zip(policies, together, strict=True):
@@ -40,8 +40,8 @@ def test_undefined_values_are_counted(task):
 
 
 def test_states_cover_the_variables(task):
-    states = task.states(20, 0)
-    assert tuple(states) == task.variables and set(task.search_variables) <= set(states)
+    states = task.probes(20, 0).states
+    assert list(states) == list(task.variables) and set(task.search_variables) <= set(states)
     assert all(values.shape == (20, 16) and np.isfinite(values).all() for values in states.values())
 
 
@@ -49,6 +49,6 @@ def test_it_can_be_stored_sent_and_exported(task):
     assert (
         TypeAdapter(AnyTask).validate_json(task.model_dump_json()) == pickle.loads(pickle.dumps(task)) == task
     )
-    name = task.variables[0]
+    name = next(iter(task.variables))
     exported = imported(formulasmith.export(task, Formula.of(name)))
     assert exported.formula(**{name: 3}) == 3 and exported.Policy.variables == (name,)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from formulasmith.evaluate.bandit.priors import matching_beta
-from formulasmith.evaluate.policies import OPTIMAL, Family, Parameter, baseline, free
+from formulasmith.evaluate.core.policies import OPTIMAL, Family, Parameter, baseline, free
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import ADD, MUL
 from formulasmith.formulas.parsing import parse

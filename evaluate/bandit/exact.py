@@ -13,8 +13,8 @@ import numpy as np
 
 from formulasmith.evaluate.bandit.layout import ARMS, LEFT, MEAN, STD, TOTAL, VARIABLES, N, T
 from formulasmith.evaluate.bandit.priors import Prior
-from formulasmith.evaluate.choice import count_faults
-from formulasmith.evaluate.task import Scores
+from formulasmith.evaluate.core.choice import count_faults
+from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import (
     FIXED,
@@ -111,7 +111,9 @@ def _tables(prior: Prior, horizon: int) -> _Tables:
     return _Tables(starts, variables, chances, rewards, _best_mean(prior))
 
 
-def regrets(formulas: Sequence[Formula], prior: Prior, horizon: int, opening: bool, precision: str) -> Scores:
+def regrets(
+    formulas: Sequence[Formula], prior: Prior, horizon: int, opening: bool, precision: str
+) -> Outcomes:
     """A fault counts if any policy could reach its state, whether or not this one does."""
     tables = _tables(prior, horizon)
     earned, faults = np.zeros(len(formulas)), np.zeros((len(formulas), 3), np.int64)
@@ -119,7 +121,7 @@ def regrets(formulas: Sequence[Formula], prior: Prior, horizon: int, opening: bo
     negligible = 1e-7 if precision == "single" else 1e-18
     like = np.empty(0, PRECISIONS[precision])
     _earnings(encode(formulas, VARIABLES), tables, horizon, opening, negligible, earned, faults, like)
-    return Scores(horizon * tables.best_mean - earned[:, None], faults)
+    return Outcomes(horizon * tables.best_mean - earned[:, None], faults)
 
 
 @functools.lru_cache(maxsize=8)
@@ -206,7 +208,7 @@ def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
         value = load(memory, i)
         if flag_bits(value - value != 0):
             count_faults(value, value - value != 0, faults)
-    faults[2] += last - first
+    faults[COMPUTED] += last - first
 
 
 @hot

@@ -6,7 +6,7 @@ import numpy as np
 
 from formulasmith.evaluate.bandit import layout
 from formulasmith.evaluate.bandit.updates import RECENT_FLOOR
-from formulasmith.evaluate.task import EDGE_ROWS, spread_counts
+from formulasmith.evaluate.core.probes import EDGE_ROWS, spread_counts
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.simd import WIDTH
 

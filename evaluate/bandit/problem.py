@@ -20,8 +20,10 @@ from formulasmith.evaluate.bandit.task import (
     BanditTask,
     Drawn,
 )
-from formulasmith.evaluate.policies import GREEDY, OPTIMAL, Policy
-from formulasmith.evaluate.task import Scores, Split
+from formulasmith.evaluate.core.capabilities import ExactScorer
+from formulasmith.evaluate.core.episodes import Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import GREEDY, OPTIMAL, Policy
 from formulasmith.formulas.interpreter import Array
 
 _QUICK_FLOOR_HORIZON = 300
@@ -39,6 +41,8 @@ class Bandit(BanditTask):
     prior: str = "uniform(0, 1)"
     noise: float | None = None
     """A Gaussian reward's deviation. By default 1, or uniform on [0, 1] for each truncated arm."""
+    regret_before_cut: bool = False
+    """Whether regret counts against truncated arms' means before the cut, as some published tables do."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,8 +74,15 @@ class Bandit(BanditTask):
             raise FormulasmithError(
                 f"The prior fixes {len(self.means.numbers)} means, so leave out the arms."
             )
+        if self.regret_before_cut and self.rewards != "truncated-gaussian":
+            raise FormulasmithError("Only truncated Gaussian rewards are cut. Leave out regret_before_cut.")
         self.require_driftable()
         return self
+
+    def changed(self, **settings: Any) -> Self:
+        if "fixed" in str(settings.get("prior")).lower():
+            settings = {"arms": len(Prior.read(str(settings["prior"])).numbers)} | settings
+        return self.with_fields(**settings)
 
     @functools.cached_property
     def means(self) -> Prior:
@@ -89,6 +100,8 @@ class Bandit(BanditTask):
     def belief(self) -> Belief:
         if self.rewards != "truncated-gaussian":
             return Belief(*self.means.moments, self.noise or 1.0)
+        if self.regret_before_cut:
+            return self.with_fields(regret_before_cut=False).belief
         fields = self._fields(np.random.default_rng(0), self.arms[0], max(8192 // self.arms[0], 1))
         # A truncated reward's deviation lies between the untruncated one and the uniform distribution's.
         noise = np.sqrt(np.mean(1 / (1 / fields[FIELD_SCALE] ** 2 + 12)))
@@ -102,7 +115,7 @@ class Bandit(BanditTask):
             return layout.NORMAL_POSTERIOR, 0.0, 1.0
         return super().posterior
 
-    def describe(self) -> str:
+    def describe(self, split: Split = "all") -> str:
         noise = f", noise {self.noise:g}" if self.noise else ""
         arms = f"{span_text(self.arms)} {_FAMILY_NAMES[self.rewards]} arms"
         return f"{arms}, means {self.prior}{noise}, {self.describe_protocol()}"
@@ -124,47 +137,69 @@ class Bandit(BanditTask):
             if self.noise is None:
                 fields[FIELD_SCALE] = 1 - rng.random((arms, episodes))
             _truncate(fields)
+            if self.regret_before_cut:
+                fields[FIELD_MEAN] = fields[FIELD_LOCATION]
         for knot in fields[layout.FIELDS :]:
             knot[:] = self.means.draw(rng, arms, episodes)
         return fields
 
-    def _why_not_exact(self) -> str:
-        if self.rewards != "bernoulli" or self.arms != (2, 2):
-            return "two Bernoulli arms"
-        if self.horizon[0] != self.horizon[1] or self.delayed or self.drift or self.step_size:
-            return "one horizon, and no batches, delay, drift or step size"
-        return f"a horizon of at most {exact.MAX_HORIZON:,}" if self.horizon[0] > exact.MAX_HORIZON else ""
+    @property
+    def exact(self) -> "TwoArmScorer":
+        return TwoArmScorer(self)
+
+    def best_possible(self) -> float | None:
+        if self.exact.obstacle or self.means.kind == "fixed" or self.horizon[0] > _QUICK_FLOOR_HORIZON:
+            return None
+        return exact.least_regret(self.means, self.horizon[0], self.opening)
+
+
+class TwoArmScorer(ExactScorer):
+    def __init__(self, task: Bandit) -> None:
+        self.task = task
 
     @property
-    def exact_cost(self) -> float:
-        horizon = self.horizon[0]
-        return math.inf if self._why_not_exact() else 2e-6 + 1.5e-10 * horizon**3 + 2.3e-12 * horizon**4
+    def obstacle(self) -> str:
+        """What an exact score needs and the problem lacks."""
+        if self.task.rewards != "bernoulli" or self.task.arms != (2, 2):
+            return "two Bernoulli arms"
+        if (
+            self.task.horizon[0] != self.task.horizon[1]
+            or self.task.delayed
+            or self.task.drift
+            or self.task.step_size
+        ):
+            return "one horizon, and no batches, delay, drift or step size"
+        return (
+            f"a horizon of at most {exact.MAX_HORIZON:,}" if self.task.horizon[0] > exact.MAX_HORIZON else ""
+        )
 
-    def has_exact(self, policy: Policy) -> bool:
+    @property
+    def cost(self) -> float:
+        horizon = self.task.horizon[0]
+        return math.inf if self.obstacle else 2e-6 + 1.5e-10 * horizon**3 + 2.3e-12 * horizon**4
+
+    def covers(self, policy: Policy) -> bool:
         is_of_counts = not {"recent_mean", "recent_n"} & set(policy.formula.expand().nodes)
-        return not self._why_not_exact() and policy.rule in (GREEDY, OPTIMAL) and is_of_counts
+        return not self.obstacle and policy.rule in (GREEDY, OPTIMAL) and is_of_counts
 
-    def exact(self, policies: Sequence[Policy], precision: str) -> Scores:
-        if need := self._why_not_exact():
+    def outcomes(self, policies: Sequence[Policy], precision: str) -> Outcomes:
+        if need := self.obstacle:
             raise FormulasmithError(f"An exact score needs {need}. Leave out --exact to simulate.")
         for policy in policies:
-            if policy.rule == OPTIMAL and self.means.kind == "fixed":
+            if policy.rule == OPTIMAL and self.task.means.kind == "fixed":
                 raise FormulasmithError("The optimal policy needs a uniform or Beta prior.")
-            if not self.has_exact(policy):
+            if not self.covers(policy):
                 raise FormulasmithError(
                     f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact."
                 )
         formulas = [policy.formula for policy in policies]
-        scores = exact.regrets(formulas, self.means, self.horizon[0], self.opening, precision)
+        scores = exact.regrets(formulas, self.task.means, self.task.horizon[0], self.task.opening, precision)
         for row, policy in enumerate(policies):
             if policy.rule == OPTIMAL:
-                scores.values[row] = exact.least_regret(self.means, self.horizon[0], self.opening)
+                scores.values[row] = exact.least_regret(
+                    self.task.means, self.task.horizon[0], self.task.opening
+                )
         return scores
-
-    def best_possible(self) -> float | None:
-        if self._why_not_exact() or self.means.kind == "fixed" or self.horizon[0] > _QUICK_FLOOR_HORIZON:
-            return None
-        return exact.least_regret(self.means, self.horizon[0], self.opening)
 
 
 def _truncate(fields: Array) -> None:

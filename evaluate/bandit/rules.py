@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from formulasmith.evaluate import noise
 from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N, episode_keys, place_of
 from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
+from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 from formulasmith.formulas.simd import (

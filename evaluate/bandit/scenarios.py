@@ -6,12 +6,13 @@ import numpy as np
 
 from formulasmith.evaluate.bandit.priors import matching_beta
 from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_HORIZON, MAX_WAIT, BanditTask
+from formulasmith.evaluate.bandit.spans import MAX_HORIZON
+from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_WAIT, BanditTask
 
 
 def scenarios(given: BanditTask) -> dict[str, BanditTask]:
     """Each changes one thing. The memory stays as it is, as it does in an exported policy."""
-    task, horizon = given.changed(memory=given.memory_span), given.horizon[1]
+    task, horizon = given.with_fields(memory=given.memory_span), given.horizon[1]
     usual, (mean, variance, noise) = int(np.median(task.arm_counts)), task.belief
     short, long = max(horizon // 10, 1), min(10 * horizon, MAX_HORIZON)
     arms, wait = min(3 * usual, MAX_ARMS), max(horizon // 10, 2)
@@ -30,12 +31,12 @@ def scenarios(given: BanditTask) -> dict[str, BanditTask]:
     drifting = task if task.reward_family in ("bernoulli", "gaussian") else with_prior(mean, variance, usual)
     return {
         "the problem as given": given,
-        f"a horizon of {short:,}": task.changed(horizon=short),
-        f"a horizon of {long:,}": task.changed(horizon=long),
-        f"{arms} arms": task.changed(arms=arms) if has_prior else with_prior(mean, variance, arms),
+        f"a horizon of {short:,}": task.with_fields(horizon=short),
+        f"a horizon of {long:,}": task.with_fields(horizon=long),
+        f"{arms} arms": task.with_fields(arms=arms) if has_prior else with_prior(mean, variance, arms),
         "gaps a third as wide": with_prior(mean, variance / 9, usual),
         "means a fifth as high": with_prior(mean / 5, variance / 25, usual),
-        f"updates every {batch:,} pulls": task.changed(batch=batch),
-        f"rewards {delay:,} pulls late": task.changed(delay=delay),
-        "means that drift": drifting.changed(drift=min(task.drift + 2, MAX_DRIFT)),
+        f"updates every {batch:,} pulls": task.with_fields(batch=batch),
+        f"rewards {delay:,} pulls late": task.with_fields(delay=delay),
+        "means that drift": drifting.with_fields(drift=min(task.drift + 2, MAX_DRIFT)),
     }

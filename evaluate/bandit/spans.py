@@ -7,6 +7,9 @@ from pydantic import BeforeValidator
 
 from formulasmith.errors import FormulasmithError, require_between
 
+MAX_HORIZON = 10_000_000
+"""Single precision counts exactly up to 2^24."""
+
 
 def _read_span(value: Any) -> Any:
     if isinstance(value, str):

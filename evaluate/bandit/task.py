@@ -13,23 +13,26 @@ from pydantic import model_validator
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
+from formulasmith.evaluate.bandit.explainer import BanditExplainer
+from formulasmith.evaluate.bandit.export import IndexPolicy
 from formulasmith.evaluate.bandit.probes import reachable_states
 from formulasmith.evaluate.bandit.simulator import simulate
-from formulasmith.evaluate.bandit.spans import Span, require_span, span_text
-from formulasmith.evaluate.bandit.standalone import IndexPolicy
-from formulasmith.evaluate.policies import OPTIMAL, Family, Policy
-from formulasmith.evaluate.task import Episodes, Scores, Split, Task
+from formulasmith.evaluate.bandit.spans import MAX_HORIZON, Span, require_span, span_text
+from formulasmith.evaluate.core.capabilities import Curves, Explainer, Traced, Tracer
+from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
+from formulasmith.evaluate.core.policies import OPTIMAL, Family, Policy
+from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.task import REGRET, Batching, Objective, Task
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import EXP, LOG
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
 from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.variables import Variables, by_name, in_paper_notation
 
 MAX_ARMS = 4_000
-MAX_HORIZON = 10_000_000
-"""Single precision counts exactly up to 2^24."""
 MAX_WAIT = 1_000_000
 MAX_DRIFT = 20
 
@@ -53,24 +56,6 @@ class _Group(NamedTuple):
     keys: Array
 
 
-class Curves(NamedTuple):
-    """Means over the episodes, each of shape (policies, horizon)."""
-
-    regret: Array
-    """So far."""
-    best_arm: Array
-    """The share of episodes that pulled the best arm at that step."""
-    reward: Array
-
-
-class Traced(NamedTuple):
-    scores: Scores
-    """Plain regrets."""
-    curves: Curves
-    wrong_arm: Array
-    """For each policy, the share of episodes whose last pull is not of the best arm."""
-
-
 class BanditTask(Task):
     horizon: Span = (100, 100)
     opening: bool = True
@@ -87,8 +72,8 @@ class BanditTask(Task):
     """The number of pulls over which `recent_mean` and `recent_n` forget. 0 chooses it from the drift."""
 
     @property
-    def lower_is_better(self) -> bool:
-        return True
+    def objective(self) -> Objective:
+        return REGRET
 
     @model_validator(mode="after")
     def _check_protocol(self) -> Self:
@@ -156,9 +141,27 @@ class BanditTask(Task):
     def _typical_arms(self) -> float:
         return float(self.arm_counts.mean())
 
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return layout.VARIABLES
+    @functools.cached_property
+    def variables(self) -> Variables:
+        meanings = {
+            "mean": "The mean of the arm's rewards so far.",
+            "std": "Their standard deviation.",
+            "n": "Their number.",
+            "t": "The pulls made on all arms.",
+            "left": "The pulls that remain.",
+            "arms": "The number of arms.",
+            "total": "The sum of the arm's rewards.",
+            "pending": "The arm's pulls that await a reward.",
+            "recent_mean": "The arm's mean, with old rewards forgotten.",
+            "recent_n": "The arm's count, with old rewards forgotten.",
+        }
+        identities = {} if self.step_size else {"total": "mean*n"}
+        return by_name(
+            *(
+                in_paper_notation(name, meanings[name], name in ("n", "t"), identities.get(name, ""))
+                for name in layout.VARIABLES
+            )
+        )
 
     @property
     def search_variables(self) -> tuple[str, ...]:
@@ -170,10 +173,6 @@ class BanditTask(Task):
         }
         return tuple(name for name in self.variables if wanted.get(name, True))
 
-    @property
-    def identities(self) -> dict[str, Formula]:
-        return {} if self.step_size else {"total": parse("mean*n")}
-
     def make_baselines(self) -> list[Family]:
         low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
             self.reward_family, (0, 1)
@@ -181,7 +180,7 @@ class BanditTask(Task):
         return baselines(self.belief, self.reward_family, low, high, self.opening)
 
     @property
-    def rivals(self) -> tuple[str, ...]:
+    def compared_baselines(self) -> tuple[str, ...]:
         return tuple(name for name in RIVALS if not self.baselines[name].unsuited)
 
     def describe_protocol(self) -> str:
@@ -195,22 +194,19 @@ class BanditTask(Task):
         }
         return ", ".join(text for text, shown in parts.items() if shown)
 
-    def cost(self, policy: Policy | None = None) -> float:
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         size = 12 if policy is None else len(policy.formula.nodes)
         per_arm = 0.14 + 0.012 * size + (0 if policy is None else rules.NANOSECONDS.get(policy.rule, 0.4))
         per_pull = 0.3 + 0.5 * self.delayed + self._typical_arms * (per_arm + 0.5 * bool(self.drift))
-        return 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self._typical_arms)
+        seconds = 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self._typical_arms)
+        return seconds if precision == "single" else seconds * 2.2 + self._cost_of_functions(policy)
 
     @property
     def duration(self) -> tuple[str, int]:
         return "horizon", self.horizon[1]
 
-    @property
-    def double_cost(self) -> float:
-        return 2.2
-
-    def cost_in_double(self, policy: Policy | None = None) -> float:
-        """`log` and `exp` then outweigh the rest: once a pull, or for every arm if time enters them too."""
+    def _cost_of_functions(self, policy: Policy | None) -> float:
+        """In double precision, `log` and `exp` run once a pull, or for every arm if time enters them too."""
         calls, formula = 0.0, policy.formula if policy else Formula(())
         for place in (place for place, node in enumerate(formula.nodes) if node in (LOG, EXP)):
             names = set(formula.subtree(place).variables)
@@ -218,38 +214,54 @@ class BanditTask(Task):
                 calls += (
                     self._typical_arms if names & {"t", "left", "pending", "recent_mean", "recent_n"} else 1
                 )
-        return super().cost_in_double(policy) + 2.7e-9 * calls * sum(self.horizon) / 2
+        return 2.7e-9 * calls * sum(self.horizon) / 2
 
     @functools.cached_property
-    def training_run(self) -> int:
+    def _training_run(self) -> int:
         return TRAINING_RUN if self.arm_counts.min() < self.arm_counts.max() else 1
 
-    @property
-    def fewest_episodes(self) -> int:
-        return max(super().fewest_episodes, 4 * self.training_run)
+    def sampling(self, split: Split) -> Sampling:
+        run = self._training_run if split == "train" else 1
+        return Sampling(run=run, runs_are_clusters=run > 1)
+
+    @functools.cached_property
+    def batching(self) -> Batching:
+        at_once = 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7))))
+        return Batching(max(32, 4 * self._training_run), WIDTH, max(WIDTH, at_once))
 
     @property
-    def episodes_together(self) -> int:
-        return WIDTH
+    def tracer(self) -> Tracer:
+        return self
+
+    def scenarios(self) -> dict[str, Task]:
+        from formulasmith.evaluate.bandit.scenarios import scenarios  # It builds on the subclasses.
+
+        return dict(scenarios(self))
+
+    def standard_policy(self) -> Policy:
+        family = self.baselines["thompson"]
+        return family.policy({name: parameter.default for name, parameter in family.parameters.items()})
 
     @property
-    def episodes_at_once(self) -> int:
-        return max(WIDTH, 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7)))))
+    def explainer(self) -> Explainer:
+        return BanditExplainer(self)
 
-    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
-        return self._simulate(policies, episodes, precision, smooth, np.zeros((len(policies), 0, 0)))
+    def play(
+        self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
+    ) -> Outcomes:
+        return self._simulate(policies, episodes, precision, reduce_variance, np.zeros((len(policies), 0, 0)))
 
     def traced(self, policies: Sequence[Policy], episodes: Episodes) -> Traced:
         parts = []
         trace = np.zeros((len(policies), self.horizon[1], layout.TRACE_SUMS))
         playing = np.zeros(self.horizon[1] + 1)
-        for start in range(0, episodes.length, self.episodes_at_once):
-            part = episodes.part(start, min(start + self.episodes_at_once, episodes.length))
+        for start in range(0, episodes.length, self.batching.at_once):
+            part = episodes.part(start, min(start + self.batching.at_once, episodes.length))
             parts.append(self._simulate(policies, part, "double", False, trace))
             for group in _groups(self, part):
                 playing += np.bincount(group.horizons.astype(int), minlength=len(playing))
         playing = np.maximum(playing[::-1].cumsum()[::-1][1:], 1)
-        scores = Scores(
+        scores = Outcomes(
             np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
         )
         curves = Curves(
@@ -262,8 +274,13 @@ class BanditTask(Task):
         )
 
     def _simulate(
-        self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool, trace: Array
-    ) -> Scores:
+        self,
+        policies: Sequence[Policy],
+        episodes: Episodes,
+        precision: str,
+        reduce_variance: bool,
+        trace: Array,
+    ) -> Outcomes:
         programs = encode([policy.formula for policy in policies], layout.VARIABLES)
         codes, settings = np.zeros(len(policies), np.int64), np.zeros((len(policies), rules.SETTINGS))
         for row, policy in enumerate(policies):
@@ -274,7 +291,7 @@ class BanditTask(Task):
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
         posterior, low, high = self.posterior
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
-        values, faults = Scores.blank(len(policies), episodes.length)
+        values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
         for group in _groups(self, episodes):
             arms = group.arms.shape[1]
             setup = layout.Setup(
@@ -286,19 +303,24 @@ class BanditTask(Task):
                 self.step_size,
                 self.retention,
                 posterior
-                if smooth and (arms == 2 or self.horizon[1] >= _PULLS_AN_ARM * arms)
+                if reduce_variance and (arms == 2 or self.horizon[1] >= _PULLS_AN_ARM * arms)
                 else layout.NO_POSTERIOR,
                 low,
                 high,
             )
             regrets = np.zeros((len(policies), len(group.horizons)))
-            simulate(programs, layout.Job(*group[1:], codes, settings, regrets, faults, trace), setup, like)
+            simulate(
+                programs,
+                layout.Job(group.arms, group.horizons, group.keys, codes, settings, regrets, faults, trace),
+                setup,
+                like,
+            )
             values[:, group.places] = regrets[:, : len(group.places)]
-            faults[:, 2] += arms * int(np.maximum(group.horizons - setup.opening, 0).sum())
-        return Scores(values, faults)
+            faults[:, COMPUTED] += arms * int(np.maximum(group.horizons - setup.opening, 0).sum())
+        return Outcomes(values, faults)
 
-    def states(self, options: int, seed: int) -> dict[str, Array]:
-        return reachable_states(self, options, seed)
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
+        return ProbeStates(reachable_states(self, options, seed))
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
         if variable not in ("mean", "total"):
@@ -320,24 +342,23 @@ class BanditTask(Task):
             "unit_rewards": self.reward_family in ("bernoulli", "truncated-gaussian"),
             "retentions": {self.horizon[1]: self.retention} if recent else {},
         }
-        return Standalone(IndexPolicy, settings)
+        return Standalone(IndexPolicy, settings, joint=_joint_settings)
 
-    def joint_settings(self, each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """An exported policy is told its horizon, and takes the rewards of every problem."""
-        by_horizon = {
-            pair[0]: pair[1] for settings in reversed(each) for pair in settings["retentions"].items()
-        }
-        return {
-            "horizon": each[0]["horizon"],
-            "unit_rewards": all(settings["unit_rewards"] for settings in each),
-            "retentions": dict(sorted(by_horizon.items())),
-        }
+
+def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """An exported policy is told its horizon, and takes the rewards of every problem."""
+    by_horizon = {pair[0]: pair[1] for settings in reversed(each) for pair in settings["retentions"].items()}
+    return {
+        "horizon": each[0]["horizon"],
+        "unit_rewards": all(settings["unit_rewards"] for settings in each),
+        "retentions": dict(sorted(by_horizon.items())),
+    }
 
 
 @functools.lru_cache(maxsize=20)
 def _groups(task: BanditTask, episodes: Episodes) -> list[_Group]:
     """The episodes as the simulator takes them: by number of arms, sorted by horizon, in whole lanes."""
-    block = max(task.episodes_at_once // 4, WIDTH)
+    block = max(task.batching.at_once // 4, WIDTH)
     pieces: dict[int, list[_Group]] = defaultdict(list)
     for rng, block_numbers in episodes.blocks(block):
         for numbers, arms in task.draw(rng, episodes.split, block_numbers):

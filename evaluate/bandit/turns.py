@@ -8,7 +8,7 @@ as that index stays above the runner-up's. Only the groups in which such a strea
 import numpy as np
 
 from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, episode_keys, place_of
-from formulasmith.evaluate.choice import argmax, count_faults
+from formulasmith.evaluate.core.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline, pasted
 from formulasmith.formulas.simd import (

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from formulasmith.evaluate import noise
 from formulasmith.evaluate.bandit.layout import (
     AT_ONCE,
     BERNOULLI,
@@ -31,6 +30,7 @@ from formulasmith.evaluate.bandit.layout import (
     episode_keys,
 )
 from formulasmith.evaluate.bandit.moves import uses_recent
+from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array, Plan
 from formulasmith.formulas.jit import hot, inline
 from formulasmith.formulas.simd import (

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.mdp.models import FIXED, Family
-from formulasmith.evaluate.model import Model
 from formulasmith.formulas.interpreter import Array
 
 MAX_STATES = 1000
@@ -63,6 +63,7 @@ class OwnMdp(Model):
     """State, action, next state, probability and reward."""
     start: tuple[float, ...]
     terminal: tuple[int, ...] = ()
+    observed = ("time_limit",)
     time_limit: int | None = None
     """Of the Gymnasium id that it came from. It is not applied."""
 

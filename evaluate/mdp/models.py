@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.core.streams import dirichlet, draw
 from formulasmith.evaluate.mdp import flows
 from formulasmith.evaluate.mdp.solver import Solver, pair_of
-from formulasmith.evaluate.streams import dirichlet, draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 

@@ -3,27 +3,43 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.core.capabilities import Explainer, IndexExplainer
+from formulasmith.evaluate.core.episodes import Episodes, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Family, Policy
+from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.task import RETURN, Batching, Objective, Task
 from formulasmith.evaluate.mdp import families, models, simulator
 from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
-from formulasmith.evaluate.mdp.standalone import ExploringAgent
-from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline
-from formulasmith.evaluate.task import Episodes, Scores, Task
+from formulasmith.evaluate.mdp.baselines import baselines
+from formulasmith.evaluate.mdp.export import ExploringAgent
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import encode, whole_lanes
 from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.variables import Variable, Variables, by_name, in_paper_notation
 
 MAX_HORIZON = 1_000_000
 _TRAINING_TAIL = 0.01
 """Training episodes stop once the discount has fallen to this."""
+_MODELS = (
+    "the empirical model",
+    "the posterior mean model",
+    "a model that starts as if each action had once left the state unchanged",
+    "a model that starts as if each action had once led to every state",
+    "the empirical model, where an untried action is worth the parameter",
+)
+
+
+class _MdpExplainer(Explainer):
+    known_formulas = (*IndexExplainer.known_formulas, "Q + c/(n + 1)", "n*(Q - c)")
 
 
 class Mdp(Task):
@@ -76,8 +92,34 @@ class Mdp(Task):
         return "horizon", self.steps
 
     @property
-    def variables(self) -> tuple[str, ...]:
-        return simulator.VARIABLES
+    def objective(self) -> Objective:
+        return RETURN
+
+    def changed(self, **settings: Any) -> Self:
+        if {"states", "actions"} & settings.keys():
+            settings["size"] = (settings.pop("states", self.size[0]), settings.pop("actions", self.size[1]))
+        return self.with_fields(**settings)
+
+    @functools.cached_property
+    def variables(self) -> Variables:
+        subjects = {"Q": "The action's value", "V": "The state's value"}
+        return by_name(
+            *(
+                Variable(
+                    letter + suffix, f"{subject} in {model}.", parameters=self._optimisms * (suffix == "_opt")
+                )
+                for suffix, model in zip(models.SUFFIXES, _MODELS, strict=True)
+                for letter, subject in subjects.items()
+            ),
+            in_paper_notation("mean", "The action's mean reward in this state."),
+            in_paper_notation("n", "How often the action was taken in this state.", unbounded=True),
+            Variable("t", "The step.", unbounded=True),
+            Variable("discount", "The discount factor to the power of the step."),
+        )
+
+    @property
+    def explainer(self) -> Explainer:
+        return _MdpExplainer()
 
     @property
     def search_variables(self) -> tuple[str, ...]:
@@ -89,41 +131,17 @@ class Mdp(Task):
         return float(f"{self.arrays.reward_bound / (1 - self.discount):.6g}")
 
     @property
-    def dials(self) -> tuple[float, ...]:
+    def _optimisms(self) -> tuple[float, ...]:
         return tuple(float(f"{self.value_bound / 3**power:.2g}") for power in range(5))
 
     def make_baselines(self) -> list[Family]:
-        q = "Q_mean" if self.arrays.knows_rewards else "Q"
-        reach = self.arrays.reward_bound or 1.0
-        optimism = Parameter(self.value_bound, "log" if self.value_bound else "linear", -1e18, 1e18)
-        any_formula = [
-            baseline("epsilon-greedy", q, "epsilon", epsilon=Parameter(0.1, high=1)),
-            baseline("softmax", q, "softmax", tau=Parameter(0.1 * reach, low=1e-12)),
-        ]
-        listed = [
-            baseline("random", "0"),
-            baseline("greedy", q),
-            *(replace(family, plays_any_formula=True) for family in any_formula),
-            baseline("r-max", "Q_opt(value)", value=optimism),
-            baseline("r-max-frozen", "Q_opt(value)", "frozen", value=optimism),
-            baseline("beb", "Q_mean", "bonus", beta=Parameter(reach)),
-            baseline(
-                "posterior-sampling",
-                "Q_mean",
-                "sampled",
-                period=Parameter(round(min(0.5 / (1 - self.discount), 50)), "fixed", 1),
-            ),
-            baseline("optimal", "0", "oracle"),
-        ]
-        if isinstance(self.world, str):
-            listed.append(baseline("published", families.PUBLISHED[self.world, self.prior]))
-        return listed
+        return baselines(self)
 
     @property
-    def rivals(self) -> tuple[str, ...]:
+    def compared_baselines(self) -> tuple[str, ...]:
         return tuple(name for name in self.baselines if name not in ("optimal", "r-max-frozen"))
 
-    def describe(self) -> str:
+    def describe(self, split: Split = "all") -> str:
         states, actions, _ = self.arrays.weights.shape
         parts = [
             f"{states} states",
@@ -148,23 +166,24 @@ class Mdp(Task):
         ]
 
     def optimism(self, formula: Formula) -> float:
-        return self.value_bound if formula.dial is None else formula.dial
+        return self.value_bound if formula.parameter is None else formula.parameter
 
     def _simulate(
-        self, policies: Sequence[Policy], episodes: Episodes, steps: int, smooth: bool, trace: Array
-    ) -> Scores:
-        scores = Scores.blank(len(policies), episodes.length)
+        self, policies: Sequence[Policy], episodes: Episodes, steps: int, reduce_variance: bool, trace: Array
+    ) -> Outcomes:
+        scores = Outcomes.blank(len(policies), episodes.length)
         job = simulator.Job(
             episodes.keys(),
             steps,
             self.sweeps,
-            smooth and self.discount**steps <= (1 - self.discount) / 1000,
+            reduce_variance and self.discount**steps <= (1 - self.discount) / 1000,
             np.array([simulator.RULES.index(policy.rule) for policy in policies]),
             np.array([((*policy.settings, 0.0)[0], self.optimism(policy.formula)) for policy in policies]),
-            *scores,
+            scores.values,
+            scores.faults,
             trace,
         )
-        programs = encode([policy.formula for policy in policies], self.variables)
+        programs = encode([policy.formula for policy in policies], simulator.VARIABLES)
         simulator.simulate(programs, self.arrays, job, self._quantum)
         return scores
 
@@ -176,17 +195,14 @@ class Mdp(Task):
     def _training_steps(self) -> int:
         return min(self.steps, math.ceil(math.log(_TRAINING_TAIL, self.discount)))
 
-    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+    def play(
+        self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
+    ) -> Outcomes:
         """Always in double precision, which the solver needs."""
         steps = self._training_steps if episodes.split == "train" else self.steps
-        return self._simulate(policies, episodes, steps, smooth, np.zeros((0, 0, 0, 0)))
+        return self._simulate(policies, episodes, steps, reduce_variance, np.zeros((0, 0, 0, 0)))
 
-    @property
-    def double_cost(self) -> float:
-        """Reported figures come from whole episodes, and training ones are shorter."""
-        return self.steps / self._training_steps
-
-    def cost(self, policy: Policy | None = None) -> float:
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         states, actions, _ = self.arrays.weights.shape
         # A backup meets about 25 successors for each chunk of pairs, and an update the whole inverse.
         each = self.sweeps * states * (actions + 1) or min(states, 25) * (actions - 1) + 2 * states
@@ -198,13 +214,15 @@ class Mdp(Task):
             used = (
                 (4e-8 * np.count_nonzero(self.arrays.prior) + 3 * states * solve) / policy.settings[0] / solve
             )
-        return float(
+        training = float(
             self._training_steps * (4e-8 + 1e-9 * states + used * solve) + (1 + used) * states * solve
         )
+        # Double precision is for reported figures, which come from whole episodes. Training ones are shorter.
+        return training if precision == "single" else training * (self.steps / self._training_steps)
 
     @property
-    def fewest_episodes(self) -> int:
-        return 16
+    def batching(self) -> Batching:
+        return Batching(16)
 
     def best_possible(self) -> float | None:
         """The mean optimal value: exact for one MDP, and otherwise over many drawn ones."""
@@ -225,26 +243,30 @@ class Mdp(Task):
     @functools.cached_property
     def _decisions(self) -> Array:
         """The variables at real decisions, of shape (episodes, steps, variables, actions)."""
-        every_model = " + ".join(f"0*{name}" for name in self.variables[: 2 * len(models.SUFFIXES) : 2])
+        every_model = " + ".join(f"0*{name}" for name in simulator.VARIABLES[: 2 * len(models.SUFFIXES) : 2])
         steps, traces = min(self.steps, 500), []
         for seed, index in enumerate(("Q_mean", "Q_opt", "Q + 0.01*V/(n + 1)", "0")):
             count = 8 if self.cost() < 0.01 else 1
             trace = np.zeros((count, steps, len(self.variables), self.arrays.weights.shape[1]))
             policy = self.policy(f"{index} + {every_model}")
-            policy = policy._replace(formula=policy.formula.with_dial(self.dials[seed]))
+            policy = policy._replace(
+                formula=policy.formula.with_parameter(self._optimisms[seed], ("Q_opt", "V_opt"))
+            )
             self._simulate([policy], Episodes(seed, "train", 0, count), steps, False, trace)
             traces.append(trace)
         return np.concatenate(traces)
 
-    def states(self, options: int, seed: int) -> dict[str, Array]:
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
         """Each column holds the actions of one decision after another."""
         rng, (episodes, steps, _, actions) = np.random.default_rng(seed), self._decisions.shape
         shape = (-(-options // actions), WIDTH)
         when = (steps * rng.random(shape) ** 2).astype(int)
         when[0] = np.minimum(np.arange(WIDTH) // 2, steps - 1)
         picked = self._decisions[rng.integers(episodes, size=shape), when].transpose(2, 0, 3, 1)
-        return dict(
-            zip(self.variables, picked.reshape(len(self.variables), -1, WIDTH)[:, :options], strict=True)
+        return ProbeStates(
+            dict(
+                zip(self.variables, picked.reshape(len(self.variables), -1, WIDTH)[:, :options], strict=True)
+            )
         )
 
     def standalone(self, formula: Formula) -> Standalone:

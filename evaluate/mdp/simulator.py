@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.choice import best_option
+from formulasmith.evaluate.core.choice import best_option
+from formulasmith.evaluate.core.streams import draw, hashed
 from formulasmith.evaluate.mdp import flows, models
 from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, Family
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
-from formulasmith.evaluate.streams import draw, hashed
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import WIDTH

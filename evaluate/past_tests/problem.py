@@ -11,16 +11,15 @@ from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
-from formulasmith.evaluate.bandit.spans import span_text
+from formulasmith.evaluate.bandit.spans import MAX_HORIZON, span_text
 from formulasmith.evaluate.bandit.task import (
     MAX_ARMS,
-    MAX_HORIZON,
     TRAINING_RUN,
     BanditTask,
     Drawn,
 )
+from formulasmith.evaluate.core.episodes import Sampling, Split
 from formulasmith.evaluate.past_tests.fitting import Fit, Variant, drawn_centres, fit_tests
-from formulasmith.evaluate.task import Split
 from formulasmith.formulas.interpreter import Array
 
 FEWEST_TO_HOLD_OUT = 40
@@ -29,6 +28,7 @@ FEWEST_TO_HOLD_OUT = 40
 class PastTests(BanditTask):
     """Usually made by `formulasmith.problem("tests.csv")`."""
 
+    incidental = ("name", "remarks")
     kind: Literal["past-tests"] = "past-tests"
     experiments: tuple[tuple[Variant, ...], ...]
     shrink: bool = True
@@ -87,8 +87,8 @@ class PastTests(BanditTask):
         runs = np.split(by_size, range(TRAINING_RUN, len(by_size), TRAINING_RUN))
         return np.concatenate([runs[place] for place in np.random.default_rng(0).permutation(len(runs))])
 
-    def distinct_problems(self, split: Split) -> int | None:
-        return len(self._share(split))
+    def sampling(self, split: Split) -> Sampling:
+        return Sampling(periods=(len(self._share(split)),), run=super().sampling(split).run)
 
     @property
     def arm_counts(self) -> Array:
@@ -109,10 +109,7 @@ class PastTests(BanditTask):
             return layout.NORMAL_POSTERIOR, 0.0, 1.0
         return super().posterior
 
-    def describe(self) -> str:
-        return self.describe_split("all")
-
-    def describe_split(self, split: Split) -> str:
+    def describe(self, split: Split = "all") -> str:
         counts = self.arm_counts[self._share(split)]
         count, sizes = len(counts), span_text((counts.min(), counts.max()))
         rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[

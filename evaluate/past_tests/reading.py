@@ -6,9 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.model import Model
-
-SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
+from formulasmith.evaluate.core.model import Model
 
 
 def _conditions(given: Any) -> Any:
@@ -48,9 +46,3 @@ class Reading(Model):
         except (LookupError, ValueError):
             raise FormulasmithError(f"Unknown encoding {self.encoding!r}. Try cp1252 or utf-16.") from None
         return self
-
-
-def is_frame(source: object) -> bool:
-    return any(
-        hasattr(type(source), name) for name in ("__arrow_c_stream__", "reset_index", "collect_schema")
-    )

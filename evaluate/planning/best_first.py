@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.choice import count_faults
+from formulasmith.evaluate.core.choice import count_faults
+from formulasmith.evaluate.core.outcomes import COMPUTED
 from formulasmith.evaluate.planning import frontier
 from formulasmith.evaluate.planning.dynamics import (
     ACTION,
@@ -25,9 +26,9 @@ from formulasmith.evaluate.planning.dynamics import (
     repeats,
     step_batch,
 )
+from formulasmith.evaluate.planning.export_best_first import floor_under, span
 from formulasmith.evaluate.planning.frontier import CLOSED, Frontier
 from formulasmith.evaluate.planning.reuse import Cache, step_with_cache
-from formulasmith.evaluate.planning.standalone_best_first import floor_under, span
 from formulasmith.formulas.interpreter import (
     MIXED,
     Array,
@@ -269,6 +270,6 @@ def _open_children(actions: int, trees: _Trees, made: int, i: int, scores: int, 
         if flag_bits(key - key != 0):
             count_faults(key, real, faults)
             key = where(key == key, at_least(key, _LOWEST_KEY), _UNDEFINED_KEY)
-        faults[2] += count(real)
+        faults[COMPUTED] += count(real)
         goes_on = real & (load(trees.memory, DONE * trees.stride + slot) == 0)
         frontier.add(trees.open, made + action, i, where(goes_on, key, CLOSED))

@@ -3,21 +3,26 @@
 import functools
 import math
 import threading
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from formulasmith.evaluate.core.capabilities import Explainer
+from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Family, Policy
+from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.task import Batching
 from formulasmith.evaluate.planning import best_first, dynamics, reuse
-from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
-from formulasmith.evaluate.planning.task import PlanningTask
-from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline, free
-from formulasmith.evaluate.task import Episodes, Scores, Split
+from formulasmith.evaluate.planning.baselines import look_ahead_baselines
+from formulasmith.evaluate.planning.export_best_first import BestFirstPlanner
+from formulasmith.evaluate.planning.problem import PlanningTask
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
-from formulasmith.formulas.operators import ADD, MUL
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.variables import Variable, Variables, by_name
 
 _NO_CACHE = np.empty((0, 0))
 _per_thread = threading.local()
@@ -30,83 +35,41 @@ class LookAhead(PlanningTask):
     budget: int = 5
     """Expansions for each decision, the root's included."""
 
+    @functools.cached_property
+    def variables(self) -> Variables:
+        return by_name(
+            *(Variable(name, "A part of the node's state.") for name in self.world.state_names),
+            *(Variable(name, "A function of the node's state.") for name in self.world.extras),
+            Variable("depth", "The node's depth.", unbounded=True),
+            Variable("reward", "The reward of the step into the node."),
+            Variable("gain", "The discounted sum of the rewards along its path."),
+            Variable("discount", "The discount factor to the power of its depth."),
+        )
+
     @property
-    def variables(self) -> tuple[str, ...]:
-        return (*self.world.state_names, *self.world.extras, "depth", "reward", "gain", "discount")
+    def explainer(self) -> Explainer:
+        from formulasmith.evaluate.planning.explainer import TreeExplainer  # It loads matplotlib.
+
+        return TreeExplainer(self)
 
     @property
     def row_names(self) -> tuple[str, ...]:
         unused = ["#"] * (dynamics.STATE_ROW - dynamics.MEAN)
         return (*dynamics.VARIABLES[: dynamics.MEAN], *unused, *self.world.state_names, *self.world.extras)
 
-    def _features(self) -> dict[str, str]:
-        """Each variable brought to about 1: raw ones of very different sizes defeat an optimiser."""
-        names = (*self.world.state_names, *self.world.extras, "reward")
-        if self.world.code == dynamics.HIV:
-            return {name: f"log(max({name}, 1))" for name in names}
-        if self.world.code == dynamics.DOUBLE_INTEGRATOR:
-            return {name: name for name in names}
-        features, states = {}, self.states(48, 0)
-        for name in names:
-            values, text = states[name], name
-            if name == "reward":
-                values, text = values - self.world.reward_floor, self._reward_above_floor
-            low, high = np.quantile(np.abs(values), [0.05, 0.95])
-            if values.min() >= 0 and 0 < 1000 * low < high:
-                features[name] = f"log(max({text}/{low:.1g}, 1))"
-            else:
-                features[name] = f"{text}/{high or 1:.1g}"
-        return features
-
-    @property
-    def _reward_above_floor(self) -> str:
-        return f"(reward + {-self.world.reward_floor:.6g})" if self.world.reward_floor else "reward"
-
-    def _linear(self, name: str, features: dict[str, str]) -> Family:
-        """The talk's score: weights on x, on depth·x and on reward·x."""
-        parsed = {variable: parse(text, self.variables) for variable, text in features.items()}
-        factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
-        groups, gap = [], "_"
-        while any(f"{prefix}{gap}{x}" in parsed for prefix in factors for x in parsed):
-            gap += "_"  # A state may have a weight's name.
-        for prefix, factor in factors.items():
-            terms = [
-                Formula.of(MUL, Formula.of(f"{prefix}{gap}{x}"), feature) for x, feature in parsed.items()
-            ]
-            group = functools.reduce(lambda a, b: Formula.of(ADD, a, b), terms)
-            groups.append(group if factor is None else Formula.of(MUL, factor, group))
-        weights = {f"{prefix}{gap}{x}": free(0.0, "linear") for prefix in factors for x in parsed}
-        return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
-
     def make_baselines(self) -> list[Family]:
-        """With costs, the scores that multiply a reward count it from the floor, so that its sign cannot flip them."""
-        world, features, floor = self.world, self._features(), self.world.reward_floor
-        bound = world.reward_bound
-        if bound is None:
-            highest = world.survey.highest_reward if world.survey else -math.inf
-            bound = max(float(self.states(48, 0)["reward"].max()), highest)
-        future = f"discount/{1 - world.discount!r}" if world.discount < 1 else f"({self.steps} - depth)"
-        optimism = Parameter(bound, "log" if bound > floor else "linear", -1e18, 1e18, origin=floor)
-        return [
-            baseline("mindepth", "-depth"),
-            baseline("greedy1", "reward"),
-            baseline("greedy2", "gain"),
-            baseline("greedy-disc", f"discount*{self._reward_above_floor}"),
-            baseline("optimistic", f"gain + bound*{future}", bound=optimism),
-            self._linear("linear", features),
-            self._linear("linear-raw", {name: name for name in features}),
-        ]
+        return look_ahead_baselines(self)
 
     @property
-    def rivals(self) -> tuple[str, ...]:
+    def compared_baselines(self) -> tuple[str, ...]:
         return ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic", "linear")
 
-    def describe_split(self, split: Split) -> str:
+    def describe(self, split: Split = "all") -> str:
         return f"look-ahead tree, budget {self.budget:,}, {self.describe_world(split)}"
 
-    def fixed_episodes(self, split: Split) -> int | None:
-        listed = self.listed_starts(split)
-        return None if listed is None else len(listed)
+    def sampling(self, split: Split) -> Sampling:
+        listed, periods = self.listed_starts(split), super().sampling(split).periods
+        return Sampling() if listed is None else Sampling(len(listed), periods, is_whole=not periods)
 
     @functools.cached_property
     def _expansion_seconds(self) -> float:
@@ -114,24 +77,23 @@ class LookAhead(PlanningTask):
             self.world.step_seconds + 1e-9 * math.sqrt(min(self.budget, 400)) + 2e-9
         )
 
-    def cost(self, policy: Policy | None = None) -> float:
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         formula = 0 if policy is None else 1e-10 * policy.formula.size
         return self.steps * self.budget * (self._expansion_seconds + formula * len(self.world.actions))
 
-    @property
-    def episodes_together(self) -> int:
-        """The other systems' steps are most of the work, and idle lanes skip them."""
-        return WIDTH if self.world.code == dynamics.DOUBLE_INTEGRATOR else 1
-
-    @property
-    def fewest_episodes(self) -> int:
-        return 64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else max(self.episodes_together, 4)
+    @functools.cached_property
+    def batching(self) -> Batching:
+        # The other systems' steps are most of the work, and idle lanes skip them.
+        together = WIDTH if self.world.code == dynamics.DOUBLE_INTEGRATOR else 1
+        return Batching(
+            64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else max(together, 4), together
+        )
 
     def best_possible(self) -> float | None:
         on_grid = self.system == "double-integrator" and self.initial in (None, "grid") and self.steps == 50
         return _DOUBLE_INTEGRATOR_OPTIMUM if on_grid else None
 
-    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Outcomes) -> bool:
         cache = _NO_CACHE
         if self.world.code == dynamics.HIV:
             if not hasattr(_per_thread, "hiv"):
@@ -145,7 +107,8 @@ class LookAhead(PlanningTask):
             self.world.reward_floor,
             cache,
             scratch,
-            *scores,
+            scores.values,
+            scores.faults,
         )
         return best_first.plan_episodes(programs, self.model, job)
 
@@ -164,7 +127,7 @@ class LookAhead(PlanningTask):
             visited.append(states)
         return np.array(visited)
 
-    def states(self, options: int, seed: int) -> dict[str, Array]:
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
         """Each column is a random tree. Its first rows are one path, as deep as the budget allows."""
         rng, columns, size = np.random.default_rng(seed), np.arange(WIDTH), self.model.state_size
         when = (len(self._visited) * rng.random(WIDTH) ** 4).astype(int)
@@ -179,7 +142,7 @@ class LookAhead(PlanningTask):
             depth[node] = depth[parent, columns] + 1
             gain[node] = gain[parent, columns] + self.world.discount ** (depth[node] - 1) * reward[node]
         rows = [*nodes.transpose(2, 0, 1), depth, reward, gain, self.world.discount**depth]
-        return {name: values[1:] for name, values in zip(self.variables, rows, strict=True)}
+        return ProbeStates({name: values[1:] for name, values in zip(self.variables, rows, strict=True)})
 
     def standalone(self, formula: Formula) -> Standalone:
         world = self.world

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.choice import best_option
+from formulasmith.evaluate.core.choice import best_option
+from formulasmith.evaluate.core.streams import draw, hashed
 from formulasmith.evaluate.planning.dynamics import (
     ACTION,
     DEPTH,
@@ -23,7 +24,6 @@ from formulasmith.evaluate.planning.dynamics import (
     repeats,
     step_batch,
 )
-from formulasmith.evaluate.streams import draw, hashed
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import WIDTH

@@ -2,23 +2,29 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.core.capabilities import Explainer, IndexExplainer
+from formulasmith.evaluate.core.episodes import Episodes, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Family, Parameter, Policy, baseline
+from formulasmith.evaluate.core.probes import ProbeStates, spread_counts
+from formulasmith.evaluate.core.task import Batching
 from formulasmith.evaluate.planning import mcts, systems
 from formulasmith.evaluate.planning.dynamics import FUNCTIONS
-from formulasmith.evaluate.planning.standalone_mcts import MonteCarloPlanner
+from formulasmith.evaluate.planning.export_mcts import MonteCarloPlanner
+from formulasmith.evaluate.planning.problem import PlanningTask
 from formulasmith.evaluate.planning.systems import System
-from formulasmith.evaluate.planning.task import PlanningTask
-from formulasmith.evaluate.policies import Family, Parameter, Policy, baseline
-from formulasmith.evaluate.task import Episodes, Scores, Split, spread_counts
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.variables import Variables, by_name, in_paper_notation
 
 
 class MonteCarlo(PlanningTask):
@@ -33,9 +39,19 @@ class MonteCarlo(PlanningTask):
         require_between("rollout", self.rollout, 0, 100_000)
         return self
 
+    @functools.cached_property
+    def variables(self) -> Variables:
+        return by_name(
+            in_paper_notation("mean", "The mean of the returns through the child."),
+            in_paper_notation("std", "Their standard deviation."),
+            in_paper_notation("n", "The child's visits.", unbounded=True),
+            in_paper_notation("t", "Its parent's visits.", unbounded=True),
+            in_paper_notation("depth", "The child's depth.", unbounded=True),
+        )
+
     @property
-    def variables(self) -> tuple[str, ...]:
-        return ("mean", "std", "n", "t", "depth")
+    def explainer(self) -> Explainer:
+        return IndexExplainer()
 
     @functools.cached_property
     def sample_values(self) -> Array:
@@ -57,11 +73,7 @@ class MonteCarlo(PlanningTask):
             baseline("uct", "mean + c*sqrt(log(t)/n)", c=Parameter(scale, high=1e18)),
         ]
 
-    @property
-    def rivals(self) -> tuple[str, ...]:
-        return ("greedy", "uct")
-
-    def describe_split(self, split: Split) -> str:
+    def describe(self, split: Split = "all") -> str:
         return (
             f"MCTS, {self.budget:,} simulations, rollouts of {self.rollout:,}, {self.describe_world(split)}"
         )
@@ -71,20 +83,27 @@ class MonteCarlo(PlanningTask):
         descent = 1.2e-8 * len(self.world.actions) * math.log(self.budget + 1, len(self.world.actions))
         return self.steps * self.budget * ((self.rollout + 1) * (self.world.step_seconds + 5e-9) + descent)
 
-    def cost(self, policy: Policy | None = None) -> float:
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         return self._seconds
 
     @property
-    def fewest_episodes(self) -> int:
-        return 16 if self.cost() < 1e-3 else 4
+    def batching(self) -> Batching:
+        return Batching(16 if self.cost() < 1e-3 else 4)
 
-    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool:
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Outcomes) -> bool:
         job = mcts.Job(
-            self.starts(episodes), episodes.keys(), self.budget, self.steps, self.rollout, scratch, *scores
+            self.starts(episodes),
+            episodes.keys(),
+            self.budget,
+            self.steps,
+            self.rollout,
+            scratch,
+            scores.values,
+            scores.faults,
         )
         return mcts.search_episodes(programs, self.model, job)
 
-    def states(self, options: int, seed: int) -> dict[str, Array]:
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
         rng, shape, actions = np.random.default_rng(seed), (options, WIDTH), len(self.world.actions)
         t = (actions * max(self.budget / actions, 1) ** np.r_[0, 1, rng.random(WIDTH - 2)]).round()
         n = spread_counts(rng, shape, t - actions + 1)
@@ -101,7 +120,9 @@ class MonteCarlo(PlanningTask):
             "t": t,
             "depth": 1 + (np.log2(np.maximum(self.budget / t, 1)) * 2 * rng.random(WIDTH)).round(),
         }
-        return {name: np.broadcast_to(column, shape).astype(float) for name, column in values.items()}
+        return ProbeStates(
+            {name: np.broadcast_to(column, shape).astype(float) for name, column in values.items()}
+        )
 
     def standalone(self, formula: Formula) -> Standalone:
         return Standalone(MonteCarloPlanner, self.planner_settings() | {"rollout": self.rollout})
@@ -150,7 +171,7 @@ class FunctionSearch(MonteCarlo):
             starts[:, 2] = FUNCTIONS.index(self.function)
         return starts
 
-    def describe_split(self, split: Split) -> str:
+    def describe(self, split: Split = "all") -> str:
         functions = (
             f"the {self.function} function"
             if self.function

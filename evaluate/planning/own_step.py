@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.own_code import Program
+from formulasmith.evaluate.core.own_code import Program
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), ctypes.c_int64)
 

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.own_code import LOADING, OwnCode, Program
+from formulasmith.evaluate.core.own_code import LOADING, OwnCode, Program
 from formulasmith.evaluate.planning import dynamics
 from formulasmith.evaluate.planning.compiling import CompiledStep, compile_step
 from formulasmith.evaluate.planning.own_step import OwnStep
@@ -30,6 +30,8 @@ _COMPILED: dict[str, CompiledStep] = {}
 class OwnSystem(OwnCode):
     """A run stores this, and can be shown and exported without running it."""
 
+    incidental = ("compiles",)
+    observed = ("survey",)
     state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
     extras: tuple[str, ...] = Field(max_length=50)
     actions: tuple[Any, ...]

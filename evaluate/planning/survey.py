@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.model import Model
+from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.planning.export_best_first import floor_under
 from formulasmith.evaluate.planning.own_step import OwnStep
-from formulasmith.evaluate.planning.standalone_best_first import floor_under
 from formulasmith.formulas.interpreter import Array
 
 WALKS = 16

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from formulasmith.evaluate.registry import KINDS
+
 if TYPE_CHECKING:
     from formulasmith.api.discovery import discover as discover
     from formulasmith.api.exports import export as export
@@ -15,9 +17,9 @@ if TYPE_CHECKING:
     from formulasmith.api.starter import init as init
     from formulasmith.api.stresses import stress as stress
     from formulasmith.errors import FormulasmithError as FormulasmithError
-    from formulasmith.evaluate.bandit.problem import Bandit as Bandit
+    from formulasmith.evaluate.core.results import Result as Result
     from formulasmith.evaluate.problems import problem as problem
-    from formulasmith.evaluate.results import Result as Result
+    from formulasmith.evaluate.registry import Bandit as Bandit
     from formulasmith.explain.inspection import inspect as inspect
     from formulasmith.explain.page import report as report
     from formulasmith.formulas.formula import Formula as Formula
@@ -26,10 +28,9 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `--help` does not wait for numba.
 _HOMES = {
-    "Bandit": "evaluate.bandit.problem",
     "Formula": "formulas.formula",
     "FormulasmithError": "errors",
-    "Result": "evaluate.results",
+    "Result": "evaluate.core.results",
     "Run": "api.runs",
     "Scoreboard": "api.scores",
     "curves": "api.scores",
@@ -46,10 +47,13 @@ _HOMES = {
     "show": "api.runs",
     "tune": "api.scores",
 }
-__all__ = list(_HOMES)
+_OF_KINDS = {name: kind for kind in KINDS for name in kind.public}
+__all__ = [*_HOMES, *_OF_KINDS]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _OF_KINDS:
+        return _OF_KINDS[name].resolve(_OF_KINDS[name].public[name])
     if name not in _HOMES:
         raise AttributeError(f"module 'formulasmith' has no attribute {name!r}")
     return getattr(importlib.import_module(f"formulasmith.{_HOMES[name]}"), name)

@@ -13,7 +13,16 @@ from typing import Annotated, Any
 import typer
 
 import formulasmith
-from formulasmith.cli_options import CLUSTER, CRITERION, PROBLEM, RUNNING, SEARCH, TRUST, with_options
+from formulasmith.cli_options import (
+    CLUSTER,
+    CRITERION,
+    PROBLEM,
+    READERS,
+    RUNNING,
+    SEARCH,
+    TRUST,
+    with_options,
+)
 from formulasmith.errors import FormulasmithError
 
 app = typer.Typer(
@@ -66,10 +75,7 @@ def _given(options: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
         if text and re.match(r"--[a-z]", text):
             raise FormulasmithError(f"There is no option {text.partition('=')[0]}. See --help.")
     given = {name: value for name, value in options.items() if value not in (None, [], ())}
-    if "column" in given:
-        if not all("=" in pair for pair in given["column"]):
-            raise FormulasmithError("Write --column as ROLE=NAME, as in --column clicks=Purchases.")
-        given["columns"] = dict(pair.split("=", 1) for pair in given.pop("column"))
+    given |= {name: read(given[name]) for name, read in READERS.items() if name in given}
     if "horizon" in given:
         horizons = given.pop("horizon")
         given |= {"horizon": horizons[0]} if len(horizons) == 1 else {"horizons": horizons}

@@ -6,6 +6,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from formulasmith.evaluate.core.kinds import Setting
+from formulasmith.evaluate.registry import KINDS
+
 F = TypeVar("F", bound=Callable[..., None])
 
 
@@ -38,56 +41,31 @@ SEARCH = {
     "nesting": option(str, "LIMITS", "How deep operators may nest in themselves, as in log=1,exp=1."),
     "size_penalty": option(float, "X", "What each node costs, in units of the score."),
 }
-PROBLEM = {
-    "arms": option(str, "N", "The number of arms, or a range such as 2-10."),
-    "horizon": option(
-        list[str], "N", "Pulls or steps; for a bandit, also a range. Repeat it to do well on several."
-    ),
-    "prior": option(
-        str, "TEXT", "uniform(a,b), beta(a,b), normal(m,s) or fixed(m1,m2,...); for an MDP, accurate or flat."
-    ),
-    "noise": option(float, "X", "The deviation of Gaussian rewards."),
-    "opening": option(bool, None, "Whether each arm is first pulled once.", "--opening/--no-opening"),
-    "step_size": option(float, "X", "Update the mean with this constant step."),
-    "batch": option(int, "N", "Update the counts only every N pulls."),
-    "delay": option(int, "N", "Rewards arrive N pulls late."),
-    "drift": option(int, "N", "The means move to new values N times an episode."),
-    "memory": option(float, "N", "Pulls over which recent_mean and recent_n forget."),
-    "budget": option(int, "N", "A planner's expansions or simulations for each decision."),
-    "planner": option(str, "NAME", "best-first or mcts."),
-    "rollout": option(int, "N", "MCTS's random steps from a new node."),
-    "initial": option(
-        str, "STARTS", "Where a planner is scored from: a name such as acute, random, or 'y,v'."
-    ),
-    "function": option(str, "NAME", "One function for function-search, unshifted."),
-    "states": option(int, "N", "A random MDP's number of states."),
-    "actions": option(int, "N", "A random MDP's number of actions."),
-    "discount": option(float, "X", "An MDP's discount."),
-    "sweeps": option(int, "N", "Plan an MDP by N sweeps from zero. [default: converge]"),
-    "on_terminal": option(str, "NAME", "restart or stop, at an MDP's terminal state."),
-    "also": option(list[str], "PROBLEM", "Another problem to do well on too. Repeatable."),
-    "column": option(
-        list[str],
-        "ROLE=NAME",
-        "A table's column for experiment, variant, impressions, clicks, rate, percent, reward, sum, mean, std, "
-        "variance, squares, user or alike. An empty NAME says that it has none. Repeatable.",
-    ),
-    "where": option(
-        list[str], "NAME=VALUE", "Use only a table's rows with this value, or without it for !=. Repeatable."
-    ),
-    "cumulative": option(
-        bool,
-        None,
-        "Whether a table's rows are running totals, or are to be added up.",
-        "--cumulative/--no-cumulative",
-    ),
-    "sheet": option(str, "NAME", "A workbook's sheet."),
-    "encoding": option(str, "NAME", "A text file's encoding. [default: UTF-8]"),
-    "decimal": option(str, "MARK", "A text file's decimal mark, where the file does not show it."),
-    "shrink": option(
-        bool, None, "Whether a table's observed rates are shrunk. [default: shrink]", "--shrink/--no-shrink"
-    ),
+
+
+def _problem_options() -> dict[str, Any]:
+    """Each kind's settings. Where kinds share a name, the help has what each says of it."""
+    declared: dict[str, list[Setting]] = {}
+    for kind in KINDS:
+        for name, setting in kind.settings.items():
+            if setting.description:
+                declared.setdefault(name, []).append(setting)
+    options = {}
+    for name, (first, *others) in declared.items():
+        flag = (first.option or name).replace("_", "-")
+        text, value_type = " ".join(setting.description for setting in (first, *others)), first.type
+        if name == "horizon":
+            text, value_type = f"{text} Repeat it to do well on several.", list[str]
+        options[name] = option(
+            value_type, first.metavar, text, f"--{flag}" + f"/--no-{flag}" * (value_type is bool)
+        )
+    return options
+
+
+PROBLEM = _problem_options() | {
+    "also": option(list[str], "PROBLEM", "Another problem to do well on too. Repeatable.")
 }
+READERS = {name: setting.read for kind in KINDS for name, setting in kind.settings.items() if setting.read}
 
 
 def with_options(*groups: Mapping[str, Any]) -> Callable[[F], F]:

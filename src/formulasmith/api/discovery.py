@@ -9,17 +9,16 @@ from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import heading
 from formulasmith.api.runs import Problem, Run, load_problem
 from formulasmith.errors import FormulasmithError, printable, require_between
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import Criterion
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.core.model import first_change
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import Criterion
+from formulasmith.evaluate.core.task import Task
 from formulasmith.search import running
 from formulasmith.search.record import FILE, Record, claimed, new_folder, read_record
 from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 
 DEFAULT_SECONDS = 60.0
-_NOT_OF_THE_PROBLEM = ("name", "remarks", "compiles")
-_NOT_IN_FORMAT_1 = ("survey", "time_limit")
 
 
 def discover(
@@ -77,28 +76,10 @@ def discover(
 
 def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:
     for old, new in ((record.problem, task), (record.settings, settings)):
-        if change := _first_change(old.model_dump(), new.model_dump(), ""):
+        if change := first_change(old, new):
             raise FormulasmithError(
                 f"Cannot resume: {change}. Repeat the run's own, or choose another --out."
             )
-
-
-def _first_change(before: Any, after: Any, name: str) -> str:
-    if before == after or name in _NOT_OF_THE_PROBLEM or (before is None and name in _NOT_IN_FORMAT_1):
-        return ""
-    if name == "survey":
-        return "the system behaves differently, so a file or package that it uses has changed"
-    if name == "members" and len(before) == len(after):
-        before, after = dict(enumerate(before)), dict(enumerate(after))
-    if isinstance(before, dict) and isinstance(after, dict):
-        keys = sorted(before | after, key=lambda key: (key != "kind", key == "survey"))
-        return next(filter(None, (_first_change(before.get(key), after.get(key), key) for key in keys)), "")
-    values = [
-        value[0] if isinstance(value, tuple) and value == value[:1] * 2 else value
-        for value in (before, after)
-    ]
-    change = f"{name} was {values[0]} and is now {values[1]}"
-    return change if len(change) < 200 and "\n" not in change else f"there is a change in {name}"
 
 
 def _with_limits(record: Record, time: float | None, generations: int | None) -> Record:
@@ -120,7 +101,7 @@ def _status_text(status: running.Status, record: Record) -> str:
     if status.finishing:
         return f"{clock}  tuning the baselines and testing the finalists"
     best = (
-        f"  training {record.problem.measure} {status.best.value:.5g}  {status.best.formula}"
+        f"  training {record.problem.objective.name} {status.best.value:.5g}  {status.best.formula}"
         if status.best
         else ""
     )

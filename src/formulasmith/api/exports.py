@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from formulasmith.api.files import is_unedited, output_file, signed
-from formulasmith.api.rows import short_name
 from formulasmith.api.runs import Run
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import require_choice
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import QUICK_EXACT
-from formulasmith.evaluate.task import Split
+from formulasmith.evaluate.core.episodes import Split
+from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.scorer import QUICK_EXACT
 from formulasmith.formulas import exporting
 from formulasmith.formulas.formula import Formula
 
@@ -58,7 +57,7 @@ def exported(about: Subject, to: str = "python") -> str:
 
 def _header(about: Subject) -> list[str]:
     task = about.task
-    exact = task.has_exact(Policy(about.formula)) and task.exact_cost < QUICK_EXACT
+    exact = task.exact.covers(Policy(about.formula)) and task.exact.cost < QUICK_EXACT
     found, split = (
         about.result or score(task, about.formula, exact=exact)[0],
         "test" if about.result else "all",
@@ -68,8 +67,8 @@ def _header(about: Subject) -> list[str]:
     lines = [
         f"Formula: {about.formula}",
         f"Problem: {task.name}",
-        f"Tested on: {task.describe_split(cast(Split, split))}",
-        f"Score: {about.criterion} {task.measure} {found.value:.5g}{error}, {basis}",
+        f"Tested on: {task.describe(cast(Split, split))}",
+        f"Score: {about.criterion} {task.objective.name} {found.value:.5g}{error}, {basis}",
     ]
     if about.run:
         lines.append(

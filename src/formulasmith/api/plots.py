@@ -4,31 +4,20 @@ import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from formulasmith.api.files import output_file, require_picture
-from formulasmith.evaluate.bandit.task import Curves
+from formulasmith.evaluate.core.capabilities import Curves
+from formulasmith.evaluate.core.drawing import plain, tidy
 
 _MOST_POINTS = 1000
-
-
-def plain(text: str, longest: int = 60) -> str:
-    """Text that matplotlib does not take for mathematics."""
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
 
 
 def save(figure: Figure, out: str | os.PathLike[str], overwrite: bool) -> None:
     require_picture(out, overwrite)
     with output_file(out, overwrite) as path:
         figure.savefig(path, dpi=150)
-
-
-def tidy(*panels: Axes) -> None:
-    for axes in panels:
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
 
 
 def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) -> Figure:

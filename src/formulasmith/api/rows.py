@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 
 from formulasmith.api.tables import Typeset, decimals, interval
-from formulasmith.evaluate.results import Result
-from formulasmith.evaluate.statistics import Estimate
-from formulasmith.evaluate.task import Split, Task
+from formulasmith.evaluate.core.episodes import Split
+from formulasmith.evaluate.core.policies import LONGEST_LABEL, short_name
+from formulasmith.evaluate.core.results import Result
+from formulasmith.evaluate.core.statistics import Estimate
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.parsing import parse
-
-_LONGEST_LABEL = 70
-
-
-def short_name(baseline: str) -> str:
-    """Without its parameters, if they are many."""
-    return baseline if len(baseline) <= _LONGEST_LABEL else baseline.partition("(")[0]
 
 
 def heading(task: Task, criterion: str) -> list[str]:
@@ -21,7 +16,7 @@ def heading(task: Task, criterion: str) -> list[str]:
     return [
         title,
         *task.notes,
-        *([f"Criterion: {criterion} of the {task.measure}."] if criterion != "mean" else []),
+        *([f"Criterion: {criterion} of the {task.objective.name}."] if criterion != "mean" else []),
     ]
 
 
@@ -37,11 +32,11 @@ class Rows:
         ]
         self.style = decimals([found.value for found in results], errors * any(f.episodes for f in results))
         self.best_possible, self._task, self._results = best_possible, task, results
-        self.bound = "floor" if task.lower_is_better else "ceiling"
+        self.bound = "floor" if task.objective.minimise else "ceiling"
         self._shown = {
             "formula": True,
             ">size": True,
-            f">{task.measure}": True,
+            f">{task.objective.name}": True,
             f">vs {reference}": any(found.difference for found in results),
             f">to {self.bound}": best_possible is not None,
             ">NaN": any(found.nan_share for found in results),
@@ -63,7 +58,7 @@ class Rows:
         if not found.is_baseline:
             return Typeset.of(parse(found.formula, self._task.variables))
         return (
-            found.formula if len(found.formula) <= _LONGEST_LABEL else f"{short_name(found.formula)} (tuned)"
+            found.formula if len(found.formula) <= LONGEST_LABEL else f"{short_name(found.formula)} (tuned)"
         )
 
     def source_note(self, split: Split) -> str:
@@ -74,7 +69,7 @@ class Rows:
         most = max(found.episodes for found in sampled)
         count = "up to " * any(found.episodes < most for found in sampled) + f"{most:,}"
         episodes = f"{count} {'' if split == 'all' else f'{split} '}episode{'s' * (most > 1)}"
-        if not self._task.is_sample(split):
+        if self._task.sampling(split).is_whole:
             return f"The figures are from {episodes}. They involve no chance."
         start = "The figures are" if len(sampled) == len(self._results) else "Figures with ± are"
         note = f"{start} from {episodes}, and ± is a 95% interval."
@@ -86,6 +81,6 @@ class Rows:
         if self.best_possible is None:
             return []
         line = f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."
-        sign = 1 if self._task.lower_is_better else -1
+        sign = self._task.objective.sign
         lucky = any(found.stderr and sign * (found.value - self.best_possible) < 0 for found in self._results)
         return [line + " A figure beyond it is sampling error." * lucky]

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from formulasmith.api.files import output_file, write_csv
-from formulasmith.api.rows import Rows, heading, short_name
+from formulasmith.api.rows import Rows, heading
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.catalogue import BUILT_IN
+from formulasmith.evaluate.core.policies import short_name
+from formulasmith.evaluate.core.results import Result
+from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.problems import Source, problem
-from formulasmith.evaluate.results import Result
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.registry import BUILT_IN
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import parse
 from formulasmith.search.record import FILE, Record, Report, read_record
@@ -100,7 +101,7 @@ class Run(Tabular):
         """By how much rank 1 is better, and the reach of a 95% interval. Only the first baseline is paired with it."""
         ours, theirs = self.formulas[0].difference, baseline.difference
         excess = (theirs.value if theirs else 0.0) - (ours.value if ours else 0.0)
-        return excess * (1 if self.problem.lower_is_better else -1), math.hypot(
+        return excess * self.problem.objective.sign, math.hypot(
             *(gap.high - gap.value for gap in (ours, theirs) if gap)
         )
 

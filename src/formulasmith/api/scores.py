@@ -13,12 +13,13 @@ from formulasmith.api.rows import Rows, heading
 from formulasmith.api.runs import Problem, load_problem
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
-from formulasmith.evaluate.bandit.task import BanditTask, Curves
-from formulasmith.evaluate.policies import OPTIMAL, Policy
-from formulasmith.evaluate.results import Comparison, Result
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import Criterion
-from formulasmith.evaluate.task import SPLITS, Episodes, Split, Task, require_sampling
+from formulasmith.evaluate.core.capabilities import Curves
+from formulasmith.evaluate.core.episodes import SPLITS, Episodes, Split, require_sampling
+from formulasmith.evaluate.core.policies import OPTIMAL, Policy
+from formulasmith.evaluate.core.results import Comparison, Result
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import Criterion
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import PRECISIONS
 
@@ -62,12 +63,13 @@ def _episodes(
 ) -> Episodes:
     require_sampling(seed, count)
     require_choice("split", split, SPLITS)
-    if fixed := task.fixed_episodes(cast(Split, split)):
-        return Episodes(seed, cast(Split, split), 0, fixed)
+    sampling = task.sampling(cast(Split, split))
+    if sampling.fixed:
+        return Episodes(seed, cast(Split, split), 0, sampling.fixed)
     if count is None:
         count = int(float(f"{min(max(0.1 / task.cost(), 100), 100_000):.1g}"))
         count = max(count, Criterion.read(criterion).fewest_episodes)
-        if distinct := task.distinct_problems(cast(Split, split)):
+        if distinct := sampling.problems:
             count = math.ceil(count / distinct) * distinct
     Criterion.read(criterion).require_enough(count)
     return Episodes(seed, cast(Split, split), 0, int(count))
@@ -197,10 +199,10 @@ def curves(
     `out` names a picture or a CSV file to write them to.
     """
     task = load_problem(problem, **options)
-    if not isinstance(task, BanditTask):
+    if task.tracer is None:
         raise FormulasmithError("Curves need a single bandit problem.")
     chosen = _policies(task, policies)
-    found, labels = task.traced(chosen, _episodes(task, episodes, seed)).curves, list(map(str, chosen))
+    found, labels = task.tracer.traced(chosen, _episodes(task, episodes, seed)).curves, list(map(str, chosen))
     if out is not None and Path(out).suffix.lower() == ".csv":
         rows = (
             [label, step, *values]

@@ -12,12 +12,11 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, decimals, interval
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.bandit.scenarios import scenarios
-from formulasmith.evaluate.bandit.task import BanditTask
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.statistics import Estimate, estimate
-from formulasmith.evaluate.task import Episodes, Task, require_sampling
-from formulasmith.evaluate.workers import Threads
+from formulasmith.evaluate.core.episodes import Episodes, require_sampling
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.statistics import Estimate, estimate
+from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.core.workers import Threads
 from formulasmith.formulas.formula import Formula
 
 SECONDS_A_SCENARIO = 0.5
@@ -103,50 +102,53 @@ class Stress(Tabular):
 
 def _play(
     _: None,
-    policies: list[Policy],
+    named: dict[str, Policy],
     name: str,
-    task: BanditTask,
+    task: Task,
     episodes: int | None,
     seed: int,
     seconds: float,
 ) -> list[Outcome]:
-    each = sum(map(task.cost_in_double, policies))
+    assert task.tracer
+    policies, sampling = list(named.values()), task.sampling("all")
+    each = sum(task.cost(policy, "double") for policy in policies)
     played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
-    if distinct := task.distinct_problems("all"):
+    if distinct := sampling.problems:
         played = played.part(0, played.length - played.length % distinct or played.length)
-    traced, clusters = task.traced(policies, played), task.clusters(played)
-    scores = traced.scores
+    traced, clusters = task.tracer.traced(policies, played), sampling.clusters(played) or ()
+    scores = traced.outcomes
     return [
         Outcome(
             name,
-            str(policy).partition("(a=")[0].partition("(centre=")[0],
+            label,
             estimate(scores.values[row], clusters),
             float(np.quantile(scores.values[row], 0.95)),
             float(traced.wrong_arm[row]),
-            float(scores.faults[row, 0] / max(scores.faults[row, 2], 1)),
+            float(scores.nan_shares[row]),
             estimate(scores.values[0] - scores.values[row], clusters) if row else None,
         )
-        for row, policy in enumerate(policies)
+        for row, label in enumerate(named)
     ]
 
 
 def stress_of(
     about: Subject, episodes: int | None, seed: int, workers: int | None, seconds: float = SECONDS_A_SCENARIO
 ) -> Stress:
-    parts = [part for part in about.task.parts if isinstance(part, BanditTask)]
-    if not parts:
+    tracers = {part: part.tracer for part in about.task.parts if part.tracer}
+    if not tracers:
         raise FormulasmithError(
             "A stress test needs a bandit problem. For others, give `score` other settings."
         )
-    tuned = [str(rival) for rival in about.rivals(workers) if rival.baseline != "thompson"][:2]
 
-    def policies(task: BanditTask) -> list[Policy]:
-        # Thompson sampling keeps the prior that it was deployed with, as the formula keeps its constants.
-        family = task.baselines["thompson"]
-        thompson = family.policy({name: parameter.default for name, parameter in family.parameters.items()})
-        return [Policy(about.formula), *map(task.policy, tuned), thompson]
+    def policies(part: Task) -> dict[str, Policy]:
+        # The standard policy keeps the prior that it was deployed with, as the formula keeps its constants.
+        standard = tracers[part].standard_policy()
+        tuned = [rival for rival in about.rivals(workers) if rival.baseline != standard.baseline][:2]
+        named = {str(rival): part.policy(rival) for rival in tuned}
+        return {str(about.formula): Policy(about.formula), **named, standard.baseline: standard}
 
-    jobs = [(policies(parts[0]), name, task) for name, task in scenarios(parts[0]).items()]
+    parts = list(tracers)
+    jobs = [(policies(parts[0]), name, task) for name, task in tracers[parts[0]].scenarios().items()]
     if parts[1:]:
         jobs[:1] = [(policies(part), f"{part.name} as given ({part.describe()})", part) for part in parts]
     pool = Threads(None, workers)

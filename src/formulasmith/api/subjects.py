@@ -6,12 +6,10 @@ from typing import Any, NamedTuple, cast
 from formulasmith.api.runs import Run, is_run, load_problem, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.catalogue import BUILT_IN
-from formulasmith.evaluate.past_tests.reading import SUFFIXES, is_frame
-from formulasmith.evaluate.policies import GREEDY, Policy
-from formulasmith.evaluate.results import Result
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.core.policies import GREEDY, Policy
+from formulasmith.evaluate.core.results import Result
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.search.rivals import ranked_rivals
 
@@ -44,10 +42,7 @@ def subject(
     source: Run | problems.Source, formula: str | Formula | None, rank: int | None, **options: Any
 ) -> Subject:
     if formula is None:
-        is_problem = isinstance(source, str) and (
-            source in BUILT_IN or source.lower().endswith((*SUFFIXES, ".toml", ".py"))
-        )
-        if isinstance(source, Task) or is_frame(source) or (is_problem and not is_run(source)):
+        if problems.names_a_problem(source) and not is_run(source):
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
         run, rank = show(cast(str, source)), 1 if rank is None else rank
         task, chosen = load_problem(run, **options), run.formula(rank)
@@ -62,4 +57,4 @@ def subject(
         raise FormulasmithError(
             f"{policy} is not a plain formula. Give one, or a baseline that is one, such as ucb1."
         )
-    return Subject(task, policy.formula, None, None)
+    return Subject(task, policy.formula.written_for(task.variables), None, None)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from formulasmith.errors import printable
-from formulasmith.evaluate.statistics import Estimate
+from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.formula import Formula
 
 

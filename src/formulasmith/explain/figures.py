@@ -1,41 +1,32 @@
 """The pictures of a run and of a formula."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from formulasmith.api.plots import plain, tidy
-from formulasmith.api.rows import short_name
 from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.bandit.task import MAX_HORIZON, BanditTask
-from formulasmith.evaluate.planning.look_ahead import LookAhead
-from formulasmith.evaluate.planning.monte_carlo import MonteCarlo
-from formulasmith.evaluate.planning.standalone_best_first import BestFirstPlanner
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.task import Episodes, Task
+from formulasmith.evaluate.core.drawing import plain, tidy
+from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.task import Task
 from formulasmith.explain import graphs
 from formulasmith.explain.behaviour import written_out
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.program import evaluate
 
 _SIZE = (7, 4.2)
 _CURVE_WORK = 1.0
-_LARGEST_DRAWN_TREE = 60
 
 
 def front(run: Run) -> Figure:
     """Score against size, with the baselines and the floor."""
     task, figure = run.problem, Figure(figsize=(7, 4.8), layout="constrained")
-    axes, sign = figure.subplots(), 1 if run.problem.lower_is_better else -1
+    axes, sign = figure.subplots(), task.objective.sign
     sizes, values = [found.size or 0 for found in run.formulas], [found.value for found in run.formulas]
     errors = [found.high - found.value for found in run.formulas]
     axes.errorbar(
@@ -48,7 +39,10 @@ def front(run: Run) -> Figure:
         label="best formula at each size",
         zorder=3,
     )
-    rivals = [*run.baselines[:3], *(found for found in run.baselines[3:] if found.formula == "thompson")]
+    rivals = [
+        *run.baselines[:3],
+        *(found for found in run.baselines[3:] if found.formula in task.explainer.landmarks),
+    ]
     for number, found in enumerate(rivals, 1):
         axes.axhline(
             found.value,
@@ -71,7 +65,7 @@ def front(run: Run) -> Figure:
     )
     margin = 0.12 * np.ptp(losses) + errors[0] or 1
     axes.set_ylim(*sorted((sign * (losses.min() - margin), sign * (losses.max() + margin))))
-    axes.set(xlabel="size in nodes", ylabel=f"{task.measure} on test episodes")
+    axes.set(xlabel="size in nodes", ylabel=f"{task.objective.name} on test episodes")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -91,7 +85,7 @@ def progress(run: Run) -> Figure:
         where="post",
         label="best formula, on the training episodes of the time",
     )
-    axes.set(xlabel="seconds", ylabel=run.problem.measure, xscale="log")
+    axes.set(xlabel="seconds", ylabel=run.problem.objective.name, xscale="log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -100,24 +94,11 @@ def progress(run: Run) -> Figure:
     return figure
 
 
-def _regret_by_pull(task: BanditTask, policies: Sequence[Policy]) -> tuple[Array, Array]:
-    trained = task.horizon[1]
-    longer = problems.problem(task, horizon=min(3 * trained, MAX_HORIZON), memory=task.memory_span)
-    assert isinstance(longer, BanditTask)
-    # As in an exported policy, `left` counts down to the training horizon and then stays at 1.
-    clamped = {"left": parse(f"max({trained} - t, 1)")}
-    played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
-    count = int(np.clip(_CURVE_WORK / (3 * sum(map(longer.cost, played))), 16, 20_000))
-    regrets = longer.traced(played, Episodes(0, "test", 0, count)).curves.regret
-    steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
-    return steps, regrets[:, steps - 1]
-
-
 def _score_by_setting(
     task: Task, policies: Sequence[Policy], setting: str, trained: int, workers: int | None
 ) -> tuple[Array, Array]:
     steps = np.unique(np.ceil(trained * np.array([0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1, 1.5, 2])).astype(int))
-    count = int(np.clip(_CURVE_WORK / (6 * sum(map(task.cost_in_double, policies))), 4, 2000))
+    count = int(np.clip(_CURVE_WORK / (6 * sum(task.cost(policy, "double") for policy in policies)), 4, 2000))
     columns = []
     for step in steps.tolist():
         with Scorer(problems.problem(task, **{setting: step}), workers=workers) as scorer:
@@ -131,9 +112,9 @@ def over_time(
 ) -> Figure:
     """Past the horizon, too. A function search has no time, so its budget takes that place."""
     task = about.task.parts[0]
-    policies = [Policy(about.formula), *(task.policy(str(rival)) for rival in rivals[:2])]
-    if isinstance(task, BanditTask):
-        setting, (steps, values) = "pull", _regret_by_pull(task, policies)
+    policies = [Policy(about.formula), *(task.policy(rival) for rival in rivals[:2])]
+    if traced := task.explainer.over_time(policies, _CURVE_WORK):
+        setting, steps, values = traced
     else:
         steps, values = _score_by_setting(task, policies, setting, trained, workers)
     figure = Figure(figsize=_SIZE, layout="constrained")
@@ -147,7 +128,8 @@ def over_time(
         )
     axes.axvline(trained, color="0.4", linestyle=":", label="what it was trained for")
     axes.set(
-        xlabel=setting.replace("horizon", "step"), ylabel=task.measure + " so far" * (setting != "budget")
+        xlabel=setting.replace("horizon", "step"),
+        ylabel=task.objective.name + " so far" * (setting != "budget"),
     )
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -155,31 +137,20 @@ def over_time(
 
 
 def index_map(about: Subject) -> Figure:
-    """Over `mean` and `n` where it has them, and otherwise over its first two variables."""
-    task = about.task.parts[0]
-    formula = written_out(about.formula, task)
-    states = task.states(256, 0)
-    preferred = ["n", "mean"] * isinstance(task, BanditTask | MonteCarlo)
-    across, up = list(dict.fromkeys([*preferred, *formula.variables, *task.variables]))[:2]
-    held = {
-        name: np.array(np.quantile(values, 0.75 if preferred and name == "t" else 0.5, method="nearest"))
-        for name, values in states.items()
-    }
-    if isinstance(task, BanditTask):
-        held["left"] = np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))
+    """Over two variables, with the others held at typical values."""
+    task, explainer = about.task.parts[0], about.task.explainer
+    formula, states = written_out(about.formula, task), task.probes(256, 0).states
+    across, up = list(dict.fromkeys([*explainer.map_axes, *formula.variables, *task.variables]))[:2]
 
     def axis(name: str) -> tuple[Array, str]:
-        low, high = np.quantile(states[name], [0.1, 0.9] if isinstance(task, LookAhead) else [0.01, 0.99])
-        high = min(high, held["t"]) if preferred and name == "n" and low < held["t"] else high
+        low, high = explainer.map_range(name, states)
         wide = low > 0 and high > 20 * low
         return (np.geomspace if wide else np.linspace)(
             low, high if high > low else low + 1, 120
         ), "log" if wide else "linear"
 
     (x, x_scale), (y, y_scale) = axis(across), axis(up)
-    grid = held | {across: x[None, :], up: y[:, None]}
-    if getattr(task, "reward_family", "") == "bernoulli":
-        grid["std"] = np.sqrt(np.maximum(y - y * y, 0))[:, None]
+    grid = explainer.completed_map(explainer.held_on_map(states) | {across: x[None, :], up: y[:, None]})
     values = np.ma.masked_invalid(evaluate(formula, grid))
     figure = Figure(figsize=(7, 4.6), layout="constrained")
     axes = figure.subplots()
@@ -200,52 +171,6 @@ def index_map(about: Subject) -> Figure:
     return figure
 
 
-def trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
-    """The tree that each policy grows from one start, with the path to its best node."""
-    budget = min(task.budget, max(_LARGEST_DRAWN_TREE // len(task.world.actions), 2))
-    # A start that pays better than most, because where nothing pays, all trees look alike.
-    starts = task.draw_starts(np.random.default_rng(0), "train", np.arange(16))
-    start = starts[np.argsort(task.step(starts, np.zeros(16))[1])[10]]
-    names = (*task.world.state_names, *task.world.extras)
-
-    def step(state: Array, action: int) -> tuple[Array, float, bool]:
-        after, reward, done = task.step(state[None, : len(start)], np.array([action]))
-        return after[0], reward[0], done[0]
-
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    for number, (axes, policy) in enumerate(
-        zip(figure.subplots(1, len(policies), sharey=True), policies, strict=True)
-    ):
-        variables = policy.formula.variables
-        value = functools.partial(
-            lambda formula, names, *values: formula(**dict(zip(names, values, strict=True))),
-            policy.formula,
-            variables,
-        )
-        settings = {
-            "formula": staticmethod(value),
-            "variables": variables,
-            "state_names": names,
-            "state_types": (),
-        }
-        kind = type("Planner", (BestFirstPlanner,), {**task.standalone(policy.formula).settings, **settings})
-        planner = kind(step, range(len(task.world.actions)), budget)
-        nodes = planner.tree(start)
-        graph = nx.DiGraph((node.parent, place) for place, node in enumerate(nodes) if place)
-        places = {place: (x, -y) for place, (x, y) in graphs.layered_positions(graph, 0).items()}
-        best = nx.shortest_path(graph, 0, planner.best(nodes))
-        for parent, child in graph.edges:
-            style = {"color": "C3", "linewidth": 2.2} if child in best else {"color": "0.6", "linewidth": 1}
-            axes.plot(*zip(places[parent], places[child], strict=True), marker="o", markersize=3.5, **style)
-        axes.set(xticks=[], ylabel="" if number else "depth")
-        axes.set_title(plain(short_name(str(policy)), 34) if number else "the formula", fontsize=10)
-        axes.spines[:].set_visible(False)
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.invert_yaxis()
-    figure.supxlabel(f"{budget} expansions. The path that it takes is red.", fontsize=9)
-    return figure
-
-
 def all_figures(about: Subject, workers: int | None = None) -> dict[str, Figure]:
     """By title: those that apply to this formula."""
     run, rivals, figures = about.run, about.rivals(workers), {}
@@ -253,9 +178,9 @@ def all_figures(about: Subject, workers: int | None = None) -> dict[str, Figure]
         figures["Score against size"] = front(run)
     if about.task.duration:
         figures["Over time"] = over_time(about, *about.task.duration, rivals, workers)
-    figures["The formula as a map"] = index_map(about)
-    if isinstance(about.task, LookAhead):
-        figures["The tree that it grows"] = trees(about.task, [Policy(about.formula), rivals[0]])
+    if len(about.task.variables) > 1:
+        figures["The formula as a map"] = index_map(about)
+    figures |= about.task.explainer.figures(about.formula, rivals[0])
     figures["Expression graph"] = graphs.expression_figure(about.formula)
     if run and about.result:
         figures["Lineage"] = graphs.lineage_figure(run, run.formulas.index(about.result) + 1)

@@ -5,8 +5,8 @@ import textwrap
 import networkx as nx
 from matplotlib.figure import Figure
 
-from formulasmith.api.plots import plain
 from formulasmith.api.runs import Run
+from formulasmith.evaluate.core.drawing import layered_positions, plain
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import Operator
 from formulasmith.formulas.parsing import parse
@@ -53,16 +53,6 @@ def lineage_graph(run: Run) -> nx.DiGraph:
         nx.add_path(graph, steps)
         graph.nodes[steps[-1]]["rank"] = rank
     return graph
-
-
-def layered_positions(graph: nx.DiGraph, root: int) -> dict[int, tuple[float, float]]:
-    """Leaves side by side in reading order, and each parent above the middle of its children."""
-    level = {node: depth for depth, nodes in enumerate(nx.topological_generations(graph)) for node in nodes}
-    tree, across, leaves = nx.dfs_tree(graph, root), dict[int, float](), 0
-    for node in nx.dfs_postorder_nodes(tree, root):
-        below = [across[child] for child in tree[node]]
-        across[node], leaves = (sum(below) / len(below), leaves) if below else (leaves, leaves + 1)
-    return {node: (across[node], -level[node]) for node in graph}
 
 
 def expression_figure(formula: Formula) -> Figure:

@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from formulasmith.api.rows import heading, short_name
+from formulasmith.api.rows import heading
 from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, Typeset, decimals, interval
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.results import Comparison
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import Criterion, Estimate
-from formulasmith.evaluate.task import require_sampling
+from formulasmith.evaluate.core.episodes import require_sampling
+from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.results import Comparison
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import Criterion, Estimate
 from formulasmith.explain import behaviour
 from formulasmith.explain.likeness import Comparisons
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.rephrasing import limits
 from formulasmith.formulas.simplifying import prunings
-from formulasmith.grammar.grammar import rounded
 
 _WORK = 2.0
 _MOST_CHANGES = 24
@@ -61,12 +61,12 @@ class Inspection(Tabular):
         style = decimals(
             [found.value for found in estimates], [found.high - found.value for found in estimates]
         )
-        change = f">change in {task.measure}"
-        better = "Lower is better." if task.lower_is_better else "Higher is better."
+        change = f">change in {task.objective.name}"
+        better = "Lower is better." if task.objective.minimise else "Higher is better."
         summary = [
             *heading(task, self.about.criterion)[:1],
             f"{self.formula.pretty}",
-            f"{self.formula.size} nodes, {task.measure} {interval(self.score, style)}. {better}",
+            f"{self.formula.size} nodes, {task.objective.name} {interval(self.score, style)}. {better}",
         ]
         against = [[name, interval(gap, style, signed=True)] for name, gap in self.against.items()]
         tables = [Table(summary, ["baseline", ">formula minus baseline"], [against], self.findings)]
@@ -99,16 +99,21 @@ def _removals(formula: Formula) -> dict[Formula, str]:
     for pruned, removed in prunings(formula):
         changed = pruned.simplify()
         changed = changed.with_constants(rounded(value, 12) for value in changed.constants)
-        found.setdefault(changed, Typeset.of(removed) if isinstance(removed, Formula) else f"{removed}(…)")
+        found.setdefault(
+            changed,
+            Typeset.of(Formula(removed.nodes, formula.symbols))
+            if isinstance(removed, Formula)
+            else f"{removed}(…)",
+        )
     return dict([(changed, what) for changed, what in found.items() if changed.variables][:_MOST_CHANGES])
 
 
 def _moved_constants(formula: Formula) -> dict[Formula, str]:
     found = {}
-    for factor in _FACTORS if formula.dial else ():
-        assert formula.dial
-        found[formula.with_dial(rounded(formula.dial * factor))] = (
-            f"{formula.dial:g} → {rounded(formula.dial * factor):g}"
+    for factor in _FACTORS if formula.parameter else ():
+        assert formula.parameter
+        found[formula.with_parameter(rounded(formula.parameter * factor))] = (
+            f"{formula.parameter:g} → {rounded(formula.parameter * factor):g}"
         )
     for place, node in enumerate(formula.nodes):
         for factor in _FACTORS:
@@ -121,19 +126,20 @@ def _moved_constants(formula: Formula) -> dict[Formula, str]:
 
 def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
     task, formula = about.task, about.formula
-    growing = [name for name in behaviour.UNBOUNDED if name in behaviour.written_out(formula, task).variables]
+    used = behaviour.written_out(formula, task).variables
+    growing = [name for name, found in task.variables.items() if found.unbounded and name in used]
     removals, constants = _removals(formula), _moved_constants(formula)
     with (
-        limits(formula, growing, task.variables, task.identities) as wait_for_limits,
+        limits(formula, growing, task.variables) as wait_for_limits,
         Scorer(task, Criterion.read(about.criterion), workers) as scorer,
     ):
         variants = [Policy(variant) for variant in (formula, *removals, *constants)]
         episodes = scorer.episodes(seed, "test", scorer.affordable(_WORK, variants, "double", most=100_000))
         comparison = Comparison(scorer, episodes)
-        exact = scorer.affords_exact(episodes.length * task.cost_in_double())
+        exact = scorer.affords_exact(episodes.length * task.cost(None, "double"))
         own, *others = comparison.measure(variants, exact)
         changes = [
-            Change(what, changed, comparison.difference(other, own))
+            Change(what, changed.written_for(task.variables), comparison.difference(other, own))
             for (changed, what), other in zip([*removals.items(), *constants.items()], others, strict=True)
         ]
         against, rivals = {}, about.rivals(workers)
@@ -141,7 +147,7 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
             count = scorer.episodes(
                 seed, "test", scorer.affordable(0.4 * _WORK / len(rivals), [rival], "double")
             )
-            if exact and task.has_exact(rival):
+            if exact and task.exact.covers(rival):
                 (theirs,) = comparison.exactly([rival])
             else:
                 theirs = comparison.briefly(rival, count.length, own)
@@ -150,7 +156,7 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
         findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
         findings += [
             *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
-            *behaviour.abandonment(formula, task),
+            *task.explainer.findings(formula),
         ]
         score = comparison.value(own)
     listed = about.run.formulas if about.run else ()

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from formulasmith.evaluate.policies import GREEDY
-from formulasmith.evaluate.task import Task
+from formulasmith.evaluate.core.policies import GREEDY
+from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.program import evaluate
 from formulasmith.grammar.fingerprint import TIE
-from formulasmith.grammar.grammar import rounded
 
 _OPTIONS = 96
 _UNRELATED = 0.2
@@ -19,20 +19,11 @@ _SAME_ORDER = 0.05
 """The share of pairs that two formulas of a family may order differently."""
 _SAME_SCORE = 0.05
 """How far their scores may differ, as a share of the best score or of the table's range, whichever is less."""
-_FOLKLORE = (
-    "mean + c/n",
-    "mean + c/sqrt(n)",
-    "mean + c*log(t)/n",
-    "(total + c)/(n + c)",
-    "Q + c/(n + 1)",
-    "n*(Q - c)",
-)
-"""Known formulas that are not among any task's baselines."""
 
 
 class Comparisons:
     def __init__(self, task: Task) -> None:
-        self.task, self.states = task, task.states(_OPTIONS, 0)
+        self.task, self.states = task, task.probes(_OPTIONS, 0).states
         self._first, self._second = np.triu_indices(_OPTIONS, 1)
 
     def orders(self, formula: Formula) -> Array:
@@ -53,7 +44,7 @@ class Comparisons:
                 known[f"{name}, that is "] = family.formula.substitute(
                     {key: Formula.of("#c") for key in family.parameters}
                 )
-        for text in _FOLKLORE:
+        for text in self.task.explainer.known_formulas:
             if set(parse(text).variables) <= {*self.task.variables, "c"}:
                 known[" " * len(known)] = parse(text).substitute({"c": Formula.of("#c")})
         fits = [(*self._fit(shape, orders), shape, name) for name, shape in known.items()]

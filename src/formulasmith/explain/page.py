@@ -18,8 +18,7 @@ from formulasmith.api.runs import Run
 from formulasmith.api.stresses import SECONDS_A_SCENARIO, stress_of
 from formulasmith.api.subjects import subject
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.bandit.task import BanditTask
-from formulasmith.evaluate.task import require_sampling
+from formulasmith.evaluate.core.episodes import require_sampling
 from formulasmith.explain.figures import all_figures
 from formulasmith.explain.inspection import inspection_of
 from formulasmith.formulas.formula import Formula
@@ -71,7 +70,7 @@ def report(
                     title: _data_address(figure) for title, figure in all_figures(about, workers).items()
                 },
                 stress=stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
-                if isinstance(about.task.parts[0], BanditTask)
+                if about.task.parts[0].tracer
                 else None,
                 code=exported(about),
                 command=about.run and repeating_command(about.run),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from formulasmith.api.files import require_picture
 from formulasmith.api.progress import progress_line
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.task import require_sampling
+from formulasmith.evaluate.core.episodes import require_sampling
 from formulasmith.studies import mdp, planning, talk, testbed
 from formulasmith.studies.comparison import Reproduction, Request
 

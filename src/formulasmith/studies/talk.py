@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from formulasmith.api.scores import tune
-from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN
-from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.bandit.task import Drawn
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import estimate
-from formulasmith.evaluate.task import Episodes, Split
-from formulasmith.formulas.interpreter import Array
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import estimate
+from formulasmith.evaluate.problems import problem
 from formulasmith.studies.comparison import Cell, Reproduction, Request
 
 HORIZONS = (10, 100, 1000)
@@ -66,28 +62,17 @@ _MISPRINT_NOTE = (
 )
 
 
-class _AuthorsGaussian(Bandit):
-    """Regret against the means before truncation. Nothing but this reproduction uses it."""
-
-    def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
-        drawn = super().draw(rng, split, numbers)
-        for group in drawn:
-            group.arms[FIELD_MEAN] = group.arms[FIELD_LOCATION]
-        return drawn
-
-
 def _table(
     title: str,
-    kind: type[Bandit],
-    rewards: str,
+    built_in: str,
     rows: dict[str, tuple[str, Figures | None]],
     request: Request,
+    **settings: bool,
 ) -> list[Cell]:
     cells = []
     episodes = Episodes(request.seed, "test", 0, request.episodes or _EPISODES)
     for column, horizon in enumerate(HORIZONS):
-        # The name keeps the two kinds of Gaussian problem apart in the cache of episodes.
-        task = kind.of(name=title, rewards=rewards, horizon=horizon)
+        task = problem(built_in, horizon=horizon, **settings)
         with Scorer(task, workers=request.workers) as scorer:
             for label, (text, published) in rows.items():
                 request.show(f"{title}: {label}, T = {horizon}")
@@ -114,8 +99,14 @@ def tables(wanted: Sequence[str], request: Request) -> Reproduction:
     learned = {}
     for horizon in LEARNED if request.effort != 0 else ():
         request.show(f"training POWER-2 for T = {horizon}")
-        settings = {"effort": request.effort, "seed": request.seed, "workers": request.workers, "episodes": 2}
-        learned[horizon] = tune(Bandit.of(horizon=horizon), "power-2", progress=False, **settings)[0].formula  # type: ignore[arg-type]
+        settings: dict[str, Any] = {
+            "effort": request.effort,
+            "seed": request.seed,
+            "workers": request.workers,
+        }
+        learned[horizon] = tune(
+            "bernoulli", "power-2", horizon=horizon, episodes=2, progress=False, **settings
+        )[0].formula
 
     def with_learned(published: dict[str, Figures], side: int) -> dict[str, tuple[str, Figures | None]]:
         rows: dict[str, tuple[str, Figures | None]] = {
@@ -127,22 +118,20 @@ def tables(wanted: Sequence[str], request: Request) -> Reproduction:
 
     cells, notes = [], [_LEARNED_NOTE] * bool(learned)
     if "default" in wanted:
-        cells += _table(
-            "Bernoulli arms, default parameters", Bandit, "bernoulli", with_learned(DEFAULT, 0), request
-        )
+        cells += _table("Bernoulli arms, default parameters", "bernoulli", with_learned(DEFAULT, 0), request)
     if "tuned" in wanted:
         rows = with_learned({text: both[0] for text, both in TUNED.items()}, 0)
-        cells += _table("Bernoulli arms, the talk's tuned parameters", Bandit, "bernoulli", rows, request)
+        cells += _table("Bernoulli arms, the talk's tuned parameters", "bernoulli", rows, request)
     if "gaussian" in wanted:
         rows = with_learned({text: both[1] for text, both in TUNED.items()}, 1)
         cells += _table(
             "Truncated Gaussian arms, the authors' convention",
-            _AuthorsGaussian,
             "truncated-gaussian",
             rows,
             request,
+            regret_before_cut=True,
         )
         rows = {label: (text, None) for label, (text, _) in rows.items()}
-        cells += _table("Truncated Gaussian arms, true regret", Bandit, "truncated-gaussian", rows, request)
+        cells += _table("Truncated Gaussian arms, true regret", "truncated-gaussian", rows, request)
         notes += [_GAUSSIAN_NOTE, _MISPRINT_NOTE]
     return Reproduction(cells, notes)

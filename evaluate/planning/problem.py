@@ -4,18 +4,21 @@ import functools
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice
+from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.task import RETURN, Objective, Task
 from formulasmith.evaluate.planning import dynamics, systems
 from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Model, step_batch
 from formulasmith.evaluate.planning.own_system import OwnSystem
+from formulasmith.evaluate.planning.settings import PLANNING
 from formulasmith.evaluate.planning.systems import System
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.task import Episodes, Scores, Split, Task
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.jit import kernel
 from formulasmith.formulas.program import encode, whole_lanes
@@ -77,8 +80,19 @@ class PlanningTask(Task):
     def duration(self) -> tuple[str, int]:
         return "horizon", self.steps
 
+    @property
+    def objective(self) -> Objective:
+        return RETURN
+
+    def changed(self, **settings: Any) -> Task:
+        if "planner" not in settings or self.system == "function-search":
+            return self.with_fields(**settings)
+        require_choice("planner", planner := str(settings.pop("planner")), ("best-first", "mcts"))
+        fields = {name: getattr(self, name) for name in self.model_fields_set - {"kind"}}
+        return cast(Task, PLANNING.resolve(PLANNING.tasks[planner])(**fields | settings))
+
     def trusted(self) -> Task:
-        return self.changed(system=self.system.trusted()) if isinstance(self.system, OwnSystem) else self
+        return self.with_fields(system=self.system.trusted()) if isinstance(self.system, OwnSystem) else self
 
     def listed_starts(self, split: Split) -> Array | None:
         """None if the split's starts are drawn at random."""
@@ -97,11 +111,11 @@ class PlanningTask(Task):
         turn = np.random.default_rng(0).permutation(len(listed)) % 4
         return np.array(listed[{"train": turn < 2, "validation": turn == 2, "test": turn == 3}[split]])
 
-    def distinct_problems(self, split: Split) -> int | None:
+    def sampling(self, split: Split) -> Sampling:
         """A share of the user's list is a sample of it."""
         listed, every = self.listed_starts(split), self.listed_starts("all")
         is_share = listed is not None and every is not None and not np.array_equal(listed, every)
-        return len(listed) if listed is not None and is_share else None
+        return Sampling(periods=(len(listed),) if listed is not None and is_share else ())
 
     def starts(self, episodes: Episodes) -> Array:
         return _starts(self, episodes)
@@ -112,9 +126,6 @@ class PlanningTask(Task):
             return np.array(listed[numbers % len(listed)], float)
         assert self.world.sample
         return self.world.sample(rng, len(numbers))
-
-    def describe(self) -> str:
-        return self.describe_split("all")
 
     def describe_world(self, split: Split) -> str:
         listed = self.listed_starts(split)
@@ -182,12 +193,14 @@ class PlanningTask(Task):
         return dynamics.VARIABLES
 
     @abstractmethod
-    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Scores) -> bool: ...
+    def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Outcomes) -> bool: ...
 
     @np.errstate(all="ignore")
-    def play(self, policies: Sequence[Policy], episodes: Episodes, precision: str, smooth: bool) -> Scores:
+    def play(
+        self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
+    ) -> Outcomes:
         """Always in double precision: a planner's ties and a chaotic system would not survive a change."""
-        scores = Scores.blank(len(policies), episodes.length)
+        scores = Outcomes.blank(len(policies), episodes.length)
         scratch = self.new_scratch()
         self.require_success(
             self.simulate(encode([p.formula for p in policies], self.row_names), episodes, scratch, scores),

@@ -7,17 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.statistics import Criterion, Estimate, estimate
-from formulasmith.evaluate.task import Episodes, Scores, Split, Task
-from formulasmith.evaluate.workers import start_workers
+from formulasmith.evaluate.core.episodes import Episodes, Split
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.statistics import Criterion, Estimate, estimate
+from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.core.workers import start_workers
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
 from formulasmith.formulas.simd import WIDTH
 
 MOST_EPISODES = 1 << 18
-"""That a budget buys for one policy."""
+"""The most episodes that one policy plays, however large the budget."""
 _POLICY_OVERHEAD = 1e-5
 QUICK_EXACT = 0.03
 """Seconds. It covers every horizon at which a table shows the floor."""
@@ -26,15 +28,15 @@ _LONGEST_RANGE = 0.5
 
 
 def _job(
-    task: Task, policies: Sequence[Policy], episodes: Episodes | None, precision: str, smooth: bool
-) -> Scores:
+    task: Task, policies: Sequence[Policy], episodes: Episodes | None, precision: str, reduce_variance: bool
+) -> Outcomes:
     if episodes is None:
-        return task.exact(policies, precision)
-    return task.play(policies, episodes, precision, smooth)
+        return task.exact.outcomes(policies, precision)
+    return task.play(policies, episodes, precision, reduce_variance)
 
 
 def tidy_count(episodes: int) -> int:
-    """Whole lanes, unless episodes are so dear that only a few are played."""
+    """Whole lanes, unless episodes are so expensive that only a few are played."""
     return episodes if episodes < WIDTH else whole_lanes(episodes)
 
 
@@ -50,9 +52,10 @@ class Scorer:
     ) -> None:
         self.task = task
         self.criterion = criterion or Criterion()
-        self.sign = 1 if task.lower_is_better else -1
+        self.sign = task.objective.sign
+        self.double_cost = task.cost(None, "double") / task.cost()
         self.workers = start_workers(task, workers, scheduler)
-        self.exact_cost = task.exact_cost if self.criterion.kind == "mean" else math.inf
+        self.exact_cost = task.exact.cost if self.criterion.kind == "mean" else math.inf
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""
 
@@ -64,73 +67,76 @@ class Scorer:
 
     def expect(self, formula: Formula) -> None:
         """Give up exact scores if formulas like this one have none."""
-        self.exact_cost = self.exact_cost if self.task.has_exact(Policy(formula)) else math.inf
+        self.exact_cost = self.exact_cost if self.task.exact.covers(Policy(formula)) else math.inf
 
     def affords_exact(self, work: float = 0.0) -> bool:
         """Whether a reported figure is exact: always when that is quick, and else if it takes at most `work`."""
-        return self.exact_cost <= max(work / self.task.double_cost, QUICK_EXACT)
+        return self.exact_cost <= max(work / self.double_cost, QUICK_EXACT)
 
     def best_possible(self) -> float | None:
         return self.task.best_possible() if self.criterion.kind == "mean" else None
 
-    def cost(self, policy: Policy | None, precision: str) -> float:
-        return self.task.cost_in_double(policy) if precision == "double" else self.task.cost(policy)
-
     @property
     def fewest_episodes(self) -> int:
-        return max(self.task.fewest_episodes, self.criterion.fewest_episodes)
+        return max(self.task.batching.fewest, self.criterion.fewest_episodes)
 
     def affordable(
         self, seconds: float, policies: Sequence[Policy], precision: str, most: int = MOST_EPISODES
     ) -> int:
         """How many episodes all of `policies` can play in about that much work."""
-        each = sum(self.cost(policy, precision) for policy in policies)
+        each = sum(self.task.cost(policy, precision) for policy in policies)
         return tidy_count(max(min(int(seconds / each), most), self.fewest_episodes))
 
     def episodes(self, seed: int, split: Split, count: int, first: int = 0) -> Episodes:
         """About `count` episodes from `first` on, or all of a split that is a fixed list."""
-        if fixed := self.task.fixed_episodes(split):
-            return Episodes(seed, split, 0, fixed)
-        if (problems := self.task.distinct_problems(split)) and count > problems:
+        sampling = self.task.sampling(split)
+        if sampling.fixed:
+            return Episodes(seed, split, 0, sampling.fixed)
+        if (problems := sampling.problems) and count > problems:
             count -= count % problems
         return Episodes(seed, split, first, first + count)
 
-    def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Scores:
+    def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Outcomes:
         """One row a policy. Without `episodes`, the exact expectation as a single column."""
         count = episodes.length if episodes else 1
-        values, faults = Scores.blank(len(policies), count)
+        failures: dict[int, str] = {}
+        clusters = self.task.sampling(episodes.split).clusters(episodes) if episodes else None
+        outcomes = Outcomes.blank(len(policies), count)._replace(failures=failures, clusters=clusters)
         if not policies:
-            return Scores(values, faults)
+            return outcomes
         if episodes:
-            costs = np.array([self.cost(policy, precision) for policy in policies])
+            costs = np.array([self.task.cost(policy, precision) for policy in policies])
         else:
-            factor = self.task.double_cost if precision == "double" else 1
-            costs = np.full(len(policies), min(self.task.exact_cost, 1) * factor)
+            factor = self.double_cost if precision == "double" else 1
+            costs = np.full(len(policies), min(self.task.exact.cost, 1) * factor)
         # A short block costs more for each episode.
-        padding = 0.75 * self.task.fewest_episodes if episodes else 0
+        padding = 0.75 * self.task.batching.fewest if episodes else 0
         total = float(costs.sum()) * (count + padding) + len(policies) * _POLICY_OVERHEAD
         self.work += total
-        jobs, smooth = self._jobs(costs, count, total), self.criterion.kind == "mean"
+        jobs, reduce_variance = self._jobs(costs, count, total), self.criterion.kind == "mean"
         arguments = [
-            (policies[rows], episodes and episodes.part(*part), precision, smooth) for rows, part in jobs
+            (policies[rows], episodes and episodes.part(*part), precision, reduce_variance)
+            for rows, part in jobs
         ]
         for (rows, part), result in zip(jobs, self.workers.map(_job, arguments), strict=True):
-            np.multiply(result.values, self.sign, out=values[rows, slice(*part)])
-            faults[rows] += result.faults
-        return Scores(values, faults)
+            np.multiply(result.values, self.sign, out=outcomes.values[rows, slice(*part)])
+            outcomes.faults[rows] += result.faults
+            for row, cause in result.failures.items():
+                failures.setdefault(rows.start + row, cause)
+        return outcomes
 
     def _jobs(self, costs: Array, count: int, total: float) -> list[tuple[slice, tuple[int, int]]]:
         """Groups of policies on ranges of episodes: enough to keep the workers busy, and each worth sending."""
-        workers, task = self.workers, self.task
+        workers, batching = self.workers, self.task.batching
         share = min(workers.longest_job, max(total / (4 * workers.count), workers.shortest_job))
         busy = (
             tidy_count(math.ceil(count * len(costs) / workers.count))
             if total > workers.shortest_job
             else count
         )
-        length = max(tidy_count(int(share / costs.max())), min(8 * task.fewest_episodes, busy))
-        length = min(length, task.episodes_at_once, tidy_count(math.ceil(_LONGEST_RANGE / costs.max())))
-        length = max(length, task.episodes_together)
+        length = max(tidy_count(int(share / costs.max())), min(8 * batching.fewest, busy))
+        length = min(length, batching.at_once, tidy_count(math.ceil(_LONGEST_RANGE / costs.max())))
+        length = max(length, batching.together)
         # A power of two, so that the same ranges come back and the task's cache holds them.
         length = count if count <= length else 1 << (length.bit_length() - 1)
         shares = np.cumsum(costs * length + _POLICY_OVERHEAD) // share
@@ -150,18 +156,20 @@ class Scorer:
             values = self.criterion.contributions(scores.values).mean(axis=1)
             sound = np.where(
                 [bool(p.baseline) for p in policies[start : start + rows]],
-                scores.faults[:, 0] == 0,
+                scores.defined,
                 scores.finite,
             )
             means[start : start + rows] = np.where(sound, values, np.inf)
         return means
 
-    def estimate(self, contributions: Array, episodes: Episodes, played: int | None = None) -> Estimate:
+    def estimate(
+        self, contributions: Array, clusters: Sequence[Array] | None, played: int | None = None
+    ) -> Estimate:
         """The mean of the criterion's contributions, or of their paired differences, in the task's units.
 
         `played` is how many of the episodes they rest on, if not all.
         """
-        if len(contributions) == 1 or not self.task.is_sample(episodes.split):
+        if len(contributions) == 1 or clusters is None:
             return estimate(contributions.mean(keepdims=True)).times(self.sign)
         observations = self.criterion.observations(played or len(contributions))
-        return estimate(contributions, self.task.clusters(episodes), observations).times(self.sign)
+        return estimate(contributions, clusters, observations).times(self.sign)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulasmith.evaluate.noise import log_gamma_draw
+from formulasmith.evaluate.core.noise import log_gamma_draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 from formulasmith.formulas.simd import WIDTH, convert, full, lane_numbers, store, where

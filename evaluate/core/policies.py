@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -10,9 +10,11 @@ from formulasmith.errors import FormulasmithError, require_between, require_choi
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import number_text
+from formulasmith.formulas.variables import Variables
 
 GREEDY = "greedy"
 OPTIMAL = "optimal"
+LONGEST_LABEL = 70
 
 
 class Policy(NamedTuple):
@@ -41,6 +43,11 @@ class Policy(NamedTuple):
         parts = [str(self.played)] if self.played else []
         parts += [f"{name}={number_text(value)}" for name, value in self.given]
         return f"{self.baseline}({', '.join(parts)})" if parts else self.baseline
+
+
+def short_name(baseline: str) -> str:
+    """Without its parameters, if they are many."""
+    return baseline if len(baseline) <= LONGEST_LABEL else baseline.partition("(")[0]
 
 
 class Parameter(NamedTuple):
@@ -114,8 +121,8 @@ class Family:
         return self.played.variables if self.played else () if self.name else self.formula.variables
 
 
-def baseline(name: str, text: str, rule: str = GREEDY, **parameters: Parameter) -> Family:
-    return Family(parse(text), parameters, rule, name)
+def baseline(name: str, formula: str | Formula, rule: str = GREEDY, **parameters: Parameter) -> Family:
+    return Family(parse(formula) if isinstance(formula, str) else formula, parameters, rule, name)
 
 
 def _key(name: str) -> str:
@@ -123,7 +130,7 @@ def _key(name: str) -> str:
 
 
 def read_family(
-    text: str, baselines: Mapping[str, Family], variables: Collection[str], free_constants: bool = False
+    text: str, baselines: Mapping[str, Family], variables: Variables, free_constants: bool = False
 ) -> Family:
     """Read `mean + 2/n`, `ucb1`, `ucb1(c=0.2)` or `softmax(mean + 1/n, tau=0.1)`."""
     call = re.fullmatch(r"([\w\- ]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
@@ -172,7 +179,9 @@ def _read_parameter(family: Family, name: str, text: str) -> tuple[str, float]:
 _CONSTANT_NAME = re.compile(r"(?![TN]$)[A-Za-zα-ω]_?\d*|alpha|beta|gamma|delta|theta\d*")
 
 
-def _formula_family(text: str, variables: Collection[str], free_constants: bool) -> Family:
-    names = parse(text).variables if free_constants else ()
+def _formula_family(text: str, variables: Variables, free_constants: bool) -> Family:
+    formula = parse(text, variables, strict=False)
+    names = formula.variables if free_constants else ()
     constants = [name for name in names if name not in variables and _CONSTANT_NAME.fullmatch(name)]
-    return Family(parse(text, [*variables, *constants]), dict.fromkeys(constants, free(1.0)))
+    formula.require_variables([*variables, *constants])
+    return Family(formula, dict.fromkeys(constants, free(1.0)))

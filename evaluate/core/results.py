@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.model import Model
-from formulasmith.evaluate.policies import Policy
-from formulasmith.evaluate.scorer import Scorer
-from formulasmith.evaluate.statistics import Estimate
-from formulasmith.evaluate.task import Episodes
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.interpreter import Array
 
 _EPISODES_FOR_FAULTS = 4096
@@ -24,7 +26,7 @@ class Result(Model):
     is_baseline: bool = False
     size: int | None
     value: float
-    """Regret or return, under the criterion."""
+    """The score, under the criterion."""
     stderr: float
     low: float
     """With `high`, a 95% interval."""
@@ -51,11 +53,19 @@ class Measured(NamedTuple):
     """One for each of the comparison's episodes, or a single exact one. Their mean is the loss."""
     episodes: int
     """How many it played, or 0 for an exact score."""
-    faults: Array
+    nan_share: float
+    finite: bool
+    """Whether its formula always was, and it finished every episode."""
+    failure: str
+    """Why it could not finish an episode, if it could not."""
+    clusters: tuple[Array, ...] | None
 
-    @property
-    def finite(self) -> bool:
-        return not self.faults[:2].any()
+    @staticmethod
+    def of(
+        policy: Policy, contributions: Array, episodes: int, outcomes: Outcomes, row: int = 0
+    ) -> "Measured":
+        faults = float(outcomes.nan_shares[row]), bool(outcomes.finite[row]), outcomes.failures.get(row, "")
+        return Measured(policy, contributions, episodes, *faults, outcomes.clusters)
 
 
 class Comparison:
@@ -66,49 +76,51 @@ class Comparison:
 
     def measure(self, policies: Sequence[Policy], exact: bool) -> list[Measured]:
         """With `exact`, those that have an exact score get it."""
-        solved = [policy for policy in policies if exact and self.scorer.task.has_exact(policy)]
+        solved = [policy for policy in policies if exact and self.scorer.task.exact.covers(policy)]
         played = [policy for policy in policies if policy not in solved]
         measured = dict(zip(solved, self.exactly(solved), strict=True))
-        for policy, losses, faults in zip(
-            played, *self.scorer.losses(played, self.episodes, self.precision), strict=True
-        ):
-            measured[policy] = Measured(
-                policy, self.scorer.criterion.contributions(losses), len(losses), faults
+        outcomes = self.scorer.losses(played, self.episodes, self.precision)
+        for row, (policy, losses) in enumerate(zip(played, outcomes.values, strict=True)):
+            measured[policy] = Measured.of(
+                policy, self.scorer.criterion.contributions(losses), len(losses), outcomes, row
             )
         return [measured[policy] for policy in policies]
 
     def exactly(self, policies: Sequence[Policy]) -> list[Measured]:
-        losses, faults = self.scorer.losses(policies, None, self.precision)
+        outcomes = self.scorer.losses(policies, None, self.precision)
         # The exact pass counts every state, and a user wants to know how often a fault is really met.
-        faulty, sample = (
-            np.flatnonzero(faults[:, :2].sum(axis=1)),
-            self.episodes.part(0, _EPISODES_FOR_FAULTS),
-        )
-        faults[faulty] = self.scorer.losses(
+        faulty, sample = np.flatnonzero(~outcomes.finite), self.episodes.part(0, _EPISODES_FOR_FAULTS)
+        outcomes.faults[faulty] = self.scorer.losses(
             [policies[row] for row in faulty.tolist()], sample, self.precision
         ).faults
-        return [Measured(policy, losses[row], 0, faults[row]) for row, policy in enumerate(policies)]
+        return [
+            Measured.of(policy, outcomes.values[row], 0, outcomes, row) for row, policy in enumerate(policies)
+        ]
 
     def briefly(self, policy: Policy, count: int, reference: Measured) -> Measured:
         """On the first `count` episodes: the reference's value on all, plus the paired difference on those."""
         count, length = min(count, self.episodes.length), self.episodes.length
-        (losses,), (faults,) = self.scorer.losses([policy], self.episodes.part(0, count), self.precision)
-        own = self.scorer.criterion.contributions(losses)
+        outcomes = self.scorer.losses([policy], self.episodes.part(0, count), self.precision)
+        own = self.scorer.criterion.contributions(outcomes.values[0])
         if count == length:
-            return Measured(policy, own, count, faults)
+            return Measured.of(policy, own, count, outcomes)
         whole = np.broadcast_to(reference.contributions, length)
         gaps = own - whole[:count]
         contributions = whole + gaps.mean()
         # Each of these episodes stands for several, and its share of the error grows to match.
         contributions[:count] += (gaps - gaps.mean()) * length / math.sqrt(count * (count - 1))
-        return Measured(policy, contributions, count, faults)
+        clusters = self.scorer.task.sampling(self.episodes.split).clusters(self.episodes)
+        return Measured.of(policy, contributions, count, outcomes._replace(clusters=clusters))
 
     def value(self, measured: Measured) -> Estimate:
-        return self.scorer.estimate(measured.contributions, self.episodes, measured.episodes)
+        if measured.failure:
+            raise FormulasmithError(f"Under {measured.policy}, {measured.failure}")
+        return self.scorer.estimate(measured.contributions, measured.clusters, measured.episodes)
 
     def difference(self, measured: Measured, reference: Measured) -> Estimate:
         played = min(filter(None, (measured.episodes, reference.episodes)), default=0)
-        return self.scorer.estimate(measured.contributions - reference.contributions, self.episodes, played)
+        clusters = measured.clusters if measured.episodes else reference.clusters
+        return self.scorer.estimate(measured.contributions - reference.contributions, clusters, played)
 
     def result(self, measured: Measured, reference: Measured | None = None, **more: Any) -> Result:
         return Result(
@@ -117,7 +129,7 @@ class Comparison:
             size=measured.policy.size,
             **self.value(measured)._asdict(),
             episodes=measured.episodes,
-            nan_share=measured.faults[0] / max(measured.faults[2], 1),
+            nan_share=measured.nan_share,
             difference=reference and self.difference(measured, reference),
             **more,
         )

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.model import Model
+from formulasmith.evaluate.core.model import Model
 
 MAX_BYTES = 64 << 20
 _PACKAGE_NUMBERS = itertools.count()

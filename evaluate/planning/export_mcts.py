@@ -3,7 +3,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from formulasmith.evaluate.planning.standalone_planner import Planner
+from formulasmith.evaluate.planning.export import Planner
 
 
 class Node:

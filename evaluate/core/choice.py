@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 
-from formulasmith.evaluate.noise import Keys
-from formulasmith.evaluate.streams import draw
+from formulasmith.evaluate.core.noise import Keys
+from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN
+from formulasmith.evaluate.core.streams import draw
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline, pasted
 from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, count, flag_bits, full, load, where
@@ -58,9 +59,9 @@ def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tu
 
 @inline
 def count_faults(values: Lanes, wanted: Lanes, faults: Array) -> None:
-    """Add the number of wanted values that are NaN to `faults[0]`, and of infinite ones to `faults[1]`."""
-    faults[0] += count(wanted & (values != values))
-    faults[1] += count(wanted & (absolute(values) == np.inf))
+    """Count the wanted values that are NaN, and the infinite ones."""
+    faults[NAN] += count(wanted & (values != values))
+    faults[INFINITE] += count(wanted & (absolute(values) == np.inf))
 
 
 @inline
@@ -70,11 +71,11 @@ def best_option(values: Array, first: int, options: int, stream: Array, faults: 
     for option in range(options):
         value = values[first + option]
         if not math.isfinite(value):
-            faults[0 if math.isnan(value) else 1] += 1
+            faults[NAN if math.isnan(value) else INFINITE] += 1
         if value > best:
             best, chosen, ties = value, option, 1
         elif value == best:
             ties += 1
             chosen = option if draw(stream) * ties < 1 else chosen
-    faults[2] += options
+    faults[COMPUTED] += options
     return chosen if ties else int(draw(stream) * options)

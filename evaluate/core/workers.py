@@ -31,7 +31,7 @@ def start_workers(shared: Any, threads: int | None, scheduler: Any) -> Workers:
         return Threads(shared, threads)
     if threads is not None:
         raise FormulasmithError("Give either --workers or --scheduler. A cluster uses all of its workers.")
-    from formulasmith.evaluate.cluster import Cluster
+    from formulasmith.evaluate.core.cluster import Cluster
 
     return Cluster(scheduler, shared)
 

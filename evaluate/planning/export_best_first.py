@@ -3,7 +3,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from formulasmith.evaluate.planning.standalone_planner import Planner
+from formulasmith.evaluate.planning.export import Planner
 
 
 class Node(NamedTuple):

@@ -1,0 +1,95 @@
+"""What `inspect` and `report` show of a bandit formula."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.spans import MAX_HORIZON
+from formulasmith.evaluate.core.capabilities import IndexExplainer
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.printing import rounded
+from formulasmith.formulas.program import evaluate
+
+if TYPE_CHECKING:
+    from formulasmith.evaluate.bandit.task import BanditTask
+
+
+class BanditExplainer(IndexExplainer):
+    landmarks = ("thompson",)
+
+    def __init__(self, task: "BanditTask") -> None:
+        self.task = task
+
+    def findings(self, formula: Formula) -> list[str]:
+        return _abandonment(formula, self.task)
+
+    def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
+        held = super().held_on_map(states)
+        return held | {"left": np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))}
+
+    def completed_map(self, grid: dict[str, Array]) -> dict[str, Array]:
+        if self.task.reward_family != "bernoulli":
+            return grid
+        return grid | {"std": np.sqrt(np.maximum(grid["mean"] - grid["mean"] ** 2, 0))}
+
+    def over_time(self, policies: Sequence[Policy], work: float) -> tuple[str, Array, Array]:
+        trained = self.task.horizon[1]
+        longer = self.task.with_fields(horizon=min(3 * trained, MAX_HORIZON), memory=self.task.memory_span)
+        # As in an exported policy, `left` counts down to the training horizon and then stays at 1.
+        clamped = {"left": parse(f"max({trained} - t, 1)")}
+        played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
+        count = int(np.clip(work / (3 * sum(map(longer.cost, played))), 16, 20_000))
+        regrets = longer.traced(played, Episodes(0, "test", 0, count)).curves.regret
+        steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
+        return "pull", steps, regrets[:, steps - 1]
+
+
+def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
+    """Look for an unlucky start, after which a middling arm stays ahead however long it is played."""
+    centre, variance, noise = task.belief
+    bounded = task.reward_family != "gaussian"
+    t = np.geomspace(1e6, 1e150, 25)[:, None]
+    leader_means = centre + variance**0.5 * np.array([0.0, 0.5, 1.0])
+    shared = {
+        "t": t,
+        "left": np.array(1.0),
+        "arms": np.array(float(task.arm_counts.min())),
+        "pending": np.array(0.0),
+    }
+
+    def index(mean: Array, std: Array, n: Array, recent_n: float) -> Array:
+        own = {
+            "mean": mean,
+            "std": std,
+            "n": n,
+            "total": mean * n,
+            "recent_mean": mean,
+            "recent_n": np.array(recent_n),
+        }
+        return evaluate(formula, shared | own)
+
+    spread = (
+        np.sqrt(np.maximum(leader_means * (1 - leader_means), 0))
+        if task.reward_family == "bernoulli"
+        else np.array(noise)
+    )
+    leaders = index(leader_means, spread, t, 1 / (1 - task.retention))
+    unlucky = 0.0 if bounded else rounded(centre - 2 * noise, 4)
+    for pulls in (*range(1, 20), *np.geomspace(20, 1e5, 40).round().astype(int).tolist()):
+        with np.errstate(invalid="ignore"):
+            gaps = index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9) - leaders
+            # A gap that is still closing, however slowly, closes in the end.
+            behind = (gaps < 0).all(axis=0) & ~(gaps[-1] - gaps[-2] > 1e-9 * np.abs(gaps[-1]))
+        if behind.any():
+            rewards, mean = f"{pulls:,} reward{'s' * (pulls > 1)}", leader_means[behind.argmax()]
+            return [
+                f"It can abandon the best arm for ever: after {rewards} of {unlucky:g}, an arm is never pulled "
+                f"again while another holds a mean of {rounded(float(mean), 4):g}. "
+                "Past its horizon, regret then grows linearly."
+            ]
+    return ["It came back to an unlucky arm in every probe, so it does not seem to abandon one for ever."]

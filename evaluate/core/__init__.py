@@ -1,0 +1,1 @@
+"""What all kinds of problem share: the protocol, episodes, statistics, workers and random numbers."""

@@ -1,0 +1,118 @@
+"""What a kind of problem may offer beyond scores. A task without one of these still works everywhere else."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from formulasmith.evaluate.core.task import Task
+
+
+class ExactScorer:
+    """Expected scores without sampling. This base has none."""
+
+    @property
+    def cost(self) -> float:
+        """Rough seconds for one formula."""
+        return math.inf
+
+    def covers(self, policy: Policy) -> bool:
+        return False
+
+    def outcomes(self, policies: Sequence[Policy], precision: str) -> Outcomes:
+        """As a single episode."""
+        raise FormulasmithError("Exact scores exist only for two Bernoulli arms. Leave out --exact.")
+
+
+class Curves(NamedTuple):
+    """Means over the episodes, each of shape (policies, horizon)."""
+
+    regret: Array
+    """So far."""
+    best_arm: Array
+    """The share of episodes that pulled the best arm at that step."""
+    reward: Array
+
+
+class Traced(NamedTuple):
+    outcomes: Outcomes
+    """Plain regrets."""
+    curves: Curves
+    wrong_arm: Array
+    """For each policy, the share of episodes whose last pull is not of the best arm."""
+
+
+class Tracer(Protocol):
+    """Regret step by step, which `curves` and `stress` need."""
+
+    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> Traced: ...
+
+    def scenarios(self) -> "dict[str, Task]":
+        """By name: the problem as given, and then variants of it. Each has a tracer."""
+
+    def standard_policy(self) -> Policy:
+        """The baseline that most people would deploy, with the settings that it has on this problem."""
+
+
+class Explainer:
+    """What `inspect` and `report` say and draw that is particular to a kind of problem."""
+
+    known_formulas: tuple[str, ...] = ()
+    """Formulas from the literature that are not baselines, with `c` for their constant."""
+    landmarks: tuple[str, ...] = ()
+    """Baselines that a plot shows however they rank."""
+    map_axes: tuple[str, ...] = ()
+    """The variables across and up a formula's map, if not its first two."""
+    map_quantiles = (0.01, 0.99)
+
+    def findings(self, formula: Formula) -> list[str]:
+        return []
+
+    def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
+        """The value of each variable that is not on an axis."""
+        return {name: np.array(np.quantile(values, 0.5, method="nearest")) for name, values in states.items()}
+
+    def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
+        low, high = np.quantile(states[name], self.map_quantiles)
+        return low, high
+
+    def completed_map(self, grid: dict[str, Array]) -> dict[str, Array]:
+        """With the variables that follow from those on the axes."""
+        return grid
+
+    def over_time(self, policies: Sequence[Policy], work: float) -> tuple[str, Array, Array] | None:
+        """The unit of time, the times and each policy's scores so far, if one simulation can give them."""
+        return None
+
+    def figures(self, formula: Formula, baseline: Policy) -> "dict[str, Figure]":
+        return {}
+
+
+class IndexExplainer(Explainer):
+    """For formulas of an option's `mean` and count `n`, and of the time `t`."""
+
+    known_formulas: tuple[str, ...] = (
+        "mean + c/n",
+        "mean + c/sqrt(n)",
+        "mean + c*log(t)/n",
+        "(total + c)/(n + c)",
+    )
+    map_axes = ("n", "mean")
+
+    def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
+        return super().held_on_map(states) | {"t": np.array(np.quantile(states["t"], 0.75, method="nearest"))}
+
+    def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
+        (low, high), time = super().map_range(name, states), float(self.held_on_map(states)["t"])
+        return low, min(high, time) if name == "n" and low < time else high

@@ -1,0 +1,198 @@
+"""The Task: all that the rest of the library knows about a problem."""
+
+import functools
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.capabilities import ExactScorer, Explainer, Tracer
+from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Family, Policy, read_family
+from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.formula import Formula, Parametrised
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.variables import Variables
+
+
+class Objective(NamedTuple):
+    name: str
+    minimise: bool
+
+    @property
+    def sign(self) -> int:
+        """A score times this is a loss."""
+        return 1 if self.minimise else -1
+
+
+REGRET, RETURN = Objective("regret", True), Objective("return", False)
+
+
+class Batching(NamedTuple):
+    """The numbers of episodes that suit a simulator."""
+
+    fewest: int = 32
+    """On which a race can tell a bad formula from a good one."""
+    together: int = 1
+    """How many are played in lockstep, so that fewer take as long."""
+    at_once: int = 4096
+    """The most that one call of `play` should be given."""
+
+
+class Task(Model):
+    """A family of problems on which formulas are scored. A kind of problem defines the abstract members."""
+
+    incidental: ClassVar[tuple[str, ...]] = ("name",)
+    name: str = ""
+
+    @property
+    @abstractmethod
+    def variables(self) -> Variables:
+        """What a formula may use."""
+
+    @property
+    @abstractmethod
+    def objective(self) -> Objective: ...
+
+    @abstractmethod
+    def play(
+        self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
+    ) -> Outcomes:
+        """With `reduce_variance`, a value may be any unbiased estimate of its episode's score."""
+
+    @abstractmethod
+    def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
+        """Reachable states. If they are recorded from episodes, those of the `incumbents` are among them."""
+
+    @abstractmethod
+    def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
+        """Rough seconds for one episode. Budgets use it, so it must be the same whenever a run is opened."""
+
+    @abstractmethod
+    def make_baselines(self) -> Iterable[Family]: ...
+
+    @abstractmethod
+    def describe(self, split: Split = "all") -> str: ...
+
+    # A kind may refine how it is searched and reported.
+
+    @property
+    def search_variables(self) -> tuple[str, ...]:
+        """Those that a search uses by default."""
+        return tuple(self.variables)
+
+    @property
+    def compared_baselines(self) -> tuple[str, ...]:
+        """Those in a search's table."""
+        return tuple(self.baselines)
+
+    @property
+    def starting_formulas(self) -> tuple[Formula, ...]:
+        """Textbook formulas that a search begins with, where its grammar has them."""
+        return ()
+
+    def sampling(self, split: Split) -> Sampling:
+        return Sampling()
+
+    @property
+    def batching(self) -> Batching:
+        return Batching()
+
+    @property
+    def duration(self) -> tuple[str, int] | None:
+        """The setting that makes an episode longer, and its value. A report plots the score against it."""
+        return None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about how the problem was set up."""
+        return []
+
+    @property
+    def why_no_winner(self) -> str:
+        """Why differences between policies mean nothing on this problem, if that is so."""
+        return ""
+
+    def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
+        """The states with one variable a little higher, and those that depend on it in step."""
+        values = states[variable]
+        return states | {variable: values + 0.01 * (values.max() - values.min() or 1)}
+
+    def changed(self, **settings: Any) -> "Task":
+        return self.with_fields(**settings)
+
+    def with_fields(self, **fields: Any) -> Self:
+        return self.of(**{name: getattr(self, name) for name in self.model_fields_set} | fields)
+
+    def trusted(self) -> "Task":
+        """The same task, allowed to execute a user's code that was read from a run record."""
+        return self
+
+    def resuming(self, stored: "Task") -> "Task":
+        """With whatever was measured when `stored`, the same problem in a run, was first loaded."""
+        return self
+
+    # A kind may add capabilities.
+
+    @property
+    def exact(self) -> ExactScorer:
+        return ExactScorer()
+
+    def best_possible(self) -> float | None:
+        """The score that no policy beats, where it is quick to compute."""
+        return None
+
+    @property
+    def tracer(self) -> Tracer | None:
+        return None
+
+    @property
+    def explainer(self) -> Explainer:
+        return Explainer()
+
+    def standalone(self, formula: Formula) -> Standalone:
+        """What an exported file's class `Policy` is made from."""
+        raise FormulasmithError("This problem has no class to export. Use --to numpy for the formula alone.")
+
+    # The rest follows from the above.
+
+    @property
+    def parts(self) -> "tuple[Task, ...]":
+        """The single problems that it consists of. The first stands for it in pictures and exports."""
+        return (self,)
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, Family]:
+        return {family.name: family for family in self.make_baselines()}
+
+    def family(self, text: str, free_constants: bool = False) -> Family:
+        return read_family(text, self.baselines, self.variables, free_constants)
+
+    def policy(self, policy: str | Formula | Policy) -> Policy:
+        """A baseline of a similar problem keeps its given parameters, and takes this one's defaults."""
+        if isinstance(policy, Formula):
+            policy.require_variables(self.variables)
+            for node in policy.nodes:
+                if isinstance(node, Parametrised) and not self.variables[node.variable].parameters:
+                    raise FormulasmithError(f"{node.variable} takes no parameter. Write a product with *.")
+            return Policy(policy)
+        if isinstance(policy, str):
+            return self.family(policy).policy()
+        if not policy.baseline:
+            return policy
+        return replace(self.baselines[policy.baseline], played=policy.played).policy(dict(policy.given))
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.model_dump_json().encode()).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self.digest == other.digest

@@ -1,0 +1,40 @@
+"""The textbook ways to explore a finite MDP."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from formulasmith.evaluate.core.policies import Family, Parameter, baseline
+from formulasmith.evaluate.mdp import families
+from formulasmith.formulas.parsing import parse
+
+if TYPE_CHECKING:
+    from formulasmith.evaluate.mdp.problem import Mdp
+
+
+def baselines(task: "Mdp") -> list[Family]:
+    q = "Q_mean" if task.arrays.knows_rewards else "Q"
+    reach = task.arrays.reward_bound or 1.0
+    optimism = Parameter(task.value_bound, "log" if task.value_bound else "linear", -1e18, 1e18)
+    optimistic = parse("Q_opt(value)", task.variables, strict=False)
+    any_formula = [
+        baseline("epsilon-greedy", q, "epsilon", epsilon=Parameter(0.1, high=1)),
+        baseline("softmax", q, "softmax", tau=Parameter(0.1 * reach, low=1e-12)),
+    ]
+    listed = [
+        baseline("random", "0"),
+        baseline("greedy", q),
+        *(replace(family, plays_any_formula=True) for family in any_formula),
+        baseline("r-max", optimistic, value=optimism),
+        baseline("r-max-frozen", optimistic, "frozen", value=optimism),
+        baseline("beb", "Q_mean", "bonus", beta=Parameter(reach)),
+        baseline(
+            "posterior-sampling",
+            "Q_mean",
+            "sampled",
+            period=Parameter(round(min(0.5 / (1 - task.discount), 50)), "fixed", 1),
+        ),
+        baseline("optimal", "0", "oracle"),
+    ]
+    if isinstance(task.world, str):
+        listed.append(baseline("published", families.PUBLISHED[task.world, task.prior]))
+    return listed

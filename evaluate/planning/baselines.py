@@ -1,0 +1,75 @@
+"""The textbook scores for the nodes of a look-ahead tree."""
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulasmith.evaluate.core.policies import Family, Parameter, baseline, free
+from formulasmith.evaluate.planning import dynamics
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.operators import ADD, MUL
+from formulasmith.formulas.parsing import parse
+
+if TYPE_CHECKING:
+    from formulasmith.evaluate.planning.look_ahead import LookAhead
+
+
+def _features(task: "LookAhead") -> dict[str, str]:
+    """Each variable brought to about 1: raw ones of very different sizes defeat an optimiser."""
+    names = (*task.world.state_names, *task.world.extras, "reward")
+    if task.world.code == dynamics.HIV:
+        return {name: f"log(max({name}, 1))" for name in names}
+    if task.world.code == dynamics.DOUBLE_INTEGRATOR:
+        return {name: name for name in names}
+    features, states = {}, task.probes(48, 0).states
+    for name in names:
+        values, text = states[name], name
+        if name == "reward":
+            values, text = values - task.world.reward_floor, _reward_above_floor(task)
+        low, high = np.quantile(np.abs(values), [0.05, 0.95])
+        if values.min() >= 0 and 0 < 1000 * low < high:
+            features[name] = f"log(max({text}/{low:.1g}, 1))"
+        else:
+            features[name] = f"{text}/{high or 1:.1g}"
+    return features
+
+
+def _reward_above_floor(task: "LookAhead") -> str:
+    return f"(reward + {-task.world.reward_floor:.6g})" if task.world.reward_floor else "reward"
+
+
+def _linear(task: "LookAhead", name: str, features: dict[str, str]) -> Family:
+    """The talk's score: weights on x, on depth·x and on reward·x."""
+    parsed = {variable: parse(text, task.variables) for variable, text in features.items()}
+    factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
+    groups, gap = [], "_"
+    while any(f"{prefix}{gap}{x}" in parsed for prefix in factors for x in parsed):
+        gap += "_"  # A state may have a weight's name.
+    for prefix, factor in factors.items():
+        terms = [Formula.of(MUL, Formula.of(f"{prefix}{gap}{x}"), feature) for x, feature in parsed.items()]
+        group = functools.reduce(lambda a, b: Formula.of(ADD, a, b), terms)
+        groups.append(group if factor is None else Formula.of(MUL, factor, group))
+    weights = {f"{prefix}{gap}{x}": free(0.0, "linear") for prefix in factors for x in parsed}
+    return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
+
+
+def look_ahead_baselines(task: "LookAhead") -> list[Family]:
+    """With costs, the scores that multiply a reward count it from the floor, so that its sign cannot flip them."""
+    world, features, floor = task.world, _features(task), task.world.reward_floor
+    bound = world.reward_bound
+    if bound is None:
+        highest = world.survey.highest_reward if world.survey else -math.inf
+        bound = max(float(task.probes(48, 0).states["reward"].max()), highest)
+    future = f"discount/{1 - world.discount!r}" if world.discount < 1 else f"({task.steps} - depth)"
+    optimism = Parameter(bound, "log" if bound > floor else "linear", -1e18, 1e18, origin=floor)
+    return [
+        baseline("mindepth", "-depth"),
+        baseline("greedy1", "reward"),
+        baseline("greedy2", "gain"),
+        baseline("greedy-disc", f"discount*{_reward_above_floor(task)}"),
+        baseline("optimistic", f"gain + bound*{future}", bound=optimism),
+        _linear(task, "linear", features),
+        _linear(task, "linear-raw", {name: name for name in features}),
+    ]

@@ -1,0 +1,46 @@
+"""The variables that a problem offers to its formulas."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Symbol(NamedTuple):
+    """How a variable is printed."""
+
+    paper: str
+    latex: str
+    mathml: str
+
+
+PAPER_SYMBOLS = {
+    "mean": Symbol("r̄", r"\bar{r}", "<mover><mi>r</mi><mo>‾</mo></mover>"),
+    "std": Symbol("σ̄", r"\bar{\sigma}", "<mover><mi>σ</mi><mo>‾</mo></mover>"),
+    "n": Symbol("T_k", "T_k", "<msub><mi>T</mi><mi>k</mi></msub>"),
+    "total": Symbol("S_k", "S_k", "<msub><mi>S</mi><mi>k</mi></msub>"),
+    "arms": Symbol("K", "K", "<mi>K</mi>"),
+}
+"""The literature's notation for an option's rewards. A formula that belongs to no problem is printed in it."""
+
+
+class Variable(NamedTuple):
+    name: str
+    meaning: str = ""
+    symbol: Symbol | None = None
+    """Without one, it is printed as its name."""
+    parameters: tuple[float, ...] = ()
+    """If it takes a parameter, as in `value(60)`, the ones that a search tries first."""
+    unbounded: bool = False
+    """Whether it can grow without end, so that a formula has a limit in it."""
+    identity: str = ""
+    """The same quantity written with other variables, which may give a formula a plainer form."""
+
+
+Variables = Mapping[str, Variable]
+
+
+def by_name(*variables: Variable) -> Variables:
+    return {variable.name: variable for variable in variables}
+
+
+def in_paper_notation(name: str, meaning: str, unbounded: bool = False, identity: str = "") -> Variable:
+    return Variable(name, meaning, PAPER_SYMBOLS.get(name), (), unbounded, identity)
