@@ -8,6 +8,7 @@ import sys
 import common  # noqa: F401, it must set up the environment before NumPy loads
 import features
 import kernels
+import simulators
 
 SECTIONS = {
     function.__name__: function
@@ -19,6 +20,7 @@ SECTIONS = {
         kernels.bandits,
         kernels.planners,
         kernels.mdps,
+        simulators.compiled_simulators,
         features.commands,
         features.scaling,
         features.deployment,

@@ -113,9 +113,10 @@ def _text(path: Path) -> str:
 
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
     program = Program(OwnCode.read(path), str(path.resolve().parent))
-    for kind in KINDS:
-        if program.names.keys() & kind.python_names:
-            return _loaded(kind, program, path.name, settings)
+    # A system may have a helper called `episode`, and a simulator one called `step`.
+    kind = max(KINDS, key=lambda kind: len(program.names.keys() & kind.python_names))
+    if program.names.keys() & kind.python_names:
+        return _loaded(kind, program, path.name, settings)
     wanted = [f"`{kind.python_names[0]}`" for kind in KINDS if kind.python_names]
     raise FormulasmithError(
         f"{path.name} does not define {', '.join(wanted[:-1])} or {wanted[-1]}. "

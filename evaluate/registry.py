@@ -6,20 +6,22 @@ from formulasmith.errors import require_choice
 from formulasmith.evaluate.bandit.settings import BANDITS
 from formulasmith.evaluate.core.kinds import Kind
 from formulasmith.evaluate.mdp.settings import MDPS
+from formulasmith.evaluate.own_simulator.settings import OWN_SIMULATORS
 from formulasmith.evaluate.past_tests.settings import PAST_TESTS
 from formulasmith.evaluate.planning.settings import PLANNING
 
 if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.problem import Bandit as Bandit
+    from formulasmith.evaluate.own_simulator.settings import Simulator as Simulator
 
 KINDS = [
     BANDITS,
     PAST_TESTS,
+    OWN_SIMULATORS,
     PLANNING,
     MDPS,
     Kind(__package__, {"mixture": "mixture:Mixture"}),
 ]
-"""Where two kinds could take a Python file, the earlier one does."""
 
 BUILT_IN = {name: recipe for kind in KINDS for name, recipe in kind.built_in.items()}
 

@@ -11,6 +11,13 @@ from formulasmith.formulas.operators import ABS, ADD, DIV, INV, MUL, NEG, SQUARE
 from formulasmith.formulas.printing import ARITHMETIC, ATOM, POWER, Form, Style, number_text, render
 
 _BUILT_INTO_PYTHON = (ADD, SUB, MUL, NEG, ABS)
+_IMPORT_NUMPY = "import numpy as _np"
+_NUMPY_IF_INSTALLED = f"""
+try:
+    {_IMPORT_NUMPY}
+except ImportError:
+    pass  # `formula` works without it, and `Policy` does not.
+"""
 
 
 def _call(op: Operator) -> str:
@@ -46,7 +53,7 @@ def python_function(formula: Formula, parameters: Sequence[str]) -> str:
 
 
 class Standalone(NamedTuple):
-    """A class whose modules import only the standard library, and the attributes that suit it to a problem."""
+    """A class whose modules import nothing of ours, and the attributes that suit it to a problem."""
 
     base: type
     settings: Mapping[str, object]
@@ -54,6 +61,8 @@ class Standalone(NamedTuple):
     """For each further problem that the formula was scored on, its description and the settings that differ."""
     joint: Callable[[Sequence[Mapping[str, Any]]], dict[str, Any]] = lambda each: {}
     """From several problems' own settings, those with which one class serves them all."""
+    takes_arrays: bool = False
+    """Whether the class uses NumPy, and gets the formula as a function of arrays too."""
 
 
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
@@ -64,15 +73,18 @@ def python_module(formula: Formula, parameters: Sequence[str], standalone: Stand
         imports |= {line for line in head.splitlines() if line and "formulasmith" not in line}
         bodies.append(body)
     attributes = {"variables": tuple(parameters), **standalone.settings}
-    classes = [
-        f"class Policy({standalone.base.__name__}):\n    formula = staticmethod(formula)\n{_set(attributes)}"
-    ]
+    functions = {"formula": python_function(formula, parameters)}
+    if standalone.takes_arrays:
+        functions["formula_of_arrays"] = numpy_function(formula, parameters, "formula_of_arrays")
+    methods = "".join(f"    {name} = staticmethod({name})\n" for name in functions)
+    classes = [f"class Policy({standalone.base.__name__}):\n{methods}{_set(attributes)}"]
     for number, (description, settings) in enumerate(standalone.variants.items(), 2):
         classes.append(
             f"{comment([f'For {description}.'], '#')}class Policy{number}(Policy):\n{_set(settings)}"
         )
-    head = "".join(f"{line}\n" for line in sorted(imports, key=lambda line: (line.startswith("from"), line)))
-    return "\n\n".join([head, python_function(formula, parameters), *bodies, *classes])
+    lines = sorted(imports - {_IMPORT_NUMPY}, key=lambda line: (line.startswith("from"), line))
+    head = "".join(f"{line}\n" for line in lines) + _NUMPY_IF_INSTALLED * standalone.takes_arrays
+    return "\n\n".join([head, *functions.values(), *bodies, *classes])
 
 
 def _set(attributes: Mapping[str, object]) -> str:
@@ -81,7 +93,6 @@ def _set(attributes: Mapping[str, object]) -> str:
 
 def library_module(formula: Formula, parameters: Sequence[str], library: str) -> str:
     """A file for "numpy", with a function of arrays, or for "sympy", with an expression."""
-    plain, names = formula.expand(), ", ".join(parameters)
     if library == "sympy":
         forms = {**_QUICK.forms, INV.name: Form("(1/({}))"), SQUARE.name: Form("{}**2", POWER, (ATOM,))}
         style = Style(
@@ -91,7 +102,12 @@ def library_module(formula: Formula, parameters: Sequence[str], library: str) ->
             lambda op: f"_sympy.{op.sympy}({{}})",
         )
         symbols = "".join(f"{name} = _sympy.Symbol({name!r}, real=True)\n" for name in parameters)
-        return f"import sympy as _sympy\n\n{symbols}\nformula = {render(plain, style)}\n"
+        return f"import sympy as _sympy\n\n{symbols}\nformula = {render(formula.expand(), style)}\n"
+    return f"{_IMPORT_NUMPY}\n\n\n{numpy_function(formula, parameters, 'formula')}"
+
+
+def numpy_function(formula: Formula, parameters: Sequence[str], name: str) -> str:
+    """The source of a function of arrays, which expects `import numpy as _np` above it."""
     style = Style(
         _QUICK.forms,
         str,
@@ -100,6 +116,6 @@ def library_module(formula: Formula, parameters: Sequence[str], library: str) ->
     )
     arrays = "".join(f"    {name} = _np.asarray({name}, float)\n" for name in parameters)
     return (
-        f'import numpy as _np\n\n\ndef formula({names}):\n    """{formula}"""\n{arrays}'
-        f'    with _np.errstate(all="ignore"):\n        return {render(plain, style)}\n'
+        f'def {name}({", ".join(parameters)}):\n    """{formula}"""\n{arrays}'
+        f'    with _np.errstate(all="ignore"):\n        return {render(formula.expand(), style)}\n'
     )

@@ -4,7 +4,8 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Flags are explicit everywhere, because a helper otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_COMPILED_ELSEWHERE = ("simd.py", "operators.py", "export_best_first.py", "outcomes.py")
+_COMPILED_ELSEWHERE = ("operators.py", "export_best_first.py", "outcomes.py", "own_compiling.py")
 """Files that hold code of the kernels, although they use none of these decorators."""
 
 
@@ -28,7 +29,7 @@ def cache_folder() -> Path:
     for folder in ("formulas", "grammar", "evaluate"):
         for path in sorted((here.parent / folder).rglob("*.py")):
             source = path.read_bytes()
-            if b"formulas.jit" in source or path.name in _COMPILED_ELSEWHERE:
+            if b"formulas.jit" in source or b"numba.extending" in source or path.name in _COMPILED_ELSEWHERE:
                 digest.update(source)
     root = os.environ.get("FORMULASMITH_CACHE") or platformdirs.user_cache_dir("formulasmith")
     return Path(root) / digest.hexdigest()[:16]
@@ -37,31 +38,49 @@ def cache_folder() -> Path:
 def kernel(function: F) -> F:
     """A function that Python calls. It releases the GIL, and is compiled once and kept on disk."""
     compiled = numba.njit(**_FLAGS)(function)
-    shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        if os.access(cache_folder(), os.W_OK):
-            compiled.enable_caching()
-            compiled.compile = _one_process_at_a_time(
-                compiled.compile, f"{function.__module__}.{function.__name__}"
-            )
-    except OSError:
-        pass  # with nowhere to write, each process compiles for itself
-    finally:
-        numba.config.CACHE_DIR = shared
+    keep_compiled(compiled, cache_folder())
     return cast(F, compiled)
 
 
-def _one_process_at_a_time(compile_or_load: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
-    """Two processes that save one kernel at once can swap its entries. The second now loads the first's work."""
+def keep_compiled(compiled: Any, folder: Path) -> None:
+    """Cache a numba function in the folder. With nowhere to write, each process compiles for itself."""
+    with _caching_in(folder) as writable:
+        if writable:
+            compiled.enable_caching()
+            compile_or_load = compiled.compile
 
-    def locked(signature: Any) -> Any:
-        import filelock
+            def locked(signature: Any) -> Any:
+                with _lock(folder, compiled.py_func):
+                    return compile_or_load(signature)
 
-        with filelock.FileLock(cache_folder() / f"{name}.lock"):
-            return compile_or_load(signature)
+            compiled.compile = locked
 
-    return locked
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """A kernel that is compiled at once, and is called through its `address` as a C function."""
+    with (
+        _caching_in(cache_folder()) as writable,
+        _lock(cache_folder(), function) if writable else nullcontext(),
+    ):
+        return numba.cfunc(signature, cache=writable, error_model="numpy")(function)
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[bool]:
+    shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        yield os.access(folder, os.W_OK)
+    finally:
+        numba.config.CACHE_DIR = shared
+
+
+def _lock(folder: Path, function: Callable[..., Any]) -> Any:
+    """Two processes that save one kernel at once can swap its entries. With this the second loads the first's work."""
+    import filelock
+
+    return filelock.FileLock(folder / f"{function.__module__}.{function.__qualname__}.lock")
 
 
 def _inner(function: F, **flags: Any) -> F:

@@ -4,7 +4,7 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from formulasmith.errors import FormulasmithError, unknown
 from formulasmith.formulas.formula import Formula, Parametrised, UserOperator, define_operator
@@ -72,7 +72,16 @@ def parse_operator(text: str) -> UserOperator:
     return define_operator(match[1], parameters, parse(match[4], parameters))
 
 
-def require_usable_name(name: str) -> None:
+def require_usable_names(names: Sequence[str], taken: Collection[str] = ()) -> None:
+    # Python takes names with one normal form for the same parameter.
+    parameters = [unicodedata.normalize("NFKC", name) for name in names]
+    for name, parameter in zip(names, parameters, strict=True):
+        _require_usable_name(name)
+        if name in taken or parameters.count(parameter) > 1:
+            raise FormulasmithError(f"The name {name!r} is already taken. Rename that variable.")
+
+
+def _require_usable_name(name: str) -> None:
     """A variable's name must survive in formula text and as a parameter in exported Python."""
     parameter = unicodedata.normalize("NFKC", name)
     is_one_token = re.fullmatch(_NAME, name) and name.translate(_PLAIN) == name and len(name) <= 40

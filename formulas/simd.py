@@ -166,6 +166,32 @@ def _store_where(e: _Emitter) -> Any:
     return e.context.get_dummy_value()
 
 
+def _load_first(e: _Emitter) -> Any:
+    address, lanes = e.address(), e.context.get_value_type(e.result)
+    count = e.context.cast(e.builder, e.values[2], e.types[2], types.int64)
+    wanted = e.builder.icmp_signed(
+        "<", ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH))), _repeat(e.builder, count)
+    )
+    last = e.builder.gep(
+        e.builder.bitcast(address, lanes.element.as_pointer()), [e.builder.sub(count, count.type(1))]
+    )
+    name = f"llvm.masked.load.v{WIDTH}{lanes.element.intrinsic_name}.p0"
+    signature = ir.FunctionType(lanes, [address.type, _INT, wanted.type, lanes])
+    function = cgutils.get_or_insert_function(e.builder.module, signature, name)
+    return e.builder.call(function, [address, _INT(1), wanted, _repeat(e.builder, e.builder.load(last))])
+
+
+def _largest(e: _Emitter) -> Any:
+    values, half = e.values[0], WIDTH // 2
+    while half:
+        others = e.builder.shuffle_vector(values, values, _numbers(lane ^ half for lane in range(WIDTH)))
+        values, half = (
+            e.builder.select(e.builder.fcmp_ordered(">", values, others), values, others),
+            half // 2,
+        )
+    return e.builder.extract_element(values, _INT(0))
+
+
 def _lane_addresses(e: _Emitter) -> list[Any]:
     first = e.builder.bitcast(e.address(), e.context.get_value_type(e.types[0].dtype).as_pointer())
     return [e.builder.gep(first, [e.builder.extract_element(e.values[2], _INT(i))]) for i in range(WIDTH)]
@@ -191,6 +217,8 @@ def _elementwise(name: str) -> Callable[..., Any]:
 load = _operation(
     lambda array, offset: _LanesType(array.dtype), lambda e: e.builder.load(e.address(), align=1)
 )
+load_first = _operation(lambda array, offset, count: _LanesType(array.dtype), _load_first)
+"""Reads only `count` numbers, and repeats the last in the other lanes."""
 store = _operation(lambda array, offset, value: types.none, _store)
 store_where = _operation(lambda array, offset, flags, value: types.none, _store_where)
 gather = _operation(lambda array, offset, places: _LanesType(array.dtype), _gather)
@@ -211,6 +239,10 @@ negate = _operation(lambda x: x, lambda e: e.builder.fneg(e.values[0]))
 opposite = _operation(lambda flags: flags, lambda e: e.builder.not_(e.values[0]))
 flag_bits = _operation(lambda flags: types.int64, lambda e: e.builder.zext(e.flag_bits(), ir.IntType(64)))
 """Lane i's flag as bit i of an integer, which is true if any flag is set."""
+lowest_flag: Callable[[Lanes], int] = _operation(
+    lambda flags: types.int64,
+    lambda e: e.builder.zext(e.builder.cttz(e.flag_bits(), ir.IntType(1)(0)), ir.IntType(64)),
+)
 every = _operation(
     lambda flags: types.boolean, lambda e: e.builder.icmp_signed("==", e.flag_bits(), ir.IntType(WIDTH)(-1))
 )
@@ -219,6 +251,8 @@ count = _operation(
 )
 
 lane = _operation(lambda x, index: x.dtype, lambda e: e.builder.extract_element(*e.values))
+largest = _operation(lambda x: x.dtype, _largest)
+"""Of lanes without NaN."""
 shift_in = _operation(
     lambda before, x: x,
     lambda e: e.builder.shuffle_vector(*e.values, _numbers(range(WIDTH - 1, 2 * WIDTH - 1))),

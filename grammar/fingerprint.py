@@ -34,7 +34,12 @@ class Fingerprints(NamedTuple):
 class Probes:
     """States on which formulas are compared. Each variable has shape (options, 16)."""
 
-    def __init__(self, states: Mapping[str, Array]) -> None:
+    def __init__(
+        self, states: Mapping[str, Array], decisions: Array | None = None, by_value: bool = False
+    ) -> None:
+        """Only states with the same label in `decisions` compete. With `by_value`, equal order is not enough."""
+        self._decisions = np.empty(0, np.int32) if decisions is None else decisions.astype(np.int32).ravel()
+        self._by_value = by_value
         self.variables = tuple(states)
         self._table = np.ascontiguousarray([values.ravel() for values in states.values()], np.float64)
 
@@ -44,12 +49,14 @@ class Probes:
     def of_programs(self, programs: Programs) -> Fingerprints:
         count = len(programs.starts) - 1
         found = Fingerprints(np.zeros(count, np.bool_), np.zeros(count, np.int64), np.zeros(count, np.int64))
-        _fingerprint(programs, self._table, np.full(len(self._table), MIXED), found)
-        return found
+        _fingerprint(programs, self._table, self._decisions, np.full(len(self._table), MIXED), found)
+        return found._replace(order=found.value) if self._by_value else found
 
 
 @kernel
-def _fingerprint(programs: Programs, table: Array, levels: Array, found: Fingerprints) -> None:
+def _fingerprint(
+    programs: Programs, table: Array, decisions: Array, levels: Array, found: Fingerprints
+) -> None:
     states = table.shape[1]
     memory = allocate(programs, len(table), states, table)
     for i in range(0, table.size, WIDTH):
@@ -58,7 +65,7 @@ def _fingerprint(programs: Programs, table: Array, levels: Array, found: Fingerp
         plan = lay_out(programs, index, levels, memory, states)
         if _runs_finitely(plan, memory, states):
             found.defined[index] = True
-            found.order[index] = _order_hash(memory, plan.result, states)
+            found.order[index] = _order_hash(memory, plan.result, states, decisions)
             found.value[index] = _value_hash(memory, plan.result, states)
 
 
@@ -75,7 +82,7 @@ def _runs_finitely(plan: Plan, memory: Array, states: int) -> bool:
 
 
 @hot
-def _order_hash(memory: Array, start: int, states: int) -> int:
+def _order_hash(memory: Array, start: int, states: int, decisions: Array) -> int:
     digest = 0
     for i in range(0, states, WIDTH):
         value = load(memory, start + i)
@@ -83,7 +90,10 @@ def _order_hash(memory: Array, start: int, states: int) -> int:
         high, low = value + slack, value - slack
         for j in range(i + WIDTH, min(i + (_RIVALS + 1) * WIDTH, states), WIDTH):
             other = load(memory, start + j)
-            digest = digest * _PRIME + (flag_bits(other > high) << WIDTH | flag_bits(other < low))
+            order = flag_bits(other > high) << WIDTH | flag_bits(other < low)
+            if len(decisions):
+                order &= flag_bits(load(decisions, i) == load(decisions, j)) * (1 << WIDTH | 1)
+            digest = digest * _PRIME + order
         digest ^= digest >> 29
     return digest
 

@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
 from formulasmith.grammar.grammar import Grammar
 from formulasmith.search.lineage import Origin
 from formulasmith.search.population import Population
@@ -13,6 +14,8 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.variation import Variation
 
 REMEMBERED = 30_000
+_STARVING = 0.08
+"""The share of new proposals below which a search is starved of candidates."""
 GIVEN = "given"
 
 Births = dict[Formula, tuple[str, Origin | None]]
@@ -41,8 +44,18 @@ class Breeder(NamedTuple):
 
         `seen` has the latest fingerprints, each with the least size that had it. A new one is returned too.
         """
-        found, kept, sizes = self.screen.probes.fingerprints(list(births)), {}, dict(seen)
-        for formula, defined, order in zip(births, found.defined, (found.order >> 19).tolist(), strict=True):
+        found = self.screen.probes.fingerprints(list(births))
+        kept, sizes = self._unseen(births, found.defined, found.order, seen)
+        if self.screen.is_recorded and len(kept) < _STARVING * found.defined.sum():
+            # The recorded states do not tell these formulas' choices apart, so their values must.
+            return self._unseen(births, found.defined, found.value, seen)
+        return kept, sizes
+
+    def _unseen(
+        self, births: Births, are_defined: Array, fingerprints: Array, seen: Mapping[int, int]
+    ) -> tuple[Births, dict[int, int]]:
+        kept, sizes = {}, dict(seen)
+        for formula, defined, order in zip(births, are_defined, (fingerprints >> 19).tolist(), strict=True):
             if self.grammar.parameters:  # The probes hold one value for a variable, whatever its parameter.
                 order ^= hash(formula.parameter or 0.0) % (1 << 44)
             if not defined or formula.size >= sizes.get(order, 256):

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.search import lineage
 
 
@@ -23,6 +24,9 @@ class Checkpoint(Model):
     """Each member's place among the origins, and whether its constants were tuned."""
     seen: tuple[int, ...] = ()
     """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
+    incumbents: tuple[str, ...] = ()
+    """The best formulas at the start of this round, whose episodes gave some of its probes."""
+    failures: Failures = Failures()
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -73,12 +73,12 @@ class Evolution:
             scorer.expect(Formula.of(name))
         first_stage = scorer.fewest_episodes * self.task.cost()
         self.scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
-        self.screen = Screen(self.task, settings.rising)
+        self._first_probes = Screen(self.task, settings.rising).probes
+        self._use_probes_of([parse(text, self.task.variables) for text in checkpoint.incumbents])
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
-        self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
         self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
-        self._enumeration = Enumeration(self.grammar, self.screen.probes)
+        self._enumeration = Enumeration(self.grammar, self._first_probes)
         origins = lineage.unflatten(checkpoint.origins)
         islands = [
             {
@@ -88,7 +88,7 @@ class Evolution:
             for island in checkpoint.islands
         ]
         self._start_round(checkpoint.round, islands)
-        scorer.work = checkpoint.work
+        scorer.work, scorer.failures = checkpoint.work, checkpoint.failures
 
     def checkpoint(self) -> Checkpoint:
         origins, places = lineage.flatten(m.origin for island in self.islands for m in island.members)
@@ -103,6 +103,8 @@ class Evolution:
             origins=tuple(origins),
             islands=tuple(tuple((next(place), m.tuned) for m in island.members) for island in self.islands),
             seen=tuple(order << 8 | size for order, size in self._seen.items()),
+            incumbents=tuple(map(str, self.incumbents)),
+            failures=self.scorer.failures,
         )
 
     @property
@@ -123,12 +125,15 @@ class Evolution:
 
     def step(self) -> None:
         """One generation. If it is interrupted, the search is as it was before."""
-        before, work = vars(self) | {"islands": list(self.islands)}, self.scorer.work
+        before, counts = (
+            vars(self) | {"islands": list(self.islands)},
+            (self.scorer.work, self.scorer.failures),
+        )
         try:
             self._step()
         except BaseException:
-            vars(self).update(before, _enumeration=Enumeration(self.grammar, self.screen.probes))
-            self.scorer.work = work
+            vars(self).update(before, _enumeration=Enumeration(self.grammar, self._first_probes))
+            self.scorer.work, self.scorer.failures = counts
             raise
 
     def _step(self) -> None:
@@ -138,6 +143,10 @@ class Evolution:
                 [{m.formula: _Saved(m.origin, m.tuned) for m in i.members} for i in self.islands],
             )
             self._restart_worst_island()
+            if self.screen.is_recorded:
+                self._use_probes_of(
+                    list(dict.fromkeys(i.members[0].formula for i in self.islands if i.members))
+                )
         island, rng = self._turn(), random.Random(f"{self.settings.seed}/{self.generations}")
         if not self.generations:
             self._begin(rng)
@@ -150,6 +159,13 @@ class Evolution:
                 self._tune(island, rng)
             self._try(island, self._breeder.offspring(self.islands[island], rng))
         self.generations += 1
+
+    def _use_probes_of(self, incumbents: Sequence[Formula]) -> None:
+        self.incumbents, self.screen = (
+            incumbents,
+            Screen(self.task, self.settings.rising, incumbents=incumbents),
+        )
+        self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
         seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
@@ -181,6 +197,8 @@ class Evolution:
         if self.settings.method == "exhaustive":
             self._enumerate()
             return
+        if textbook := [*filter(self.grammar.allows, self.task.starting_formulas)]:
+            self._try(0, dict.fromkeys(textbook, ("baseline", None)))
         if self.settings.method == "evolution" and self.grammar.template.holes == 1:
             limit = self.scale.seeding_trees
             while self._enumeration.size < self.grammar.max_size and self._enumeration.next_count() <= limit:

@@ -61,7 +61,7 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
     """In a hurry, nothing is polished or tuned, and few episodes are played."""
     scorer, task, settings = search.scorer, search.task, search.settings
     work = _HURRIED_WORK if hurried else max(scorer.work, _LEAST_WORK)
-    screen = ThoroughScreen(task, settings.rising, hurried)
+    screen = ThoroughScreen(task, settings.rising, hurried, search.incumbents)
 
     def episodes(
         split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0
@@ -145,6 +145,8 @@ def _tested(
     comparison = Comparison(scorer, episodes(scorer.affordable(0.8 * work, policies, "double")))
     exact = scorer.affords_exact(work / (len(chosen) + len(rivals)))
     reference, *finalists = comparison.measure(policies, exact)
+    if reference.failure and rivals[1:]:
+        return _tested(scorer, seed, work, chosen, rivals[1:])
     baselines = [comparison.result(reference)]
     for rival in rivals[1:]:
         count = scorer.affordable(0.2 * work / len(rivals), [rival], "double")
@@ -153,11 +155,12 @@ def _tested(
             (measured,) = comparison.exactly([rival])
         else:
             measured = comparison.briefly(rival, episodes(count).length, reference)
-        baselines.append(comparison.result(measured, reference))
+        if not measured.failure:
+            baselines.append(comparison.result(measured, reference))
     sound = [finalist for finalist in finalists if finalist.finite]
     if not sound:
         raise FormulasmithError(
-            "Every finalist was undefined in some test episode. Search for longer with --resume."
+            "Every finalist was undefined, or failed, in some test episode. Search for longer with --resume."
         )
     formulas = {}
     for finalist in sound:

@@ -18,10 +18,17 @@ SEARCH_OPTIONS = 48
 
 class Screen:
     def __init__(
-        self, task: Task, rising: Sequence[str], options: int = SEARCH_OPTIONS, seed: int = 0
+        self,
+        task: Task,
+        rising: Sequence[str],
+        options: int = SEARCH_OPTIONS,
+        seed: int = 0,
+        incumbents: Sequence[Formula] = (),
     ) -> None:
-        self.states = task.probes(options, seed).states
-        self.probes = Probes(self.states)
+        self.states, decisions, uses_values = task.probes(options, seed, incumbents)
+        self.probes = Probes(self.states, decisions, uses_values)
+        self.is_recorded = decisions is not None
+        """Whether the states come from some policies' episodes, and so may miss what tells formulas apart."""
         self._raised = [task.raised(self.states, name) for name in rising]
 
     def rises(self, formula: Formula) -> bool:
@@ -51,8 +58,12 @@ class Screen:
 class ThoroughScreen:
     """For finalists: 130,000 states, where the search itself tries under a thousand."""
 
-    def __init__(self, task: Task, rising: Sequence[str], hurried: bool) -> None:
-        self._screens = [Screen(task, rising, 256, seed) for seed in range(1, 5 if hurried else 33)]
+    def __init__(
+        self, task: Task, rising: Sequence[str], hurried: bool, incumbents: Sequence[Formula]
+    ) -> None:
+        self._screens = [
+            Screen(task, rising, 256, seed, incumbents) for seed in range(1, 5 if hurried else 33)
+        ]
 
     def without_idle_parts(self, formula: Formula, grammar: Grammar) -> Formula:
         """Less whatever does not change its ranking, such as a term that is the same for all options."""

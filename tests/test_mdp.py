@@ -262,3 +262,9 @@ def test_a_search_beats_greedy_when_the_prior_is_wrong():
     run = formulasmith.discover("double-loop", prior="flat", generations=6, progress=False)
     assert score(run, "greedy", run.best)[1].difference.low > 0
     assert "converged planning" in str(run)
+
+
+def test_huge_constants_neither_hang_the_solver_nor_swamp_the_values():
+    texts = "Q_opt(1e5)", "Q_opt(1e12)", "Q_opt(1e300)", "beb(beta=1e12)"
+    large, huge, largest, bonus = formulasmith.score("chain", *texts, prior="flat", episodes=200)
+    assert huge.value == largest.value == pytest.approx(large.value, rel=0.02) and 0 < bonus.value < 100

@@ -31,7 +31,7 @@ class Kind(NamedTuple):
     suffixes: tuple[str, ...] = ()
     """Of the files that it reads. The source is the path."""
     python_names: tuple[str, ...] = ()
-    """A Python file that defines one of these is of this kind. The source is the `Program`."""
+    """A Python file is of the kind whose names it defines most of. The source is the `Program`."""
     toml_keys: tuple[str, ...] = ()
     """A TOML file with one of these is of this kind. The source is a dict with that key."""
     takes: Callable[[object], bool] = lambda source: False

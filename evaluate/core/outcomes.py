@@ -40,3 +40,10 @@ class Outcomes(NamedTuple):
     @property
     def nan_shares(self) -> Array:
         return np.asarray(self.faults[:, NAN] / np.maximum(self.faults[:, COMPUTED], 1))
+
+
+class Failures(NamedTuple):
+    """The candidates that could not finish an episode."""
+
+    total: int = 0
+    first: str = ""

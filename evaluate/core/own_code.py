@@ -3,9 +3,13 @@
 import ast
 import builtins
 import contextlib
+import functools
 import importlib.machinery
 import itertools
+import os
+import re
 import sys
+import sysconfig
 import threading
 import tokenize
 import traceback
@@ -14,12 +18,54 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from formulasmith import errors
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.model import Model
 
 MAX_BYTES = 64 << 20
 _PACKAGE_NUMBERS = itertools.count()
 LOADING = threading.RLock()
+
+
+def untrusted(what: str) -> FormulasmithError:
+    return FormulasmithError(
+        f"This needs the code of {what}, which is stored in the run. If you trust the run, add --trust-code."
+    )
+
+
+def without_package(text: str) -> str:
+    return re.sub(r"formulasmith_problem_\d+\.", "", text)
+
+
+def first_line(error: BaseException) -> str:
+    return without_package(str(error).strip().partition("\n")[0][:200]) or "no message"
+
+
+@functools.cache
+def is_own_file(path: str) -> bool:
+    """As opposed to one of Python, of an installed package or of formulasmith."""
+    here = Path(__file__).parents[2]
+    ours = [str(here / folder) for folder in ("evaluate", "formulas", "grammar", "search")]
+    ours.append(os.path.dirname(errors.__file__))
+    folders = tuple(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *ours))
+    return not (path.startswith((*folders, "<frozen")) or re.search(r"(site|dist)-packages", path))
+
+
+def is_own(value: types.FunctionType | types.ModuleType | type) -> bool:
+    if isinstance(value, types.FunctionType):
+        return is_own_file(value.__code__.co_filename)
+    name = value.__module__ if isinstance(value, type) else value.__name__
+    module = sys.modules.get(name) if isinstance(value, type) else value
+    file = getattr(module, "__file__", None)
+    return module is None or name == "__main__" or (isinstance(file, str) and is_own_file(file))
+
+
+def names_used(code: types.CodeType) -> list[str]:
+    """The globals and attributes that the code names, in its inner functions too."""
+    inner = (
+        name for const in code.co_consts if isinstance(const, types.CodeType) for name in names_used(const)
+    )
+    return sorted({*code.co_names, *inner})
 
 
 class OwnCode(Model):
@@ -78,8 +124,8 @@ class Program:
     def __init__(self, code: OwnCode, folder: str) -> None:
         self.code, self.folder = code, Path(folder).resolve()
         self._package = f"formulasmith_problem_{next(_PACKAGE_NUMBERS)}"
-        self._own_names = {PurePosixPath(file).parts[0].removesuffix(".py") for file in code.modules}
         self.modules: list[types.ModuleType] = []
+        self._own_names = {PurePosixPath(file).parts[0].removesuffix(".py") for file in code.modules}
         main = sys.modules[self._package] = types.ModuleType(self._package)
         main.__path__, main.__package__ = [str(self.folder)], ""
         if code.modules:
@@ -100,8 +146,7 @@ class Program:
             for frame in traceback.extract_tb(error.__traceback__)
             if frame.filename in files
         ]
-        message = str(error).strip().partition("\n")[0][:200].replace(f"{self._package}.", "")
-        return f"{type(error).__name__}{''.join(places[-1:])}: {message or 'no message'}"
+        return f"{type(error).__name__}{''.join(places[-1:])}: {first_line(error)}"
 
     def _execute(self, module: types.ModuleType, file: str, source: str) -> None:
         module.__file__ = str(self.folder / file)

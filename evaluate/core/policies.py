@@ -125,17 +125,25 @@ def baseline(name: str, formula: str | Formula, rule: str = GREEDY, **parameters
     return Family(parse(formula) if isinstance(formula, str) else formula, parameters, rule, name)
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     return re.sub(r"[-_\s]", "", name.lower().replace("ε", "epsilon"))
+
+
+def _is_formula(text: str, variables: Variables) -> bool:
+    """It is then read as one, although a baseline's name may look the same without its hyphens."""
+    try:
+        return bool(parse(text, variables))
+    except FormulasmithError:
+        return False
 
 
 def read_family(
     text: str, baselines: Mapping[str, Family], variables: Variables, free_constants: bool = False
 ) -> Family:
     """Read `mean + 2/n`, `ucb1`, `ucb1(c=0.2)` or `softmax(mean + 1/n, tau=0.1)`."""
-    call = re.fullmatch(r"([\w\- ]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
-    by_key = {_key(name): family for name, family in baselines.items()}
-    family = by_key.get(_key(call[1])) if call and text.strip() not in variables else None
+    call = re.fullmatch(r"([^()]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
+    by_key = {name_key(name): family for name, family in baselines.items()}
+    family = by_key.get(name_key(call[1])) if call and not _is_formula(text, variables) else None
     if call is None or family is None:
         try:
             return _formula_family(text, variables, free_constants)
@@ -176,12 +184,12 @@ def _read_parameter(family: Family, name: str, text: str) -> tuple[str, float]:
 
 
 # Longer names are not taken as constants, so that a misspelt variable is never tuned in silence.
-_CONSTANT_NAME = re.compile(r"(?![TN]$)[A-Za-zα-ω]_?\d*|alpha|beta|gamma|delta|theta\d*")
+is_constant_name = re.compile(r"(?![TN]$)[A-Za-zα-ω]_?\d*|alpha|beta|gamma|delta|theta\d*").fullmatch
 
 
 def _formula_family(text: str, variables: Variables, free_constants: bool) -> Family:
     formula = parse(text, variables, strict=False)
     names = formula.variables if free_constants else ()
-    constants = [name for name in names if name not in variables and _CONSTANT_NAME.fullmatch(name)]
+    constants = [name for name in names if name not in variables and is_constant_name(name)]
     formula.require_variables([*variables, *constants])
     return Family(formula, dict.fromkeys(constants, free(1.0)))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from formulasmith.evaluate.core.episodes import Episodes, Split
-from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.outcomes import Failures, Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.statistics import Criterion, Estimate, estimate
 from formulasmith.evaluate.core.task import Task
@@ -58,6 +58,7 @@ class Scorer:
         self.exact_cost = task.exact.cost if self.criterion.kind == "mean" else math.inf
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""
+        self.failures = Failures()
 
     def __enter__(self) -> Self:
         return self
@@ -123,6 +124,9 @@ class Scorer:
             outcomes.faults[rows] += result.faults
             for row, cause in result.failures.items():
                 failures.setdefault(rows.start + row, cause)
+        if failures:
+            first = self.failures.first or f"Under {policies[min(failures)]}, {failures[min(failures)]}"
+            self.failures = Failures(self.failures.total + len(failures), first)
         return outcomes
 
     def _jobs(self, costs: Array, count: int, total: float) -> list[tuple[slice, tuple[int, int]]]:

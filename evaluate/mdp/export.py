@@ -10,7 +10,8 @@ class Model:
     """
 
     def __init__(self, kind: str, agent: "ExploringAgent") -> None:
-        self.discount, self.tolerance, self.states = agent.discount, agent.quantum / 256, range(agent.states)
+        self.discount, self.states = agent.discount, range(agent.states)
+        self.tolerance = max(agent.quantum, 5e-10 * abs(agent.optimism) * (kind == "_opt")) / 256
         self.flows: list[list[dict[int, float]]] = [[] for _ in self.states]  # γ·P(y | s, a)
         self.rewards: list[list[float]] = [[] for _ in self.states]
         self.mass: list[list[float]] = [[] for _ in self.states]

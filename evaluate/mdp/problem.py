@@ -27,6 +27,8 @@ from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variable, Variables, by_name, in_paper_notation
 
 MAX_HORIZON = 1_000_000
+_MOST_OPTIMISM = 1e4
+"""In multiples of the largest value that an action can have."""
 _TRAINING_TAIL = 0.01
 """Training episodes stop once the discount has fallen to this."""
 _MODELS = (
@@ -166,7 +168,11 @@ class Mdp(Task):
         ]
 
     def optimism(self, formula: Formula) -> float:
-        return self.value_bound if formula.parameter is None else formula.parameter
+        """A parameter far beyond any value explores no differently, and its rounding would swamp the real values."""
+        if formula.parameter is None:
+            return self.value_bound
+        most = _MOST_OPTIMISM * self._quantum / simulator.RESOLUTION
+        return min(max(formula.parameter, -most), most)
 
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, reduce_variance: bool, trace: Array

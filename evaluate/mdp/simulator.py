@@ -194,13 +194,10 @@ def _begin(
     for model in range(len(SUFFIXES)):
         if used >> model & 1:
             solver = solvers[model]
-            models.reset_model(
-                solver,
-                model,
-                family,
-                job.settings[policy, 1] if model == OPTIMISTIC else 0.0,
-                episode.rows[0],
-            )
+            optimism = job.settings[policy, 1] if model == OPTIMISTIC else 0.0
+            largest = max(abs(optimism), bonus / (1 - family.discount))
+            solver.tolerance[0] = max(episode.quantum, RESOLUTION * largest / 2) / 256
+            models.reset_model(solver, model, family, optimism, episode.rows[0])
             for s in range(solver.states if bonus else 0):
                 for a in range(solver.actions):
                     solver.rewards[pair_of(solver, s, a)] += bonus / (1 + solver.mass[pair_of(solver, s, a)])

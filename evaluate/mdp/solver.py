@@ -26,7 +26,8 @@ class Solver(NamedTuple):
     states: int
     actions: int
     width: int
-    tolerance: float
+    tolerance: Array
+    """One number. It must exceed the values' rounding errors, or policy iteration never ends."""
     flows: Flows
     """A pair without any ends the future."""
     rewards: Array
@@ -48,7 +49,7 @@ def new_solver(states: int, actions: int, tolerance: float, like: Array) -> Solv
         states,
         actions,
         width,
-        tolerance,
+        np.full(1, tolerance),
         flows=flows.new_flows(states, pairs, like),
         rewards=aligned_zeros(pairs, like),
         mass=aligned_zeros(pairs, like),
@@ -114,7 +115,7 @@ def _improve(solver: Solver) -> None:
             best = load(solver.q, i)
             for action in range(1, solver.actions):
                 best = at_least(load(solver.q, action * solver.width + i), best)
-            better, state = flag_bits(best > load(solver.v, i) + solver.tolerance), i
+            better, state = flag_bits(best > load(solver.v, i) + solver.tolerance[0]), i
             while better:
                 if better & 1 and state < solver.states:
                     switched |= _switch(solver, state)
@@ -128,7 +129,7 @@ def _switch(solver: Solver, state: int) -> bool:
         if solver.q[pair_of(solver, state, other)] > solver.q[pair_of(solver, state, action)]:
             action = other
     # Earlier switches of this pass have moved the values.
-    if _backed_up(solver, pair_of(solver, state, action)) <= solver.v[state] + solver.tolerance:
+    if _backed_up(solver, pair_of(solver, state, action)) <= solver.v[state] + solver.tolerance[0]:
         return False
     solver.policy[state] = action
     _evaluate(solver, state)
@@ -155,7 +156,7 @@ def solve_again(solver: Solver, state: int, action: int) -> None:
     if action != solver.policy[state]:
         pair = pair_of(solver, state, action)
         solver.q[pair] = _backed_up(solver, pair)
-        if solver.q[pair] <= solver.v[state] + solver.tolerance:
+        if solver.q[pair] <= solver.v[state] + solver.tolerance[0]:
             return
         solver.policy[state] = action
     _evaluate(solver, state)

@@ -1,7 +1,5 @@
 """Compiling a user's step function with numba. The result is used only if it agrees with Python's."""
 
-import re
-import types
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from formulasmith.evaluate.core.own_compiling import compiled_form, why_not_compiled
 from formulasmith.evaluate.planning.own_step import OwnStep
 from formulasmith.evaluate.planning.survey import Transition
 from formulasmith.formulas.interpreter import Array
@@ -37,9 +36,7 @@ def compile_step(step: OwnStep, probes: Sequence[Transition]) -> CompiledStep:
                 warnings.simplefilter("ignore")
                 function = _compiled(step, probes[0], error_model)
         except Exception as error:  # numba has no one error for code that it cannot compile.
-            lines = re.sub(r"\x1b\[\d*m|formulasmith_problem_\d+\.", "", str(error)).splitlines()
-            causes = [line.strip() for line in lines if line.strip() and "pipeline" not in line]
-            return CompiledStep(step, None, (causes or [type(error).__name__])[0][:120])
+            return CompiledStep(step, None, why_not_compiled(error))
         if _agrees(function, step, probes):
             return CompiledStep(step, function)
     return CompiledStep(step, None, "compiled, it gives other results")
@@ -55,38 +52,16 @@ def _agrees(function: Any, step: OwnStep, probes: Sequence[Transition]) -> bool:
     return np.allclose(found, expected, rtol=1e-9, atol=1e-12 * np.median(np.abs(expected), axis=0))
 
 
-def _compiled_names(step: OwnStep, jit: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Gives each of the user's functions compiled against the compiled forms of the others."""
-    twins = {id(vars(module)): types.ModuleType(module.__name__) for module in step.program.modules}
-
-    def compiled(value: Any) -> Any:
-        if isinstance(value, types.ModuleType):
-            return twins.get(id(vars(value)), value)
-        if not isinstance(value, types.FunctionType) or id(value.__globals__) not in twins:
-            return value
-        if value.__code__.co_exceptiontable:  # numba would catch other errors than Python does.
-            return value
-        scope = vars(twins[id(value.__globals__)])
-        return jit(
-            types.FunctionType(value.__code__, scope, value.__name__, value.__defaults__, value.__closure__)
-        )
-
-    for module in step.program.modules:
-        vars(twins[id(vars(module))]).update({name: compiled(value) for name, value in vars(module).items()})
-    return compiled
-
-
 def _compiled(step: OwnStep, example: Transition, error_model: str) -> Any:
     jit = numba.njit(boundscheck=True, nogil=True, error_model=error_model)
-    compiled = _compiled_names(step, jit)
-    function, size, width = compiled(step.function), step.size, step.width
+    function, size, width = compiled_form(step.function, jit), step.size, step.width
     numeric = all(isinstance(action, int | float | np.ndarray) for action in step.actions)
     actions = np.array(step.actions) if numeric else tuple(step.actions)
     if not (numeric or isinstance(numba.typeof(actions), numba.types.UniTuple)):
         raise TypeError("its actions are not all of one type")
     write_extras = jit(lambda values: None)
     for place, extra in enumerate(step.extras.values(), size):
-        write_extras = jit(_then_write(write_extras, compiled(extra), size, place))
+        write_extras = jit(_then_write(write_extras, compiled_form(extra, jit), size, place))
     returns_done = len(step.function(np.array(example.state), step.actions[example.action])) == 3
     is_done = jit(lambda result: 1.0 if result[2] else 0.0) if returns_done else jit(lambda result: 0.0)
 

@@ -4,21 +4,20 @@ import ast
 import math
 import re
 import sys
-import unicodedata
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.core.own_code import LOADING, OwnCode, Program
+from formulasmith.evaluate.core.own_code import LOADING, OwnCode, Program, untrusted, without_package
 from formulasmith.evaluate.planning import dynamics
 from formulasmith.evaluate.planning.compiling import CompiledStep, compile_step
 from formulasmith.evaluate.planning.own_step import OwnStep
 from formulasmith.evaluate.planning.survey import WALKS, Survey, Transition, random_walks, survey
 from formulasmith.evaluate.planning.systems import System
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import require_usable_name
+from formulasmith.formulas.parsing import require_usable_names
 
 MAX_ACTIONS = 1000
 MAX_STATE_SIZE = 200
@@ -50,13 +49,7 @@ class OwnSystem(OwnCode):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        names = (*self.state_names, *self.extras)
-        # Python takes names with one normal form for the same parameter.
-        parameters = [unicodedata.normalize("NFKC", name) for name in names]
-        for name, parameter in zip(names, parameters, strict=True):
-            require_usable_name(name)
-            if name in ("depth", "reward", "gain", "discount") or parameters.count(parameter) > 1:
-                raise FormulasmithError(f"The name {name!r} is already taken. Rename that variable.")
+        require_usable_names((*self.state_names, *self.extras), taken=("depth", "reward", "gain", "discount"))
         require_between("the number of actions", len(self.actions), 2, MAX_ACTIONS)
         require_between("discount", self.discount, 1e-9, 1)
         require_between("horizon", self.horizon, 1, math.inf)
@@ -94,10 +87,7 @@ class OwnSystem(OwnCode):
     @property
     def step(self) -> CompiledStep:
         if self._folder is None:
-            raise FormulasmithError(
-                f"This needs the code of {self.file_name}, "
-                "which is stored in the run. If you trust the run, add --trust-code."
-            )
+            raise untrusted(self.file_name)
         with LOADING:
             return _COMPILED.get(self._key) or self._compile(*self._tried(Program(self, self._folder)))
 
@@ -202,4 +192,4 @@ def _shown(value: Any) -> Any:
     if type(value) in (int, bool, str) or (type(value) is float and math.isfinite(value)):
         return value
     # An object's address and its module's number differ from one process to the next.
-    return re.sub(r" at 0x\w+|formulasmith_problem_\d+\.", "", repr(value))
+    return without_package(re.sub(r" at 0x\w+", "", repr(value)))

@@ -24,5 +24,5 @@ PLANNING = Kind(
         "function-search": ("function-search", {}),
     },
     load="loading:load",
-    python_names=("step", "state_names"),
+    python_names=("step", "state_names", "starts"),
 )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from formulasmith.evaluate.core.results import Result as Result
     from formulasmith.evaluate.problems import problem as problem
     from formulasmith.evaluate.registry import Bandit as Bandit
+    from formulasmith.evaluate.registry import Simulator as Simulator
     from formulasmith.explain.inspection import inspect as inspect
     from formulasmith.explain.page import report as report
     from formulasmith.formulas.formula import Formula as Formula

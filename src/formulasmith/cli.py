@@ -38,7 +38,7 @@ _TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a
 Problem = Annotated[
     str,
     typer.Argument(
-        help="A built-in problem such as bernoulli, a table of past tests, a .toml or .py file, or a run."
+        help="A built-in problem such as bernoulli, a table of past tests, a simulator, a .toml file or a run."
     ),
 ]
 Source = Annotated[
@@ -235,7 +235,7 @@ def init(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Write a commented problem file."""
+    """Write a commented problem file, or a simulator if its name ends in .py."""
     path = formulasmith.init(out, example=example, force=force)
     print(f"Wrote {path}. Edit it, then run: formulasmith discover {shlex.quote(str(path))}")
 

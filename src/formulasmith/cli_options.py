@@ -18,12 +18,10 @@ def option(kind: Any, metavar: str | None, text: str, *names: str) -> Any:
 
 RUNNING = {
     "seed": option(int, "N", "The seed of all randomness. [default: 0]"),
-    "workers": option(int, "N", "Threads. [default: one a core]"),
+    "workers": option(int, "N", "Threads, or processes for a simulator. [default: one a core]"),
 }
 CLUSTER = {"scheduler": option(str, "ADDRESS", "Simulate on this Dask scheduler's workers.")}
-TRUST = {
-    "trust_code": option(bool, None, "Run the Python problem file that is stored in the run.", "--trust-code")
-}
+TRUST = {"trust_code": option(bool, None, "Run the Python code that is stored in the run.", "--trust-code")}
 CRITERION = {"criterion": option(str, "TEXT", "mean, cvar(0.95) or quantile(0.95). [default: mean]")}
 SEARCH = {
     "max_size": option(int, "N", "The most nodes in a formula. [default: 20]"),

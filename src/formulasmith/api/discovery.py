@@ -48,10 +48,11 @@ def discover(
         require_between("generations", generations, 1, 10**9)
     if resume and out is None:
         raise FormulasmithError("--resume needs the run's folder. Give it with --out.")
-    earlier = (
-        read_record(Path(out)).settings.model_dump() if resume and out and Path(out, FILE).exists() else {}
-    )
-    settings = Settings(**earlier | given)
+    earlier = read_record(Path(out)) if resume and out and Path(out, FILE).exists() else None
+    settings = Settings(**(earlier.settings.model_dump() if earlier else {}) | given)
+    if earlier:
+        _require_unchanged(earlier, task, settings)
+        task = task.resuming(earlier.problem)
     settings.grammar(task)
     Screen(task, settings.rising).require_passing(
         [settings.read(text, task.variables) for text in settings.start]

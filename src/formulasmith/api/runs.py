@@ -81,6 +81,10 @@ class Run(Tabular):
                 f"The simplest is rank {simplest}: {self.formula(simplest).pretty}"
             )
         below.append(f"Ranks come from validation. {rows.source_note('test')}")
+        if (failures := record.checkpoint.failures).total:
+            below.append(
+                f"{failures.total:,} candidates were dropped for not finishing an episode. {failures.first}"
+            )
         if record.status == "unfinished":
             untuned = ", so the baselines are not tuned" if report.hurried else ""
             below.append(
@@ -134,6 +138,8 @@ class Run(Tabular):
                 f"It is worse than the baseline {short_name(better.formula)}{share(better)}. Use that baseline, "
                 f"or search for longer with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
             )
+        if twin := next((found for found in self.baselines if self._lead_over(found) == (0, 0)), None):
+            return f"It is no discovery: it scores exactly as the baseline {short_name(twin.formula)} does."
         best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
         if lead <= reach:
             return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance."

@@ -28,8 +28,8 @@ _FACTORS = (0.8, 1.25)
 class Change(NamedTuple):
     what: str
     formula: Formula
-    difference: Estimate
-    """The changed formula's score minus the original's."""
+    difference: Estimate | None
+    """The changed formula's score minus the original's, or None if it could not finish an episode."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +76,11 @@ class Inspection(Tabular):
         ):
             if changes:
                 rows = [
-                    [c.what, Typeset.of(c.formula), interval(c.difference, style, signed=True)]
+                    [
+                        c.what,
+                        Typeset.of(c.formula),
+                        interval(c.difference, style, signed=True) or "does not finish",
+                    ]
                     for c in changes
                 ]
                 tables.append(Table([title], [name, "formula", change], [rows]))
@@ -138,8 +142,13 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
         comparison = Comparison(scorer, episodes)
         exact = scorer.affords_exact(episodes.length * task.cost(None, "double"))
         own, *others = comparison.measure(variants, exact)
+        score = comparison.value(own)
         changes = [
-            Change(what, changed.written_for(task.variables), comparison.difference(other, own))
+            Change(
+                what,
+                changed.written_for(task.variables),
+                None if other.failure else comparison.difference(other, own),
+            )
             for (changed, what), other in zip([*removals.items(), *constants.items()], others, strict=True)
         ]
         against, rivals = {}, about.rivals(workers)
@@ -151,14 +160,14 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
                 (theirs,) = comparison.exactly([rival])
             else:
                 theirs = comparison.briefly(rival, count.length, own)
-            against[short_name(str(rival))] = comparison.difference(own, theirs)
+            if not theirs.failure:
+                against[short_name(str(rival))] = comparison.difference(own, theirs)
         comparisons = Comparisons(task)
         findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
         findings += [
             *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
             *task.explainer.findings(formula),
         ]
-        score = comparison.value(own)
     listed = about.run.formulas if about.run else ()
     scored = [(task.policy(found.formula).formula, found.value) for found in listed]
     families = [[place + 1 for place in family] for family in comparisons.families(scored)]

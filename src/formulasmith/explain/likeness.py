@@ -23,18 +23,23 @@ _SAME_SCORE = 0.05
 
 class Comparisons:
     def __init__(self, task: Task) -> None:
-        self.task, self.states = task, task.probes(_OPTIONS, 0).states
+        self.task, (self.states, decisions, self._uses_values) = task, task.probes(_OPTIONS, 0)
         self._first, self._second = np.triu_indices(_OPTIONS, 1)
+        self._compete = ... if decisions is None else decisions[self._first] == decisions[self._second]
 
     def orders(self, formula: Formula) -> Array:
         values = evaluate(formula, self.states)
         with np.errstate(invalid="ignore"):
             gaps, slack = values[self._first] - values[self._second], 1e3 * TIE * np.abs(values[self._first])
-            return np.asarray((gaps > slack).astype(np.int8) - (gaps < -slack))
+            return np.asarray((gaps > slack).astype(np.int8) - (gaps < -slack))[self._compete]
 
     def disguise(self, formula: Formula) -> list[str]:
         """Says which known formula it is, or else which is nearest."""
         orders, known = self.orders(formula), {}
+        if (
+            self._uses_values or not orders.size
+        ):  # Then formulas that rank options alike need not behave alike.
+            return []
         for name, family in self.task.baselines.items():
             if (
                 family.rule == GREEDY
@@ -48,7 +53,7 @@ class Comparisons:
             if set(parse(text).variables) <= {*self.task.variables, "c"}:
                 known[" " * len(known)] = parse(text).substitute({"c": Formula.of("#c")})
         fits = [(*self._fit(shape, orders), shape, name) for name, shape in known.items()]
-        mismatch, constant, shape, name = min(fits, key=lambda fit: fit[0])
+        mismatch, constant, shape, name = min(fits, key=lambda fit: fit[0], default=(1, 0, formula, ""))
         shape = shape.with_constants(rounded(value, 9) for value in shape.constants)
         if mismatch > _UNRELATED:
             return ["It is not close to any known formula."]
@@ -91,7 +96,8 @@ class Comparisons:
             alike = {
                 b
                 for b in range(a)
-                if (orders[a] * orders[b] < 0).mean() <= _SAME_ORDER and abs(values[a] - values[b]) <= close
+                if (orders[a] * orders[b] < 0).sum() <= _SAME_ORDER * orders[a].size
+                and abs(values[a] - values[b]) <= close
             }
             group = next((group for group in groups if alike.issuperset(group)), None)
             if group is None:

@@ -1,0 +1,100 @@
+"""Users' simulators: what the interpreter costs, beside a formula that is written into the code."""
+
+import math
+
+import numba
+import numpy as np
+from common import best_time, header, row
+
+import formulasmith
+
+STEPS = 2000
+
+
+def bandit(choose, options):
+    """Next to nothing happens between two decisions, which is the worst case for an interpreter."""
+
+    def episode(formula, rng):
+        chances, luck = rng.random(options), rng.random(STEPS)
+        mean, n, earned = np.full(options, 0.5), np.ones(options), 0.0
+        for t in range(STEPS):
+            arm = choose(formula, mean, n, t + 2)
+            n[arm] += 1
+            mean[arm] += ((luck[t] < chances[arm]) - mean[arm]) / n[arm]
+            earned += chances[arm]
+        return earned
+
+    return episode
+
+
+def dispatcher(choose, options):
+    def episode(formula, rng):
+        speeds, sizes = rng.uniform(0.5, 2, options), rng.exponential(options, STEPS)
+        work, waited = np.zeros(options), 0.0
+        for size in sizes:
+            server = choose(formula, work, speeds, size)
+            work[server] += size / speeds[server]
+            waited += work[server]
+            for other in range(options):
+                work[other] = max(work[other] - 1, 0.0)
+        return waited / STEPS
+
+    return episode
+
+
+def ask(formula, a, b, c):
+    return formula.best(a, b, c)
+
+
+def written_in(value):
+    """The formula in a loop over the options, and on whole arrays. numba compiles both."""
+    value = numba.njit(inline="always", error_model="numpy")(value)
+
+    def in_a_loop(_, a, b, c):
+        best, chosen = -math.inf, 0
+        for option in range(len(a)):
+            found = value(a[option], b[option], c)
+            if found > best:
+                best, chosen = found, option
+        return chosen
+
+    return in_a_loop, lambda _, a, b, c: np.argmax(value(a, b, c))
+
+
+CASES = {
+    "bandit": (
+        bandit,
+        "a + sqrt(log(c)/b) - 0.3/sqrt(b)",
+        lambda a, b, c: a + np.sqrt(np.log(c) / b) - 0.3 / np.sqrt(b),
+    ),
+    "dispatcher": (dispatcher, "-a*(b + 0.5) - c/b*1.5", lambda a, b, c: -a * (b + 0.5) - c / b * 1.5),
+}
+
+
+def compiled_simulators():
+    header("simulator", "options", "`score`, ns a decision", "written in", "ratio")
+    for name, (make, text, value) in CASES.items():
+        assert formulasmith.parse(text).size == 12
+        for options in (8, 64, 1000):
+            simulator = formulasmith.Simulator(
+                make(ask, options), variables=["a", "b", "c"], maximise="score"
+            )
+            task, count = formulasmith.problem(simulator), 32_000 // (options + 20)
+            assert "compiled with" in task.notes[0], task.notes
+            ours = best_time(lambda: formulasmith.score(task, text, episodes=count, workers=1))  # noqa: B023
+            theirs = min(
+                best_time(_plain(make(numba.njit(error_model="numpy")(choose), options), count))
+                for choose in written_in(value)
+            )
+            each = 1e9 / (count * STEPS)
+            row(name, f"{options:,}", f"{ours * each:,.0f}", f"{theirs * each:,.0f}", f"{ours / theirs:.2f}")
+
+
+def _plain(episode, count):
+    episode = numba.njit(error_model="numpy")(episode)
+
+    @numba.njit
+    def mean(rng):
+        return sum([episode(0, rng) for _ in range(count)]) / count
+
+    return lambda: mean(np.random.default_rng(0))

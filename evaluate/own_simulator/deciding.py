@@ -1,0 +1,131 @@
+"""One decision: the interpreter's values for the options in its memory, and the best of them.
+
+A worker process plays one episode at a time, so all that a decision needs is in one block of integers. The
+compiled and the Python form of a simulator both write their arguments to memory and call `decide`.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from formulasmith.evaluate.core.streams import hashed
+from formulasmith.formulas.interpreter import MIXED, STEP, Array, Programs, execute, lay_out
+from formulasmith.formulas.jit import callback, inline, kernel
+from formulasmith.formulas.simd import WIDTH, flag_bits, full, largest, load, lowest_flag
+from formulasmith.formulas.vector_math import at_least
+
+# The places in the block. Instructions follow them.
+(
+    MEMORY,  # Its address.
+    STRIDE,  # The length of its rows, which is the most options that fit.
+    RESULT,  # The offset of the formula's values.
+    USED,  # A bit for each variable that the formula reads.
+    SHARED,  # A bit for each variable that must be one number for all options.
+    CALLS,  # The decisions of this episode.
+    MOST_CALLS,
+    RANDOM_KEY,  # If it is not 0, an option is picked at random with it.
+    EPISODES,  # How many were begun, which with CALLS shows progress.
+    STOP,  # Set from outside to end an episode that makes no progress.
+    NANS,
+    INFINITIES,
+    VALUES,
+    FIRST_SHARED_LINE,
+    FIRST_OPTION_LINE,
+    LINES,
+    CODE,
+) = range(17)
+LONGEST_PROGRAM = 2048
+BLOCK_LENGTH = CODE + 6 * LONGEST_PROGRAM
+ENDLESS = -1
+"""What `decide` returns once an episode has made too many decisions."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def pointer(_: Any, address: Any, like: Any) -> Any:
+    """To numbers of the NumPy type `like`."""
+    kind = numba.types.CPointer(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.inttoptr(operands[0], context.get_value_type(kind))
+
+    return kind(numba.int64, like), generate
+
+
+@kernel
+def prepare(programs: Programs, index: int, levels: Array, memory: Array, block: Array) -> None:
+    """Lay one formula out in memory, and write its instructions to the block."""
+    plan = lay_out(programs, index, levels, memory, block[STRIDE])
+    block[RESULT], block[USED], block[SHARED] = plan.result, 0, 0
+    for row in range(len(levels)):
+        block[USED] |= plan.uses[row] << row
+        block[SHARED] |= (levels[row] == STEP) << row
+    block[FIRST_SHARED_LINE], block[FIRST_OPTION_LINE] = plan.bounds[STEP], plan.bounds[MIXED]
+    block[LINES], block[NANS], block[INFINITIES], block[VALUES] = len(plan.code), 0, 0, 0
+    for line in range(len(plan.code)):
+        for column in range(6):
+            block[CODE + 6 * line + column] = plan.code[line, column]
+
+
+def _decide(address: int, options: int) -> int:
+    block = numba.carray(pointer(address, np.int64), CODE)
+    block[CALLS] += 1
+    if block[CALLS] > block[MOST_CALLS] or block[STOP]:
+        return ENDLESS
+    if block[RANDOM_KEY]:
+        return int(hashed(block[RANDOM_KEY], block[CALLS]) * options)
+    code = numba.carray(pointer(address + 8 * CODE, np.int64), (LONGEST_PROGRAM, 6))
+    memory = numba.carray(pointer(block[MEMORY], np.float64), block[RESULT] + options)
+    if block[FIRST_SHARED_LINE] < block[FIRST_OPTION_LINE]:
+        execute(code, block[FIRST_SHARED_LINE], block[FIRST_OPTION_LINE], memory, 0, WIDTH)
+    execute(code, block[FIRST_OPTION_LINE], block[LINES], memory, 0, options)
+    block[VALUES] += options
+    if options < WIDTH:
+        return _best_of_few(memory, block[RESULT], options, block)
+    return _best_of_many(memory, block[RESULT], options, block)
+
+
+@inline
+def _best_of_few(memory: Array, start: int, options: int, block: Array) -> int:
+    best, chosen, checksum = -math.inf, 0, 0.0
+    for option in range(options):
+        value = memory[np.uint64(start + option)]
+        chosen, best = option if value > best else chosen, value if value > best else best
+        checksum += value
+    if not math.isfinite(checksum):
+        _count_faults(memory, start, options, block)
+    return chosen
+
+
+@inline
+def _best_of_many(memory: Array, start: int, options: int, block: Array) -> int:
+    """The last lanes overlap those before them, so that nothing past the options is read."""
+    checksum = load(memory, start + options - WIDTH)
+    highest = at_least(checksum, -math.inf)
+    for i in range(0, options - WIDTH, WIDTH):
+        values = load(memory, start + i)
+        highest, checksum = at_least(values, highest), checksum + values
+    if flag_bits(checksum - checksum != 0):
+        return _best_of_few(memory, start, options, block)
+    best = full(largest(highest), memory)
+    for i in range(0, options - WIDTH, WIDTH):
+        found = load(memory, start + i) == best
+        if flag_bits(found):
+            return i + lowest_flag(found)
+    return options - WIDTH + lowest_flag(load(memory, start + options - WIDTH) == best)
+
+
+@inline
+def _count_faults(memory: Array, start: int, options: int, block: Array) -> None:
+    for option in range(start, start + options):
+        block[NANS] += math.isnan(memory[option])
+        block[INFINITIES] += math.isinf(memory[option])
+
+
+@functools.cache
+def decide() -> Any:
+    """A C function of the block's address and the number of options. It gives the best option, or ENDLESS."""
+    return callback(_decide, numba.int64(numba.int64, numba.int64))

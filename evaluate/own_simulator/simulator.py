@@ -1,0 +1,139 @@
+"""Playing a user's episodes, in a worker process. Python defines an episode, and the compiled form is a shortcut."""
+
+import functools
+import math
+import numbers
+import pickle
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.own_simulator import deciding, tracing
+from formulasmith.evaluate.own_simulator.baselines import RANDOM
+from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
+from formulasmith.evaluate.own_simulator.python_formula import (
+    BLOCK,
+    Endless,
+    Misuse,
+    NotFinite,
+    PythonFormula,
+)
+from formulasmith.evaluate.own_simulator.stored_code import Loaded
+from formulasmith.evaluate.own_simulator.watchdog import Watchdog
+from formulasmith.formulas.interpreter import Array, Programs
+from formulasmith.formulas.program import encode
+
+NEVER_ENDS = "an episode did not end."
+
+
+class Limits(NamedTuple):
+    """Past which an episode counts as endless."""
+
+    decisions: int
+    seconds: float
+    """Between two decisions."""
+
+    @staticmethod
+    def after(most_decisions: int, slowest: float, tight: bool) -> "Limits":
+        """From the longest episodes seen. They are tight once an episode has run past the generous ones."""
+        if tight:
+            return Limits(max(30 * most_decisions, 2000), max(10 * slowest, 0.03))
+        return Limits(max(100 * most_decisions, 300_000), max(30 * slowest, 2.0))
+
+
+class Failure(Exception):
+    """An episode gave no score."""
+
+    def __init__(self, message: str, may_be_the_formulas: bool) -> None:
+        super().__init__(message)
+        self.may_be_the_formulas = may_be_the_formulas
+
+
+class Player:
+    def __init__(self, loaded: Loaded, variables: Sequence[str], watchdog: Watchdog) -> None:
+        self.loaded, self.variables, self._watchdog = loaded, variables, watchdog
+        self.formula = PythonFormula(variables)
+        self.compiled: CompiledEpisode | None = None
+        self.limits = Limits(0, 0.0)
+        self.drew = False
+        """Whether any episode has drawn from its generator."""
+
+    def use(self, policy: Policy, programs: Programs | None = None, index: int = 0) -> None:
+        self.formula.use(programs or encode([policy.formula], self.variables), index)
+        BLOCK[deciding.RANDOM_KEY] = policy.rule == RANDOM
+
+    def scores(self, seeds: Array, instances: Sequence[int]) -> Array:
+        """Of the policy in use. Python replays an episode that the compiled form gives up on."""
+        scores, done = np.full(len(seeds), np.nan), 0
+        while done < len(scores):
+            if self.compiled:
+                done += self.compiled_scores(seeds[done:], scores[done:], instances[done:])
+            if done < len(scores):
+                scores[done] = self.python_score(seeds[done], instances[done] if instances else 0)
+                done += 1
+        return scores
+
+    def compiled_scores(self, seeds: Array, scores: Array, instances: Sequence[int]) -> int:
+        """Fill `scores`, and say how many of the first are sound."""
+        assert self.compiled
+        BLOCK[deciding.MOST_CALLS], scores[:] = self.limits.decisions, np.nan
+        try:
+            with self._watchdog.watching(self.limits.seconds, interrupts=False):
+                self.drew |= self.compiled.play(seeds, scores, instances)
+        except Exception:
+            if BLOCK[deciding.STOP] or BLOCK[deciding.CALLS] > self.limits.decisions:
+                raise Failure(NEVER_ENDS, True) from None
+        sound = np.isfinite(scores)
+        return len(scores) if sound.all() else int(sound.argmin())
+
+    def python_score(self, seed: Array, instance: int) -> float:
+        self.last_in_python = seed, instance
+        try:
+            result = self.run(seed, instance)
+        except Endless:
+            raise Failure(NEVER_ENDS, True) from None
+        except (Misuse, NotFinite) as error:
+            own = isinstance(error, NotFinite) and self.formula.gave_values
+            raise Failure(
+                f"the call{tracing.place_of(error, self.loaded.episode)} is wrong. {error}", own
+            ) from None
+        except (Exception, SystemExit) as error:
+            message = tracing.explained(error, self.loaded.episode)
+            raise Failure(f"the simulator failed with {message}", self.formula.gave_values) from None
+        is_number = isinstance(result, numbers.Real | np.bool_) or getattr(result, "shape", None) == ()
+        if is_number and math.isfinite(result):
+            return float(result)
+        may_be_the_formulas = is_number and (self.formula.gave_values or math.isinf(result))
+        place = tracing.place_of_return(self.loaded.episode, lambda: self.run(seed, instance))
+        shown = str(result).replace("nan", "NaN") if is_number else tracing.described(result)
+        raise Failure(
+            f"`episode` returned {shown}{place}. It must return one finite number.", may_be_the_formulas
+        )
+
+    def run(self, seed: Array, instance: int) -> Any:
+        """One episode in Python, whatever it returns or raises."""
+        bits, (*state, key) = np.random.SFC64(int(seed[3]) % (1 << 64)), seed.tolist()
+        words = np.array([*state, 0]).view(np.uint64)
+        bits.state = {"bit_generator": "SFC64", "state": {"state": words}, "has_uint32": 0, "uinteger": 0}
+        arguments = [pickle.loads(self._pickled_instances[instance])] if self.loaded.instances else []
+        BLOCK[deciding.CALLS], BLOCK[deciding.MOST_CALLS] = 0, self.limits.decisions
+        BLOCK[deciding.RANDOM_KEY] = key if BLOCK[deciding.RANDOM_KEY] else 0
+        with self._watchdog.watching(self.limits.seconds, interrupts=True):
+            result = self.loaded.episode(self.formula, np.random.Generator(bits), *arguments)
+        if not self.drew:
+            self.drew = bool(bits.state["state"]["state"][3] or bits.seed_seq.n_children_spawned)  # type: ignore[attr-defined]
+        return result
+
+    @functools.cached_property
+    def _pickled_instances(self) -> list[bytes]:
+        """Each episode gets a copy of its own, which it may change."""
+        try:
+            return [*map(cloudpickle.dumps, self.loaded.instances)]
+        except Exception as error:
+            raise FormulasmithError(
+                f"An instance cannot be copied: {error}. Make instances plain data."
+            ) from None

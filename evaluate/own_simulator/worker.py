@@ -1,0 +1,170 @@
+"""A process that loads users' simulators and plays them. Requests and replies are pickles on its standard streams."""
+
+import contextlib
+import importlib.metadata
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.own_simulator import deciding
+from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
+from formulasmith.evaluate.own_simulator.digests import digest
+from formulasmith.evaluate.own_simulator.processes import Specification
+from formulasmith.evaluate.own_simulator.python_formula import BLOCK
+from formulasmith.evaluate.own_simulator.records import Survey, instances_of, seeds_of
+from formulasmith.evaluate.own_simulator.simulator import NEVER_ENDS, Failure, Limits, Player
+from formulasmith.evaluate.own_simulator.survey import Surveyor, first_episode, watch
+from formulasmith.evaluate.own_simulator.watchdog import Watchdog
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import cache_folder
+from formulasmith.formulas.program import encode
+
+
+class Served:
+    """One loaded simulator. Its public methods are the requests that a worker answers."""
+
+    def __init__(self, given: Specification, watchdog: Watchdog) -> None:
+        with contextlib.suppress(OSError):  # A cluster's machine may not have the folder.
+            os.chdir(given.working_folder)
+        sys.path += [folder for folder in given.import_folders if folder not in sys.path]
+        self._given, self._player = given, Player(given.code.load(), tuple(given.variables), watchdog)
+        self._data = digest(self._player.loaded, exact=False)
+        if given.survey and not self._adopt(given.survey):
+            raise FormulasmithError(
+                "The simulator behaves differently from when it was first loaded. If it draws its data when it is "
+                "imported, seed that generator. If a file or package that it uses has changed, restore that, or "
+                "give the simulator itself to use it as it is now."
+            )
+        self._survey = given.survey or self._surveyed()
+        self._has_endless = self._survey.has_endless
+
+    def _adopt(self, survey: Survey, checksum: str = "") -> bool:
+        """Play as the survey found best, if it is of this very simulator."""
+        player = self._player
+        checksum = checksum or digest(player.loaded.episode, exact=True)
+        player.limits = Limits.after(survey.most_decisions, survey.slowest, tight=False)
+        try:
+            if (
+                self._data + first_episode(player, self._given.policy(survey.finishing[0]))
+                != survey.fingerprint
+            ):
+                return False
+        except Failure:
+            return False
+        player.formula.gave_values |= survey.uses_values
+        if survey.error_model:
+            # Python gives the same scores, should this machine's numba not compile it.
+            with contextlib.suppress(Exception):
+                player.compiled = CompiledEpisode(
+                    player.loaded, len(player.variables), checksum, survey.error_model, BLOCK
+                )
+        return True
+
+    def _surveyed(self) -> Survey:
+        """Kept on disk: a survey takes seconds, and its timing decides a search's budgets."""
+        given, loaded = self._given, self._player.loaded
+        checksum = digest(loaded.episode, exact=True)
+        versions = [importlib.metadata.version(name) for name in ("formulasmith", "numba", "numpy")]
+        name = digest(
+            (checksum, self._data, list(given.variables), list(given.baselines.items()), versions), True
+        )
+        path = cache_folder() / "simulators" / f"{name}.json"
+        with contextlib.suppress(OSError, ValueError):
+            if self._adopt(survey := Survey.model_validate_json(path.read_bytes()), checksum):
+                return survey
+        training = instances_of("train", len(loaded.instances)).tolist()
+        survey = Surveyor(self._player, given.declared, training).survey(self._data, checksum)
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(survey.model_dump_json(), "utf-8")
+        return survey
+
+    def survey(self) -> Survey:
+        return self._survey
+
+    def decisions(self, policy: Policy, turn: int) -> list[Array]:
+        """Some that the policy meets on training episodes, or none if it fails there."""
+        self._player.limits = Limits.after(self._survey.most_decisions, self._survey.slowest, tight=False)
+        try:
+            return watch(
+                self._player, policy, instances_of("train", self._survey.instances).tolist(), turn
+            ).decisions
+        except Failure:
+            return []
+
+    def play(self, policies: Sequence[Policy], episodes: Episodes, is_reported: bool) -> Outcomes:
+        """A figure that is reported waits longer for its episodes than a candidate in a race does."""
+        player, survey, failures = self._player, self._survey, dict[int, str]()
+        share = instances_of(episodes.split, survey.instances)
+        instances = (
+            share[np.arange(episodes.start, episodes.stop) % len(share)].tolist() if len(share) else []
+        )
+        seeds, outcomes = seeds_of(episodes), Outcomes.blank(len(policies), episodes.length)
+        programs = encode([policy.formula for policy in policies], player.variables)
+        for row, policy in enumerate(policies):
+            player.limits = Limits.after(
+                survey.most_decisions, survey.slowest, self._has_endless and not is_reported
+            )
+            player.use(policy, programs, row)
+            try:
+                outcomes.values[row] = player.scores(seeds, instances)
+                outcomes.faults[row] = BLOCK[[deciding.NANS, deciding.INFINITIES, deciding.VALUES]]
+            except Failure as failure:
+                self._require_the_formulas(failure, policy)
+                outcomes.values[row], failures[row] = np.nan, str(failure)
+        if player.drew and not (survey.is_random or survey.instances):
+            raise FormulasmithError(
+                "The simulator draws from `rng` under some formulas only. Draw an episode's randomness at its start."
+            )
+        return outcomes._replace(failures=failures)
+
+    def _require_the_formulas(self, failure: Failure, policy: Policy) -> None:
+        """A failure costs only its candidate if the reference policy gets through the same episode."""
+        if str(failure) == NEVER_ENDS:
+            self._has_endless = True
+            return
+        if failure.may_be_the_formulas:
+            policy = self._given.policy(self._survey.finishing[0])
+            self._player.use(policy)
+            try:
+                self._player.python_score(*self._player.last_in_python)
+                return
+            except Failure as shared:
+                failure = shared
+        raise FormulasmithError(f"Under {policy}, {failure}")
+
+
+def main() -> None:
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    # What a simulator prints or reads must not meet the pickles.
+    for stream in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    watchdog, loaded = Watchdog(), dict[str, Served]()
+    np.seterr(all="ignore")
+    while requests.peek(1):
+        with watchdog.job():
+            key, given, method, arguments = pickle.load(requests)
+            try:
+                if given:
+                    loaded[key] = Served(given, watchdog)
+                reply = getattr(loaded[key], method)(*arguments)
+                if method == "survey":
+                    loaded[given._replace(survey=reply).key] = loaded.pop(key)
+            except FormulasmithError as error:
+                reply = error
+            except Exception:
+                reply = RuntimeError(f"A worker process failed:\n{traceback.format_exc()}")
+            pickle.dump(reply, replies)
+            replies.flush()
+
+
+if __name__ == "__main__":
+    main()
