@@ -1,24 +1,26 @@
-"""What numba needs to compile a user's episode: the `formula` object, and a way to stop a loop.
+"""The `formula` that a simulator gets when it is compiled.
 
-Only worker processes import this, so a user's own numba is not changed.
+Only worker processes import this, so a user's own numba is not changed. A call that is in any way unusual
+raises, and the episode is then played in Python, which deals with it or names its line.
 """
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding
-from llvmlite import ir as llvm
-from numba.core import compiler, compiler_machinery, ir, ir_utils, untyped_passes
-from numba.core.analysis import compute_cfg_from_blocks
-from numba.extending import intrinsic, overload, overload_method
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, overload_method, register_model
 
 from formulasmith.evaluate.own_simulator.deciding import (
+    ARGUMENTS,
     ENDLESS,
     MEMORY,
     RESULT,
     SHARED,
-    STOP,
     STRIDE,
     USED,
     decide,
@@ -28,8 +30,8 @@ from formulasmith.formulas.simd import WIDTH, convert, load, load_first, store
 
 # Compiled code finds these by name, since code that holds an address cannot be cached.
 _BLOCK_SYMBOL, _DECIDE_SYMBOL = "formulasmith_block", "formulasmith_decide"
-_decide = numba.types.ExternalFunction(_DECIDE_SYMBOL, numba.int64(numba.int64, numba.int64))
-_INLINED = {"forceinline": True, "boundscheck": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_WORD = ir.IntType(64)
+_NUMBER = (types.Integer, types.Float, types.Boolean)
 
 
 def link(block_address: int) -> None:
@@ -37,122 +39,151 @@ def link(block_address: int) -> None:
     binding.add_symbol(_DECIDE_SYMBOL, decide().address)
 
 
-class CompiledFormula(NamedTuple):
-    arguments: int
-
-
-def _symbol_address(builder: Any) -> Any:
-    word = llvm.IntType(64)
-    symbol = builder.module.globals.get(_BLOCK_SYMBOL) or llvm.GlobalVariable(
-        builder.module, llvm.ArrayType(word, 0), _BLOCK_SYMBOL
+def word_of_block(builder: Any, place: int) -> Any:
+    module = builder.module
+    block = module.globals.get(_BLOCK_SYMBOL) or ir.GlobalVariable(
+        module, ir.ArrayType(_WORD, 0), _BLOCK_SYMBOL
     )
-    return builder.ptrtoint(symbol, word)
+    return builder.gep(block, [_WORD(0), _WORD(place)])
+
+
+def raise_unless(context: Any, builder: Any, condition: Any) -> None:
+    with builder.if_then(builder.not_(condition), likely=False):
+        context.call_conv.return_user_exc(builder, RuntimeError, ())
+
+
+class _FormulaType(types.Dummy):  # type: ignore[misc]
+    pass
+
+
+register_model(_FormulaType)(models.OpaqueModel)
+_FORMULA = _FormulaType("formula")
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def block_address(_: Any) -> Any:
-    return numba.int64(), lambda context, builder, signature, operands: _symbol_address(builder)
+def the_formula(_: Any) -> Any:
+    return _FORMULA(), lambda context, *_: context.get_dummy_value()
 
 
-def _is_number(kind: Any) -> bool:
-    return isinstance(kind, numba.types.Integer | numba.types.Float | numba.types.Boolean)
+@intrinsic  # type: ignore[untyped-decorator]
+def the_block(_: Any) -> Any:
+    return types.CPointer(types.int64)(), lambda context, builder, *_: word_of_block(builder, 0)
 
 
-def _length(arguments: Any) -> int:
-    raise NotImplementedError
+def _taken_as(kind: Any) -> Any:
+    """The type to which an argument is converted, or None if it is neither a number nor a sequence of them."""
+    if isinstance(kind, _NUMBER):
+        return types.float64
+    if isinstance(kind, types.BaseAnonymousTuple) and all(isinstance(item, _NUMBER) for item in kind):
+        return types.UniTuple(types.float64, len(kind))
+    is_sequence = isinstance(kind, types.List | types.ListType) or (
+        isinstance(kind, types.Array) and kind.ndim == 1
+    )
+    return kind if is_sequence and isinstance(kind.dtype, _NUMBER) else None
 
 
-@overload(_length, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _length_of(arguments: Any) -> Any:
-    """The length that all but the numbers share, -1 if all are numbers, and 0 if they differ."""
-    if not len(arguments):
-        return lambda arguments: -1
-    if _is_number(arguments[0]):
-        return lambda arguments: _length(arguments[1:])
-    return lambda arguments: len(arguments[0]) if _length(arguments[1:]) in (-1, len(arguments[0])) else 0
+def _signature(result: Any, arguments: Any, named: Any) -> Any:
+    kinds = [_taken_as(types.unliteral(kind)) for kind in arguments]
+    return None if named or None in kinds else templates.signature(result, *kinds)
 
 
-def _write(arguments: Any, row: int, options: int) -> bool:
-    raise NotImplementedError
+@templates.infer_getattr
+class _Methods(templates.AttributeTemplate):  # type: ignore[misc]
+    key = _FormulaType
+
+    @templates.bound_function("formula.best")  # type: ignore[untyped-decorator]
+    def resolve_best(self, formula: Any, arguments: Any, named: Any) -> Any:
+        return _signature(types.int64, arguments, named)
+
+    @templates.bound_function("formula.values")  # type: ignore[untyped-decorator]
+    def resolve_values(self, formula: Any, arguments: Any, named: Any) -> Any:
+        return _signature(types.float64[::1], arguments, named)
 
 
-@overload(_write, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _write_rows(arguments: Any, row: Any, options: Any) -> Any:
-    """Whether they suit the plan, which expects some to be numbers."""
-    if not len(arguments):
-        return lambda arguments, row, options: True
-
-    def write(arguments: Any, row: int, options: int) -> bool:
-        block = pointer(block_address(), np.int64)
-        suits = True
-        if block[USED] >> row & 1:
-            memory = numba.carray(pointer(block[MEMORY] + 8 * row * block[STRIDE], np.float64), options)
-            suits = _write_row(arguments[0], memory, options, block[SHARED] >> row & 1)
-        return _write(arguments[1:], row + 1, options) & suits
-
-    return write
+def _write_number(number: float, address: int, length: int) -> None:
+    row = numba.carray(pointer(address, np.float64), length)
+    for i in range(0, length, WIDTH):
+        store(row, i, number)
 
 
-def _write_row(argument: Any, row: Any, options: int, shared: int) -> bool:
-    raise NotImplementedError
+def _write_lanes(start: Any, address: int, options: int) -> None:
+    """The spare lanes repeat the last option, for which `log` and `exp` then cost nothing more."""
+    row, array = numba.carray(pointer(address, np.float64), options), numba.carray(start, options)
+    whole = (options - 1) // WIDTH * WIDTH
+    for i in range(0, whole, WIDTH):
+        store(row, i, convert(load(array, i), row))
+    store(row, whole, convert(load_first(array, whole, options - whole), row))
 
 
-@overload(_write_row, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _write_one_row(argument: Any, row: Any, options: Any, shared: Any) -> Any:
-    def write_number(argument: Any, row: Any, options: int, shared: int) -> bool:
-        for i in range(0, WIDTH if shared else options, WIDTH):
-            store(row, i, argument)
-        return True
-
-    def write_each(argument: Any, row: Any, options: int, shared: int) -> bool:
-        # The spare lanes repeat the last option, for which `log` and `exp` then cost nothing more.
-        store(row, (options - 1) // WIDTH * WIDTH, argument[options - 1])
-        for option in range(options):
-            row[option] = argument[option]
-        return not shared
-
-    def write_lanes(argument: Any, row: Any, options: int, shared: int) -> bool:
-        whole = (options - 1) // WIDTH * WIDTH
-        for i in range(0, whole, WIDTH):
-            store(row, i, convert(load(argument, i), row))
-        store(row, whole, convert(load_first(argument, whole, options - whole), row))
-        return not shared
-
-    if _is_number(argument):
-        return write_number
-    is_plain = isinstance(argument, numba.types.Array) and (argument.ndim, argument.layout) == (1, "C")
-    return write_lanes if is_plain and argument.dtype in (numba.float64, numba.int64) else write_each
+def _write_each(sequence: Any, address: int, options: int) -> None:
+    row = pointer(address, np.float64)
+    store(numba.carray(row, options), (options - 1) // WIDTH * WIDTH, sequence[options - 1])
+    for option in range(options):
+        row[option] = sequence[option]
 
 
-@numba.njit(**_INLINED)  # type: ignore[untyped-decorator]
-def _decided(formula: CompiledFormula, arguments: Any) -> tuple[int, int]:
-    """The best option and their number. For anything unusual it gives ENDLESS, and Python plays the episode."""
-    options = abs(_length(arguments))
-    fits = len(arguments) == formula.arguments and 0 < options <= pointer(block_address(), np.int64)[STRIDE]
-    return (_decide(block_address(), options) if fits and _write(arguments, 0, options) else ENDLESS), options
+def _emit_decision(context: Any, builder: Any, kinds: Any, arguments: Any) -> tuple[Any, Any]:
+    """The best option and their number. As a numba function, this would spend its time counting references."""
+
+    def word(place: int) -> Any:
+        return builder.load(word_of_block(builder, place))
+
+    def has_bit(place: int, row: int) -> Any:
+        return builder.trunc(builder.lshr(word(place), _WORD(row)), ir.IntType(1))
+
+    sequences = [row for row, kind in enumerate(kinds) if kind != types.float64]
+    lengths = [
+        context.get_function(len, types.intp(kinds[row]))(builder, [arguments[row]]) for row in sequences
+    ]
+    options = lengths[0] if lengths else _WORD(1)
+    usual = [
+        builder.icmp_signed("==", word(ARGUMENTS), _WORD(len(kinds))),
+        builder.icmp_unsigned("<", builder.sub(options, _WORD(1)), word(STRIDE)),
+        *(builder.icmp_signed("==", length, options) for length in lengths),
+        *(builder.not_(has_bit(SHARED, row)) for row in sequences),
+    ]
+    raise_unless(context, builder, functools.reduce(builder.and_, usual))
+    for row, (kind, argument) in enumerate(zip(kinds, arguments, strict=True)):
+        with builder.if_then(has_bit(USED, row), likely=True):
+            address = builder.add(word(MEMORY), builder.mul(word(STRIDE), _WORD(8 * row)))
+            write: Any = _write_each
+            length = options
+            if kind == types.float64:
+                write, length = _write_number, builder.select(has_bit(SHARED, row), _WORD(1), options)
+            elif (
+                isinstance(kind, types.Array)
+                and kind.layout == "C"
+                and kind.dtype in (types.float64, types.int64)
+            ):
+                write, argument = _write_lanes, context.make_array(kind)(context, builder, argument).data
+                kind = types.CPointer(kind.dtype)
+            context.compile_internal(
+                builder, write, types.none(kind, types.int64, types.int64), [argument, address, length]
+            )
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_WORD, [_WORD, _WORD]), _DECIDE_SYMBOL
+    )
+    option = builder.call(function, [builder.ptrtoint(word_of_block(builder, 0), _WORD), options])
+    raise_unless(context, builder, builder.icmp_signed("!=", option, _WORD(ENDLESS)))
+    return option, options
 
 
-@overload_method(numba.types.BaseNamedTuple, "best", jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _best(formula: Any, *arguments: Any) -> Any:
-    def best(formula: Any, *arguments: Any) -> int:
-        option = _decided(formula, arguments)[0]
-        if option == ENDLESS:
-            raise RuntimeError
-        return int(option)
-
-    return best if formula.instance_class is CompiledFormula else None
+@lower_builtin("formula.best", _FormulaType, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+def _best(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _emit_decision(context, builder, signature.args[1:], arguments[1:])[0]
 
 
-@overload_method(numba.types.BaseNamedTuple, "values", jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _values(formula: Any, *arguments: Any) -> Any:
-    def values(formula: Any, *arguments: Any) -> Any:
-        option, options = _decided(formula, arguments)
-        if option == ENDLESS:
-            raise RuntimeError
-        block = pointer(block_address(), np.int64)
-        return numba.carray(pointer(block[MEMORY] + 8 * block[RESULT], np.float64), options).copy()
+def _copy_of_values(options: int) -> Any:
+    block = the_block()
+    return numba.carray(pointer(block[MEMORY] + 8 * block[RESULT], np.float64), options).copy()
 
-    return values if formula.instance_class is CompiledFormula else None
+
+@lower_builtin("formula.values", _FormulaType, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+def _values(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    options = _emit_decision(context, builder, signature.args[1:], arguments[1:])[1]
+    return context.compile_internal(
+        builder, _copy_of_values, templates.signature(types.float64[::1], types.int64), [options]
+    )
 
 
 @overload_method(numba.types.NumPyRandomGeneratorType, "choice", strict=False)  # type: ignore[untyped-decorator]
@@ -171,48 +202,3 @@ def _choice(rng: Any, a: Any, p: Any = None) -> Any:
         return int(np.searchsorted(running / running[-1], rng.random(), side="right"))
 
     return weighted
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _stop_if_told(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        word = llvm.IntType(64)
-        address = builder.add(_symbol_address(builder), word(8 * STOP))
-        # An atomic load, because a plain one would be moved out of the loop.
-        told = builder.load_atomic(builder.inttoptr(address, word.as_pointer()), "monotonic", 8)
-        with builder.if_then(builder.icmp_signed("!=", told, word(0)), likely=False):
-            context.call_conv.return_user_exc(builder, RuntimeError, ())
-        return context.get_dummy_value()
-
-    return numba.none(), generate
-
-
-@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
-class _CheckInWhileLoops(compiler_machinery.FunctionPass):  # type: ignore[misc]
-    _name = "formulasmith_check_in_while_loops"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        blocks = state.func_ir.blocks
-        for header in compute_cfg_from_blocks(blocks).loops():
-            block = blocks[header]
-            if not any(block.find_exprs("iternext")):
-                function, result = (block.scope.redefine(name, block.loc) for name in ("$check", "$checked"))
-                block.body[:0] = [
-                    ir.Assign(ir.Global("_stop_if_told", _stop_if_told, block.loc), function, block.loc),
-                    ir.Assign(ir.Expr.call(function, (), (), block.loc), result, block.loc),
-                ]
-        state.func_ir._definitions = ir_utils.build_definitions(blocks)
-        return True
-
-
-class StoppableCompiler(compiler.CompilerBase):  # type: ignore[misc]
-    """No signal can interrupt compiled code, so each `while` loop looks at the block's STOP."""
-
-    def define_pipelines(self) -> list[Any]:
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_CheckInWhileLoops, untyped_passes.IRProcessing)
-        passes.finalize()
-        return [passes]

@@ -10,12 +10,8 @@ import numba
 import numpy as np
 
 from formulasmith.evaluate.core.own_compiling import compiled_form
-from formulasmith.evaluate.own_simulator.compiled_formula import (
-    CompiledFormula,
-    StoppableCompiler,
-    block_address,
-    link,
-)
+from formulasmith.evaluate.own_simulator.compiled_formula import link, the_block, the_formula
+from formulasmith.evaluate.own_simulator.compiled_loops import StoppableCompiler
 from formulasmith.evaluate.own_simulator.deciding import CALLS, EPISODES, RANDOM_KEY, pointer
 from formulasmith.evaluate.own_simulator.records import SEED_WORDS
 from formulasmith.evaluate.own_simulator.stored_code import Loaded
@@ -26,11 +22,9 @@ episode: Any = None
 """The copy of `_play_all` that is compiled has the user's function under this name."""
 
 
-def _play_all(
-    formula: Any, rng: Any, address: int, seeds: Array, scores: Array, instance: tuple[Any, ...]
-) -> bool:
+def _play_all(rng: Any, address: int, seeds: Array, scores: Array, instance: tuple[Any, ...]) -> bool:
     """The generator is made once, and its state is set for each episode as NumPy's own setter would."""
-    block, state = pointer(block_address(), np.int64), pointer(address, np.int64)
+    block, state = the_block(), pointer(address, np.int64)
     drew = False
     for number in range(len(scores)):
         state[0], state[1], state[2], state[3], state[4] = (
@@ -42,16 +36,16 @@ def _play_all(
         )
         block[CALLS], block[RANDOM_KEY] = 0, seeds[number, 3] if block[RANDOM_KEY] else 0
         block[EPISODES] += 1
-        scores[number] = episode(formula, rng, *instance)
+        scores[number] = episode(the_formula(), rng, *instance)
         drew |= state[3] != 0
     return drew
 
 
 class CompiledEpisode:
-    def __init__(self, loaded: Loaded, arguments: int, checksum: str, error_model: str, block: Array) -> None:
+    def __init__(self, loaded: Loaded, checksum: str, error_model: str, block: Array) -> None:
         """Raises whatever numba does, if it cannot compile the episode."""
         link(block.ctypes.data)
-        self._formula, self._rng = CompiledFormula(arguments), np.random.Generator(np.random.SFC64())
+        self._rng = np.random.Generator(np.random.SFC64())
         self._address = self._rng.bit_generator.ctypes.state_address
         self._instances = [(_as_arrays(instance),) for instance in loaded.instances]
         kinds = {numba.typeof(instance) for instance in self._instances or [()]}
@@ -59,21 +53,25 @@ class CompiledEpisode:
             raise TypeError("its instances are not all of one type")
         label = f"{checksum}_{error_model}"
         jit = numba.njit(
-            boundscheck=True, nogil=True, error_model=error_model, pipeline_class=StoppableCompiler
+            boundscheck=True,
+            nogil=True,
+            error_model=error_model,
+            forceinline=True,
+            pipeline_class=StoppableCompiler,
         )
         scope = globals() | {"episode": compiled_form(loaded.episode, jit, label)}
         driver = types.FunctionType(_play_all.__code__, scope)
         driver.__qualname__ = f"play_{label}"
         self._play = numba.njit(nogil=True, no_cfunc_wrapper=True)(driver)
         keep_compiled(self._play, cache_folder() / "simulators")
-        example = self._formula, self._rng, 0, np.zeros((1, SEED_WORDS), np.int64), np.zeros(1)
+        example = self._rng, 0, np.zeros((1, SEED_WORDS), np.int64), np.zeros(1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._play = self._play.compile((*map(numba.typeof, example), kinds.pop()))
 
     def play(self, seeds: Array, scores: Array, instances: Sequence[int]) -> bool:
         """Fill `scores` in order, until an episode raises. It says whether any drew from its generator."""
-        play, drew = functools.partial(self._play, self._formula, self._rng, self._address), False
+        play, drew = functools.partial(self._play, self._rng, self._address), False
         if not self._instances:
             return bool(play(seeds, scores, ()))
         for place, number in enumerate(instances):

@@ -22,6 +22,7 @@ from formulasmith.formulas.vector_math import at_least
 (
     MEMORY,  # Its address.
     STRIDE,  # The length of its rows, which is the most options that fit.
+    ARGUMENTS,  # How many variables there are.
     RESULT,  # The offset of the formula's values.
     USED,  # A bit for each variable that the formula reads.
     SHARED,  # A bit for each variable that must be one number for all options.
@@ -37,11 +38,14 @@ from formulasmith.formulas.vector_math import at_least
     FIRST_OPTION_LINE,
     LINES,
     CODE,
-) = range(17)
+) = range(18)
 LONGEST_PROGRAM = 2048
 BLOCK_LENGTH = CODE + 6 * LONGEST_PROGRAM
 ENDLESS = -1
 """What `decide` returns once an episode has made too many decisions."""
+
+_execute_once = inline(execute.py_func)  # type: ignore[attr-defined]
+"""A copy that is merged into its caller, where the loops over a constant range disappear."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -59,7 +63,7 @@ def pointer(_: Any, address: Any, like: Any) -> Any:
 def prepare(programs: Programs, index: int, levels: Array, memory: Array, block: Array) -> None:
     """Lay one formula out in memory, and write its instructions to the block."""
     plan = lay_out(programs, index, levels, memory, block[STRIDE])
-    block[RESULT], block[USED], block[SHARED] = plan.result, 0, 0
+    block[ARGUMENTS], block[RESULT], block[USED], block[SHARED] = len(levels), plan.result, 0, 0
     for row in range(len(levels)):
         block[USED] |= plan.uses[row] << row
         block[SHARED] |= (levels[row] == STEP) << row
@@ -79,12 +83,19 @@ def _decide(address: int, options: int) -> int:
         return int(hashed(block[RANDOM_KEY], block[CALLS]) * options)
     code = numba.carray(pointer(address + 8 * CODE, np.int64), (LONGEST_PROGRAM, 6))
     memory = numba.carray(pointer(block[MEMORY], np.float64), block[RESULT] + options)
-    if block[FIRST_SHARED_LINE] < block[FIRST_OPTION_LINE]:
-        execute(code, block[FIRST_SHARED_LINE], block[FIRST_OPTION_LINE], memory, 0, WIDTH)
-    execute(code, block[FIRST_OPTION_LINE], block[LINES], memory, 0, options)
     block[VALUES] += options
-    if options < WIDTH:
+    # Up to 16 options are one lane's worth, like the values that they share.
+    _execute_once(
+        code,
+        block[FIRST_SHARED_LINE],
+        block[LINES if options <= WIDTH else FIRST_OPTION_LINE],
+        memory,
+        0,
+        WIDTH,
+    )
+    if options <= WIDTH:
         return _best_of_few(memory, block[RESULT], options, block)
+    execute(code, block[FIRST_OPTION_LINE], block[LINES], memory, 0, options)
     return _best_of_many(memory, block[RESULT], options, block)
 
 

@@ -205,9 +205,7 @@ class Surveyor:
         player = self.player
         for error_model in ("python", "numpy"):
             try:
-                player.compiled = CompiledEpisode(
-                    player.loaded, len(player.variables), checksum, error_model, BLOCK
-                )
+                player.compiled = CompiledEpisode(player.loaded, checksum, error_model, BLOCK)
             except Exception as error:  # numba has no one error for code that it cannot compile.
                 return None, why_not_compiled(error)
             if all(self._agrees(policy, watched) for policy, watched in self.watched.values()):

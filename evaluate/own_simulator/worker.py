@@ -63,9 +63,7 @@ class Served:
         if survey.error_model:
             # Python gives the same scores, should this machine's numba not compile it.
             with contextlib.suppress(Exception):
-                player.compiled = CompiledEpisode(
-                    player.loaded, len(player.variables), checksum, survey.error_model, BLOCK
-                )
+                player.compiled = CompiledEpisode(player.loaded, checksum, survey.error_model, BLOCK)
         return True
 
     def _surveyed(self) -> Survey:
