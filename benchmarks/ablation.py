@@ -15,21 +15,21 @@ import formulasmith
 from formulasmith.evaluate.bandit.problem import Bandit
 from formulasmith.evaluate.core.capabilities import ExactScorer
 from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.search import breeding, evolution, racing, variation
+from formulasmith.search import breeding, evolution, racing, scales, variation
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
 
 def scaled(**changes):
     return mock.patch.dict(
-        evolution.SCALES, {limit: scale._replace(**changes) for limit, scale in evolution.SCALES.items()}
+        scales.SCALES, {limit: scale._replace(**changes) for limit, scale in scales.SCALES.items()}
     )
 
 
 VARIANTS = {
     "default": lambda: mock.patch.dict(variation.MOVES),
     "one-island": lambda: scaled(islands=1),
-    "no-cma": lambda: mock.patch.object(evolution, "TUNING_SHARE", 0),
+    "no-cma": lambda: scaled(tuning_share=0),
     "no-seeding": lambda: scaled(seeding_trees=0),
     "no-memory": lambda: mock.patch.object(breeding, "REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),

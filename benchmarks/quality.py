@@ -4,13 +4,25 @@ python benchmarks/quality.py [--seeds 5] [--seconds S] [CASE ...]
 """
 
 import argparse
+import runpy
 import tempfile
 import time
+from pathlib import Path
 
 from common import header, row, true_score
 
 import formulasmith
 from formulasmith.evaluate.core.episodes import Episodes
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def uniform_bin_packing():
+    example = runpy.run_path(EXAMPLES / "bin_packing.py")
+    example["episode"].__globals__.update(CAPACITY=150, items=lambda rng: rng.integers(20, 101, 500))
+    declared = {name: example[name] for name in ("variables", "minimise", "baselines")}
+    return formulasmith.Simulator(example["episode"], **declared)
+
 
 # Problem, its settings, seconds, the largest size, and the target.
 CASES = {
@@ -33,12 +45,20 @@ CASES = {
     "grid": ("grid", {"prior": "flat"}, 600, 20, 1.25),
     "double-loop": ("double-loop", {"prior": "flat"}, 600, 20, 2.95),
     "chain": ("chain", {"prior": "flat"}, 600, 20, 39),
+    "bin-packing": (EXAMPLES / "bin_packing.py", {}, 240, 20, 0.40),
+    "bin-packing-uniform": (uniform_bin_packing(), {}, 240, 20, 2.7),
+    "linear-bandit": (EXAMPLES / "linear_bandit.py", {}, 240, 20, 26.2),
+    # These three have their best baseline as the target.
+    "acquisition": (EXAMPLES / "acquisition.py", {}, 60, 20, None),
+    "queue": (EXAMPLES / "simpy_queue.py", {}, 60, 20, None),
+    "mountain-car": (EXAMPLES / "mountain_car.py", {}, 60, 20, None),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seconds", type=float)
     given = parser.parse_args()
     header(
@@ -55,13 +75,15 @@ if __name__ == "__main__":
     for case in given.cases:
         name, settings, seconds, max_size, target = CASES[case]
         task = formulasmith.problem(name, **settings)
-        for seed in range(given.seeds):
+        for seed in range(given.first_seed, given.first_seed + given.seeds):
             with tempfile.TemporaryDirectory() as folder:
                 started = time.monotonic()
                 options = {"time": given.seconds or seconds, "max_size": max_size, "seed": seed}
                 run = formulasmith.discover(task, out=folder, progress=False, **options)
                 took = time.monotonic() - started
-            found = true_score(task, run.best)
+            found = true_score(task, run.best, 12)
+            if CASES[case][-1] is None:
+                target = round(true_score(task, run.baselines[0].formula, 12).value, 4)
             met = found.value <= target if task.objective.minimise else found.value >= target
             value = f"{found.value:.5g} ± {found.stderr:.2g}"
             gap, rival = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]

@@ -136,8 +136,8 @@ class Mixture(Task):
 
     @functools.cached_property
     def batching(self) -> Batching:
-        fewest, together, at_once = zip(*(member.batching for member in self.members), strict=True)
-        return Batching(max(fewest), max(together), min(at_once))
+        fewest, together, at_once, noises = zip(*(member.batching for member in self.members), strict=True)
+        return Batching(max(fewest), max(together), min(at_once), None if None in noises else max(noises))
 
     def sampling(self, split: Split) -> Sampling:
         return Sampling.joined([member.sampling(split) for member in self.members])

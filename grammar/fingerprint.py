@@ -7,9 +7,21 @@ import numpy as np
 
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import MIXED, STATE, Array, Plan, Programs, allocate, execute, lay_out
-from formulasmith.formulas.jit import hot, kernel
+from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.program import encode
-from formulasmith.formulas.simd import WIDTH, absolute, bits, every, flag_bits, full, lane, load, store
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    absolute,
+    bits,
+    every,
+    flag_bits,
+    full,
+    lane,
+    load,
+    store,
+    where,
+)
 
 TIE = 1e-12
 """Values this close, relative to their size, are tied: `3*(a + b)` and `3*a + 3*b` round differently."""
@@ -37,7 +49,7 @@ class Probes:
     def __init__(
         self, states: Mapping[str, Array], decisions: Array | None = None, by_value: bool = False
     ) -> None:
-        """Only states with the same label in `decisions` compete. With `by_value`, equal order is not enough."""
+        """With `decisions`, which labels the states, only each one's choice counts. With `by_value`, all values do."""
         self._decisions = np.empty(0, np.int32) if decisions is None else decisions.astype(np.int32).ravel()
         self._by_value = by_value
         self.variables = tuple(states)
@@ -65,7 +77,10 @@ def _fingerprint(
         plan = lay_out(programs, index, levels, memory, states)
         if _runs_finitely(plan, memory, states):
             found.defined[index] = True
-            found.order[index] = _order_hash(memory, plan.result, states, decisions)
+            if len(decisions):
+                found.order[index] = _choice_hash(memory, plan.result, states, decisions)
+            else:
+                found.order[index] = _order_hash(memory, plan.result, states)
             found.value[index] = _value_hash(memory, plan.result, states)
 
 
@@ -82,7 +97,7 @@ def _runs_finitely(plan: Plan, memory: Array, states: int) -> bool:
 
 
 @hot
-def _order_hash(memory: Array, start: int, states: int, decisions: Array) -> int:
+def _order_hash(memory: Array, start: int, states: int) -> int:
     digest = 0
     for i in range(0, states, WIDTH):
         value = load(memory, start + i)
@@ -90,12 +105,21 @@ def _order_hash(memory: Array, start: int, states: int, decisions: Array) -> int
         high, low = value + slack, value - slack
         for j in range(i + WIDTH, min(i + (_RIVALS + 1) * WIDTH, states), WIDTH):
             other = load(memory, start + j)
-            order = flag_bits(other > high) << WIDTH | flag_bits(other < low)
-            if len(decisions):
-                order &= flag_bits(load(decisions, i) == load(decisions, j)) * (1 << WIDTH | 1)
-            digest = digest * _PRIME + order
+            digest = digest * _PRIME + (flag_bits(other > high) << WIDTH | flag_bits(other < low))
         digest ^= digest >> 29
     return digest
+
+
+@hot
+def _choice_hash(memory: Array, start: int, states: int, decisions: Array) -> int:
+    """Of the first best option of each decision. A decision's states follow each other down a column."""
+    best, chosen, digests = load(memory, start), full(0, np.int64), full(0, np.int64)
+    for i in range(WIDTH, states, WIDTH):
+        value, begins = load(memory, start + i), load(decisions, i) != load(decisions, i - WIDTH)
+        digests = where(begins, (digests ^ (digests >> 29)) * _PRIME + chosen, digests)
+        leads = begins | (value > best + TIE * absolute(best))
+        best, chosen = where(leads, value, best), where(leads, i, chosen)
+    return _joined(((digests ^ (digests >> 29)) * _PRIME + chosen) * _PRIME)
 
 
 @hot
@@ -104,6 +128,11 @@ def _value_hash(memory: Array, start: int, states: int) -> int:
     digests = full(0, np.int64)
     for i in range(0, states, WIDTH):
         digests = (digests ^ (digests >> 29)) * _PRIME + ((bits(load(memory, start + i) + 0.0) + 2048) >> 12)
+    return _joined(digests)
+
+
+@inline
+def _joined(digests: Lanes) -> int:
     digest = 0
     for index in range(WIDTH):
         digest = (digest ^ (digest >> 29)) * _PRIME + lane(digests, index)

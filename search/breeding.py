@@ -14,7 +14,7 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.variation import Variation
 
 REMEMBERED = 30_000
-_STARVING = 0.08
+_STARVING = 0.03
 """The share of new proposals below which a search is starved of candidates."""
 GIVEN = "given"
 
@@ -31,7 +31,7 @@ class Breeder(NamedTuple):
         return dict.fromkeys(self.grammar.sample(rng, self.proposals), ("random", None))
 
     def offspring(self, parents: Population, rng: Random) -> Births:
-        variation = Variation(self.grammar, self.screen.states, rng)
+        variation = Variation(self.grammar, self.screen.states, rng, self.screen.is_recorded)
         births: Births = {}
         for _ in range(self.proposals):
             parent = parents.parent(rng)

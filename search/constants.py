@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from formulasmith.evaluate.core.policies import Family, Policy, free
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.formulas.formula import Formula
@@ -66,7 +68,7 @@ def fit(
     """Tune on training episodes for about `work` seconds of simulation, then choose on validation ones."""
     iterations = iterations or optimiser.iterations
     digits = 3 if len(family.tunable) < 10 else 5
-    start, used = family.policy(), 0
+    start, used, searching = family.policy(), 0, 0.8 if scorer.task.batching.noise is None else 0.4
 
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
         if scorer.task.exact.covers(start) and scorer.exact_cost * len(policies) < 2 * seconds:
@@ -77,19 +79,41 @@ def fit(
         nonlocal used
         progress(iteration / iterations)
         if optimiser.wants_fixed_losses:
-            count = episodes_for([start], 0.8 * work / (iterations + 8))
+            count = episodes_for([start], searching * work / (iterations + 8))
         else:
             # Fresh episodes, so that none can be overfitted, and more of them as the candidates draw together.
-            count = episodes_for(policies, 0.8 * work / iterations * (0.3 + 1.4 * iteration / iterations))
+            count = episodes_for(
+                policies, searching * work / iterations * (0.3 + 1.4 * iteration / iterations)
+            )
         episodes = scorer.episodes(seed, "train", count, used) if count else None
         used += 0 if optimiser.wants_fixed_losses else count or 0
         return scorer.means(policies, episodes, PRECISION)
 
     found = list(dict.fromkeys(optimise(family, optimiser, iterations, losses, digits)[::-1]))
     finalists = [start, *found[: _FINALISTS // 2], *found[_FINALISTS // 2 :: max(1, len(found) // 5)]]
-    count = episodes_for(finalists, 0.2 * work)
-    episodes = scorer.episodes(seed, "validation", count) if count else None
-    return finalists[int(scorer.means(finalists, episodes, PRECISION).argmin())]
+    if episodes_for(finalists, 0.2 * work) is None:
+        return finalists[int(scorer.means(finalists, None, PRECISION).argmin())]
+    if scorer.task.batching.noise is None:
+        return _best_by_halving(finalists, scorer, seed, 0.2 * work, rounds=1)
+    # Noise leaves an optimiser near the best point, and only long comparisons tell that from its neighbours.
+    steps = np.vstack([size * np.eye(len(family.tunable)) for size in (-0.2, -0.1, 0.1, 0.2)])
+    finalists += [member_at(family, optimiser.centre + step, digits) for step in steps[:_FINALISTS]]
+    return _best_by_halving(list(dict.fromkeys(finalists)), scorer, seed, (1 - searching) * work, rounds=3)
+
+
+def _best_by_halving(policies: list[Policy], scorer: Scorer, seed: int, work: float, rounds: int) -> Policy:
+    """Each round has the same work on new validation episodes, and the better part goes on."""
+    totals, used = np.zeros(len(policies)), 0
+    for _ in range(rounds):
+        count = scorer.affordable(work / rounds, policies, PRECISION)
+        totals, used = (
+            totals
+            + count * scorer.means(policies, scorer.episodes(seed, "validation", count, used), PRECISION),
+            used + count,
+        )
+        kept = np.argsort(totals, kind="stable")[: max(2, len(policies) * 2 // 5)]
+        policies, totals = [policies[place] for place in kept], totals[kept]
+    return policies[0]
 
 
 def affordable_iterations(family: Family, scorer: Scorer, optimiser: Optimiser, work: float) -> int:

@@ -8,7 +8,6 @@ episodes, more than the last had, so that luck on one set does not carry a formu
 """
 
 import itertools
-import math
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,34 +25,12 @@ from formulasmith.search.constants import opened, optimise
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.population import Member, Population
 from formulasmith.search.racing import PRECISION, Course
+from formulasmith.search.scales import FIRST_ROUND_WORK, full_score_episodes, full_score_seconds, scale_for
 from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 
-
-class Scale(NamedTuple):
-    islands: int
-    """Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
-    capacity: int
-    offspring: int
-    seeding_trees: int
-    """Evolution starts from all formulas up to the last size that has at most this many trees."""
-    full_score: int
-    """The least number of episodes in a full score at first, in first stages."""
-
-
-SCALES = {
-    3e-4: Scale(4, 120, 400, 100_000, 4),
-    2e-3: Scale(2, 60, 300, 20_000, 16),
-    2e-2: Scale(1, 40, 120, 3_000, 4),
-    math.inf: Scale(1, 20, 24, 100, 4),
-}
-"""By the seconds that a race's first stage takes for one candidate."""
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
-TUNING_SHARE = 0.15
-FULL_SCORE = 0.0008
-"""Seconds of work that a candidate's full score may take, times the root of the search's work so far."""
-FIRST_ROUND_WORK = 2.0
 _PROPOSAL_WORK = 3e-5
 _RACED_AT_ONCE = 2048
 _EPISODES_A_ROUND = 1 << 18
@@ -71,8 +48,7 @@ class Evolution:
         self.grammar = settings.grammar(self.task)
         for name in (*self.grammar.variables, *self.grammar.template.frame.variables):
             scorer.expect(Formula.of(name))
-        first_stage = scorer.fewest_episodes * self.task.cost()
-        self.scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
+        self.scale = scale_for(scorer)
         self._first_probes = Screen(self.task, settings.rising).probes
         self._use_probes_of([parse(text, self.task.variables) for text in checkpoint.incumbents])
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
@@ -155,7 +131,7 @@ class Evolution:
         elif self.settings.method == "random" or not self.islands[island].members:
             self._try(island, self._breeder.random(rng))
         else:
-            if self.tuning_work < TUNING_SHARE * self.scorer.work:
+            if self.tuning_work < self.scale.tuning_share * self.scorer.work:
                 self._tune(island, rng)
             self._try(island, self._breeder.offspring(self.islands[island], rng))
         self.generations += 1
@@ -168,11 +144,10 @@ class Evolution:
         self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
 
     def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
-        seconds = FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**number)
-        fewest = self.scorer.fewest_episodes * self.scale.full_score * max(1, 2 ** (number / 2 - 1))
-        count = tidy_count(int(min(max(seconds / self.task.cost(), fewest), _EPISODES_A_ROUND)))
+        count = tidy_count(int(min(full_score_episodes(self.scorer, self.scale, number), _EPISODES_A_ROUND)))
         episodes = self.scorer.episodes(self.settings.seed, "train", count, number * _EPISODES_A_ROUND)
-        self.round, self.course = number, Course(self.scorer, episodes, self.scorer.exact_cost < 2 * seconds)
+        exact = self.scorer.exact_cost < 2 * full_score_seconds(number)
+        self.round, self.course = number, Course(self.scorer, episodes, exact, self.scale.surviving_share)
         records = self.course.score(list(dict.fromkeys(itertools.chain(*islands))))
         self.islands = [
             Population(
@@ -238,7 +213,9 @@ class Evolution:
     def _race(self, island: int, births: Births) -> None:
         population = self.islands[island]
         self.candidates += len(births)
-        records = self.course.race(list(births), [*map(population.rival, births)])
+        records = self.course.race(
+            list(births), [population.rival(formula, self.scale.contested_fronts) for formula in births]
+        )
         self.islands[island] = population.with_members(
             Member(f, record, lineage.born(f, self.generations, *births[f])) for f, record in records.items()
         )
@@ -254,6 +231,12 @@ class Evolution:
             return
         family, before = opened(member.formula, self.grammar), self.scorer.work
         episodes = None if self.course.exact else self.course.episodes
+        if (
+            episodes and self.task.batching.noise is not None
+        ):  # A full score can be too long to repeat so often.
+            episodes = episodes.part(
+                0, min(episodes.length, max(episodes.length // 4, 16 * self.scorer.fewest_episodes))
+            )
 
         def losses(policies: list[Policy], _: int) -> Array:
             self.scorer.work += 2 * _PROPOSAL_WORK * len(policies)

@@ -18,7 +18,7 @@ from formulasmith.search.racing import PRECISION
 from formulasmith.search.rivals import few_episodes, ranked_rivals, too_slow
 from formulasmith.search.screening import ThoroughScreen
 
-_RIVALS, _VALIDATION, _POLISH, _TEST = 0.06, 0.05, 0.025, 0.045
+_RIVALS, _POLISH, _TEST = 0.06, 0.025, 0.045
 """Shares of the search's own work."""
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
@@ -51,7 +51,7 @@ def finishing_work(search: Evolution) -> float:
     one, exact = task.cost() * finalists, scorer.exact_cost * finalists
     return _MARGIN * (
         stage(_RIVALS, 2 * rivals)
-        + stage(_VALIDATION, 1.5 * one * scorer.double_cost, 3 * exact)
+        + stage(search.scale.validation_share, 1.5 * one * scorer.double_cost, 3 * exact)
         + stage(_POLISH, 2 * one, 2 * exact)
         + stage(_TEST, (one / 3 + rivals) * scorer.double_cost)
     )
@@ -82,7 +82,14 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
         raise FormulasmithError(
             "The search found no formula that meets the constraints. Loosen them, or search for longer."
         )
-    validation = exact_or(episodes("validation", 0.7 * _VALIDATION, [*map(Policy, finalists)], "double"))
+    share = 0.7 * search.scale.validation_share
+    if task.batching.noise is not None:
+        finalists = _shortlist(
+            scorer,
+            finalists,
+            episodes("train", share / 3, [*map(Policy, finalists)], "double", 2 * _POLISH_EPISODES_FROM),
+        )
+    validation = exact_or(episodes("validation", share, [*map(Policy, finalists)], "double"))
     losses: dict[Formula, float] = {}
 
     def front(formulas: Sequence[Formula]) -> list[Formula]:
@@ -131,6 +138,17 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
         baselines,
         [origins[formula].chain() for formula in formulas],
     )
+
+
+def _shortlist(scorer: Scorer, formulas: Sequence[Formula], episodes: Episodes) -> list[Formula]:
+    """The best few on fresh episodes and the best up to each size, so that validation has more for each."""
+    losses = dict(zip(formulas, scorer.means([*map(Policy, formulas)], episodes, "double"), strict=True))
+    ranked = sorted(formulas, key=losses.__getitem__)
+    return [
+        formula
+        for place, formula in enumerate(ranked)
+        if place < _RUNNERS_UP // 2 or all(better.size > formula.size for better in ranked[:place])
+    ]
 
 
 def _tested(

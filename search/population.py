@@ -70,12 +70,12 @@ class Population:
     def _gates(self) -> dict[int, Member]:
         return {}
 
-    def rival(self, formula: Formula) -> tuple[Record, float] | None:
+    def rival(self, formula: Formula, contested_fronts: int | None = None) -> tuple[Record, float] | None:
         """The record that `formula` must beat to be selected, and its handicap for being larger."""
-        rival = self._by_shape.get(formula.shape) or self._gate(formula.size)
+        rival = self._by_shape.get(formula.shape) or self._gate(formula.size, contested_fronts)
         return rival and (rival.record, self.size_penalty * (formula.size - rival.formula.size))
 
-    def _gate(self, size: int) -> Member | None:
+    def _gate(self, size: int, contested_fronts: int | None) -> Member | None:
         """The best member no larger than `size` in the last front that has one."""
         if size not in self._gates:
             fronts = (
@@ -83,7 +83,12 @@ class Population:
                 if len(self.members) == self.capacity and len(self.fronts) > 1
                 else self.fronts
             )
-            smaller = [member for front in fronts for member in front if member.formula.size <= size]
+            smaller = [
+                member
+                for front in fronts[:contested_fronts]
+                for member in front
+                if member.formula.size <= size
+            ]
             if not smaller:
                 return None
             self._gates[size] = smaller[-1]

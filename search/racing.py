@@ -16,11 +16,10 @@ PRECISION = "single"
 GROWTH = 4
 PATIENCE = 0.7
 """A candidate goes on while it trails its rival by less than this many standard errors."""
-SURVIVING_SHARE = 0.4
-"""At most this share goes on at each stage, so that near-twins cannot eat the budget."""
 _EXACT_LENIENCY = 2
-"""Both are this much larger before an exact score, which is cheap and leaves no doubt."""
-_ALWAYS_SURVIVING = 4
+"""It and the surviving share are this much larger before an exact score, which is cheap and leaves no doubt."""
+_FEW = 10
+"""The share is of at least this many candidates."""
 
 
 class Record(NamedTuple):
@@ -34,8 +33,9 @@ class Record(NamedTuple):
 class Course:
     """The episodes on which one round of candidates is compared. The last stage is exact where that is cheap."""
 
-    def __init__(self, scorer: Scorer, episodes: Episodes, exact: bool) -> None:
+    def __init__(self, scorer: Scorer, episodes: Episodes, exact: bool, surviving_share: float) -> None:
         self.scorer, self.episodes, self.exact = scorer, episodes, exact
+        self._surviving_share = surviving_share
         length = int(scorer.exact_cost / scorer.task.cost()) if exact else episodes.length
         self.checkpoints: list[int] = []
         while (length := length // GROWTH) >= scorer.fewest_episodes:
@@ -72,7 +72,10 @@ class Course:
             lag = np.where(
                 spread > 0, lag / np.where(spread > 0, spread, 1), np.where(lag < 0, -np.inf, np.inf)
             )
-            most = max(math.ceil(leniency * SURVIVING_SHARE * len(rows)), _ALWAYS_SURVIVING)
+            most = max(
+                math.ceil(leniency * self._surviving_share * len(rows)),
+                math.floor(_FEW * self._surviving_share),
+            )
             keeps_up = (lag < leniency * PATIENCE) & (lag.argsort(kind="stable").argsort() < most)
             kept = np.ones(len(alive), bool)
             kept[rows[~keeps_up]] = False

@@ -8,7 +8,7 @@ from formulasmith.search.constants import affordable_iterations, fit
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
 
-_ITERATIONS = 10
+_ITERATIONS, _FEWEST_ITERATIONS = 10, 3
 
 
 def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
@@ -20,7 +20,9 @@ def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) ->
         policy = family.policy()
         if tuned and family.tunable:
             optimiser, most = Cma(len(family.tunable), seed, 1.2), _ITERATIONS + len(family.tunable) ** 2
-            if iterations := min(affordable_iterations(family, scorer, optimiser, each), most):
+            # A problem's own baselines have defaults that suit it, but a user's constants all start at 1.
+            least = _FEWEST_ITERATIONS * (scorer.task.batching.noise is not None)
+            if iterations := min(max(affordable_iterations(family, scorer, optimiser, each), least), most):
                 policy = fit(family, scorer, optimiser, seed, each, iterations)
         policies.append(policy)
     return _ranked(scorer, seed, policies, work / 8)

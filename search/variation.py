@@ -10,7 +10,7 @@ import numpy as np
 from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.operators import ADD, DIV, MUL, SUB, Operator
+from formulasmith.formulas.operators import ABS, ADD, DIV, MAX, MIN, MUL, SUB, Operator
 from formulasmith.formulas.printing import rounded
 from formulasmith.grammar.grammar import Grammar
 from formulasmith.search import genetics
@@ -26,20 +26,25 @@ MOVES = {
     "constants": 2.5,
 }
 """Each move's weight."""
-_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants")
+MOVES_ON_RECORDED_STATES = {"threshold": 2.0, "term": 2.0}
+"""For problems that we have not seen, whose variables have any scale and whose best rules are often piecewise."""
+_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "threshold", "term")
 
 
 class Variation:
-    def __init__(self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random) -> None:
+    def __init__(
+        self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random, recorded: bool = False
+    ) -> None:
         self.grammar, self.rng, self._trees = grammar, rng, genetics.TreeOperators(rng)
         self._names, self._typical = (
             tuple(states),
             np.array([rows[EDGE_ROWS:].ravel() for rows in states.values()]).T,
         )
+        moves = MOVES | (MOVES_ON_RECORDED_STATES if recorded else {})
         self._moves = [
-            name for name in MOVES if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
+            name for name in moves if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
         ]
-        self._weights = list(itertools.accumulate(MOVES[name] for name in self._moves))
+        self._weights = list(itertools.accumulate(moves[name] for name in self._moves))
 
     def child(self, parent: Formula, mate: Callable[[], Formula]) -> tuple[Formula, str] | None:
         """A changed formula and the move that made it, or None. It may have to be tidied to be in the grammar."""
@@ -131,6 +136,30 @@ class Variation:
             base = old if old.variables else Formula.of(rounded(was - nudge))
             new = Formula.of(ADD, base, scaled(nudge))
         return formula.with_subtree(place, new)
+
+    def _threshold(self, formula: Formula) -> Formula:
+        """Cut a subtree off, or fold it, at its value in a typical state."""
+        place = self._place(formula)
+        old = formula.subtree(place) if formula.subtree(place).variables else self._small()
+        level = Formula.of(rounded(old(**self._typical_state()) or self.grammar.sample_constant(self.rng)))
+        op = self.rng.choice((MIN, MAX, MIN, MAX, ABS))
+        new = Formula.of(ABS, Formula.of(SUB, old, level)) if op is ABS else Formula.of(op, old, level)
+        return formula.with_subtree(place, new)
+
+    def _term(self, formula: Formula) -> Formula:
+        """Add a term that varies about as much as the subtree does, or less, and may be cut off."""
+        rng, term = self.rng, self._small()
+        place = self._place(formula) if rng.random() < 0.5 else 0
+        old, term = formula.subtree(place), self._threshold(term) if rng.random() < 0.5 else term
+        first, second = self._typical_state(), self._typical_state()
+        reach, own = (
+            old(**first) - old(**second) or old(**first),
+            term(**first) - term(**second) or term(**first),
+        )
+        if not (reach and own and math.isfinite(reach / own)):
+            return formula
+        weight = rounded(reach / own * rng.choice((-1, 1)) * math.exp(rng.uniform(-3, 1)))
+        return formula.with_subtree(place, Formula.of(ADD, old, Formula.of(MUL, Formula.of(weight), term)))
 
     def _freeze(self, formula: Formula) -> Formula:
         """Replace a subtree by its value at a typical state."""

@@ -40,6 +40,13 @@ def test_ones_own_system_scores_the_same_through_a_client(cluster):
     )
 
 
+def test_a_simulator_scores_the_same_through_a_client(cluster):
+    arguments = CART.with_name("simpy_queue.py"), "shortest queue", "speed/(queue + 1)"
+    assert (
+        formulasmith.score(*arguments, scheduler=cluster[0]).results == formulasmith.score(*arguments).results
+    )
+
+
 def test_a_search_is_the_same_although_a_worker_is_killed(cluster):
     client, workers = cluster
     search = {"problem": "bernoulli", "arms": 8, "horizon": 600, "generations": 12, "progress": False}

@@ -96,6 +96,10 @@ def lake(make, rng, task):
     return total
 
 
+def simulator(make, rng, task):
+    return runpy.run_path("jobs.py")["episode"](make(), np.random.default_rng(rng.getrandbits(32)))
+
+
 KINDS = {
     "bandit": ("bernoulli", {"arms": "2-4", "horizon": 30, "batch": 3}, bernoulli, 1500),
     "amounts": ("gaussian", {"arms": 3, "horizon": 30, "prior": "normal(5000, 1)"}, gaussian, 1500),
@@ -106,6 +110,7 @@ KINDS = {
     "own mcts": ("system.py", {"planner": "mcts", "budget": 8, "rollout": 2}, own_system, 60),
     "own mdp": (RIVER, {"horizon": 25}, river, 300),
     "gymnasium": ("lake.py", {"horizon": 25}, lake, 200),
+    "simulator": ("jobs.py", {}, simulator, 300),
 }
 
 
@@ -113,6 +118,7 @@ KINDS = {
 def test_the_contract(kind):
     source, settings, episode, episodes = KINDS[kind]
     Path("system.py").write_text(SYSTEM, "utf-8")
+    formulasmith.init("jobs.py")
     Path("lake.py").write_text(
         'import gymnasium\nenvironment = gymnasium.make("FrozenLake-v1", desc=["SH", "FG"])'
     )
@@ -139,7 +145,7 @@ def test_the_contract(kind):
         assert imported(formulasmith.export("run", to=target)).formula is not None
     page = formulasmith.report("run", **trust).read_text("utf-8")
     assert "Results" in page and "formula minus baseline" in page
-    if run.problem.objective.minimise:
+    if kind in ("bandit", "amounts", "mixture", "log"):
         assert "as given" in page
     else:
         with pytest.raises(FormulasmithError, match="needs a bandit"):

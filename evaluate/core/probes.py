@@ -10,7 +10,7 @@ from formulasmith.formulas.simd import WIDTH
 
 EDGE_ROWS = 6
 """The first rows of the probes may be extremes, and the others are typical."""
-_MOST_OF_ONE_DECISION = 12
+_MOST_OF_ONE_DECISION = 32
 
 
 class ProbeStates(NamedTuple):
@@ -41,7 +41,7 @@ def recorded_probes(
         while row < options:
             decisions = sources[turn % len(sources)]
             # An episode's first decision is often its most extreme.
-            decision = decisions[0 if row == 0 else int(rng.integers(len(decisions)))]
+            decision = decisions[0 if row == 0 and column < 4 else int(rng.integers(len(decisions)))]
             count = min(decision.shape[1], _MOST_OF_ONE_DECISION, options - row)
             picked = np.sort(rng.permutation(decision.shape[1])[:count])
             table[:, row : row + count, column], labels[row : row + count, column] = decision[:, picked], row

@@ -20,6 +20,7 @@ from formulasmith.formulas.simd import WIDTH
 
 MOST_EPISODES = 1 << 18
 """The most episodes that one policy plays, however large the budget."""
+_FEWEST_TO_COMPARE = 4
 _POLICY_OVERHEAD = 1e-5
 QUICK_EXACT = 0.03
 """Seconds. It covers every horizon at which a table shows the floor."""
@@ -86,7 +87,7 @@ class Scorer:
     ) -> int:
         """How many episodes all of `policies` can play in about that much work."""
         each = sum(self.task.cost(policy, precision) for policy in policies)
-        return tidy_count(max(min(int(seconds / each), most), self.fewest_episodes))
+        return tidy_count(max(min(int(seconds / each), most), self.fewest_episodes, _FEWEST_TO_COMPARE))
 
     def episodes(self, seed: int, split: Split, count: int, first: int = 0) -> Episodes:
         """About `count` episodes from `first` on, or all of a split that is a fixed list."""

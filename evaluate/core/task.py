@@ -42,6 +42,8 @@ class Batching(NamedTuple):
     """How many are played in lockstep, so that fewer take as long."""
     at_once: int = 4096
     """The most that one call of `play` should be given."""
+    noise: float | None = None
+    """An episode's deviation as a share of the mean score, if it was measured."""
 
 
 class Task(Model):

@@ -29,7 +29,7 @@ from formulasmith.formulas.parsing import require_usable_names
 from formulasmith.formulas.variables import Variable, Variables, by_name
 
 MAX_VARIABLES = 60
-_FIRST_STAGE_SECONDS = 4e-3
+_FIRST_STAGE_SECONDS = 2e-3
 _LONGEST_FIXED_LIST = 0.05
 """Seconds. A search plays a sample of a list of instances that takes longer."""
 _ENDED = "the simulator's process crashed, or stopped answering."
@@ -150,7 +150,7 @@ class Simulation(Task):
     @property
     def batching(self) -> Batching:
         fewest = 2 ** round(math.log2(_FIRST_STAGE_SECONDS / self.survey.seconds))
-        return Batching(min(max(fewest, 4), 32), at_once=1 << 15)
+        return Batching(min(max(fewest, 2), 32), at_once=1 << 15, noise=self.survey.noise)
 
     @functools.cached_property
     def _specification(self) -> tuple[processes.Specification, str]:

@@ -40,6 +40,8 @@ class Survey(Model):
     error_model: Literal["python", "numpy"] | None
     """numba's rule for dividing by zero with which it compiled, or None if it did not."""
     why_not_compiled: str
+    noise: float = Field(ge=0)
+    """An episode's deviation as a share of the mean score, under the reference."""
     seconds: float = Field(gt=0)
     """For an episode as it is played, to the nearest power of two."""
 

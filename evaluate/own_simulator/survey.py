@@ -1,5 +1,6 @@
 """Trying a simulator before it is trusted with a search: its faults, its chance, its speed and its states."""
 
+import itertools
 import math
 import random
 import time
@@ -97,6 +98,7 @@ class Surveyor:
             slowest=max(watched.slowest for _, watched in self.watched.values()),
             error_model=error_model,
             why_not_compiled=why_not,
+            noise=self._noise(reference.policy()),
             seconds=2.0 ** round(math.log2(self._seconds())),
         )
 
@@ -222,6 +224,18 @@ class Surveyor:
         except Failure:
             return False
         return np.allclose(scores, watched.scores, rtol=1e-7, atol=1e-9 * np.abs(watched.scores).max())
+
+    def _noise(self, policy: Policy) -> float:
+        self.player.use(policy)
+        count = _MOST_EPISODES if self.player.compiled else 8
+        try:
+            scores = self.player.scores(
+                _SEEDS[:count], [*itertools.islice(itertools.cycle(self.training), count)]
+            )
+        except Failure as failure:
+            raise FormulasmithError(f"Under {policy}, {failure}") from None
+        deviation = float(scores.std(ddof=1))
+        return deviation and float(f"{deviation / max(abs(scores.mean()), deviation / 4):.1g}")
 
     def _seconds(self) -> float:
         """The mean over some of the watched policies, each timed at its quickest."""

@@ -1,0 +1,71 @@
+"""How large a search's populations and races are, given what an episode costs."""
+
+import math
+from typing import NamedTuple
+
+from formulasmith.evaluate.core.scorer import Scorer
+
+FULL_SCORE = 0.0008
+"""Seconds of work that a candidate's full score may take, times the root of the search's work so far."""
+FIRST_ROUND_WORK = 2.0
+_NOISY = 0.3
+_RESOLUTION = 0.01
+"""The share of a score below which a noisy problem's formulas are not worth telling apart."""
+_FULL_SCORES_A_ROUND = 400
+
+
+class Scale(NamedTuple):
+    islands: int
+    """Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
+    capacity: int
+    offspring: int
+    seeding_trees: int
+    """Evolution starts from all formulas up to the last size that has at most this many trees."""
+    full_score: int
+    """The least number of episodes in a full score at first, in first stages."""
+    tuning_share: float = 0.15
+    surviving_share: float = 0.4
+    """At most this share goes on at each stage of a race, so that near-twins cannot eat the budget."""
+    contested_fronts: int | None = None
+    """If set, a candidate must beat a member of the first so many Pareto fronts, and not just of the last."""
+    validation_share: float = 0.05
+
+
+SCALES = {
+    3e-4: Scale(4, 120, 400, 100_000, 4),
+    2e-3: Scale(2, 60, 300, 20_000, 16),
+    2e-2: Scale(1, 40, 120, 3_000, 4),
+    math.inf: Scale(1, 20, 24, 100, 4),
+}
+"""By the seconds that a race's first stage takes for one candidate."""
+
+
+def scale_for(scorer: Scorer) -> Scale:
+    """A problem whose noise was measured is a user's own. Those are rugged, and repay trying many formulas briefly."""
+    first_stage, noise = scorer.fewest_episodes * scorer.task.cost(), scorer.task.batching.noise
+    scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
+    if noise is None:
+        return scale
+    scale = scale._replace(full_score=2, tuning_share=0.08, surviving_share=0.25, contested_fronts=2)
+    if first_stage >= 2e-2:
+        return scale._replace(validation_share=0.1)
+    if noise > _NOISY:
+        return scale._replace(
+            islands=1, capacity=30, offspring=200, seeding_trees=3_000, validation_share=0.12
+        )
+    return scale._replace(islands=3, capacity=40, offspring=300, seeding_trees=20_000)
+
+
+def full_score_episodes(scorer: Scorer, scale: Scale, round_number: int) -> float:
+    work, noise = FIRST_ROUND_WORK * 2**round_number, scorer.task.batching.noise
+    fewest = scorer.fewest_episodes * scale.full_score * max(1, 2 ** (round_number / 2 - 1))
+    count = max(full_score_seconds(round_number) / scorer.task.cost(), fewest)
+    if noise is None:
+        return float(count)
+    return float(
+        max(count, min(work / _FULL_SCORES_A_ROUND / scorer.task.cost(), (noise / _RESOLUTION) ** 2))
+    )
+
+
+def full_score_seconds(round_number: int) -> float:
+    return FULL_SCORE * math.sqrt(FIRST_ROUND_WORK * 2**round_number)
