@@ -168,7 +168,7 @@ def test_values_are_not_merged_by_their_order_and_may_break_an_episode():
     run = formulasmith.discover(
         written(body, "import math\n" + HEAD), generations=2, max_size=3, progress=False
     )
-    assert (str(run.best), run.formulas[0].value) == ("3*x", 1) and "OverflowError on line 11" in str(run)
+    assert (run.best(x=2), run.formulas[0].value) == (6, 1) and "OverflowError on line 11" in str(run)
 
 
 def test_instances_are_split_and_copied():
