@@ -2,8 +2,10 @@
 
 import os
 import time
+from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def best_time(function, repeats=5):

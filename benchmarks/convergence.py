@@ -79,29 +79,40 @@ def constant():
 PRIMITIVES.addEphemeralConstant("constant", constant)
 
 
-def stock_deap(_, seed, seconds):
-    """DEAP's tutorial recipe, on 1,000 common episodes."""
+def stock_evolution(primitives, seed, seconds):
+    """DEAP's tutorial recipe. It yields each tree that needs a fitness."""
     random.seed(seed)
-    symbols, tools_ = sympy.symbols(NAMES, real=True), base.Toolbox()
-    tools_.register("mate", gp.cxOnePoint)
-    tools_.register("mutate", gp.mutUniform, expr=lambda pset, type_: gp.genFull(pset, 0, 2), pset=PRIMITIVES)
+    toolbox = base.Toolbox()
+    toolbox.register("mate", gp.cxOnePoint)
+    toolbox.register(
+        "mutate", gp.mutUniform, expr=lambda pset, type_: gp.genFull(pset, 0, 2), pset=primitives
+    )
     for name in ("mate", "mutate"):
-        tools_.decorate(name, gp.staticLimit(len, 20))
-    population = [creator.Tree(gp.genHalfAndHalf(PRIMITIVES, 1, 3)) for _ in range(300)]
-    started, least = time.process_time(), 1e9
-    while time.process_time() - started < seconds:
+        toolbox.decorate(name, gp.staticLimit(len, 20))
+    population, started = (
+        [creator.Tree(gp.genHalfAndHalf(primitives, 1, 3)) for _ in range(300)],
+        time.process_time(),
+    )
+    while True:
         for tree in (tree for tree in population if not tree.fitness.valid):
-            try:
-                expr = gp.compile(tree, PRIMITIVES)(*symbols)
-                tree.fitness.values = (
-                    numpy_regret(sympy.lambdify(symbols, expr), np.random.default_rng(seed)),
-                )
-                if tree.fitness.values[0] < least:
-                    found, least = formulasmith.Formula.from_sympy(expr), tree.fitness.values[0]
-                    yield time.process_time() - started, found
-            except (ArithmeticError, ValueError, TypeError, KeyError, NameError):
-                tree.fitness.values = (1e9,)
-        population = algorithms.varAnd(tools.selTournament(population, 300, 3), tools_, 0.5, 0.2)
+            if time.process_time() - started > seconds:
+                return
+            yield tree
+        population = algorithms.varAnd(tools.selTournament(population, 300, 3), toolbox, 0.5, 0.2)
+
+
+def stock_deap(_, seed, seconds):
+    """On 1,000 common episodes."""
+    symbols, started, least = sympy.symbols(NAMES, real=True), time.process_time(), 1e9
+    for tree in stock_evolution(PRIMITIVES, seed, seconds):
+        try:
+            expr = gp.compile(tree, PRIMITIVES)(*symbols)
+            tree.fitness.values = (numpy_regret(sympy.lambdify(symbols, expr), np.random.default_rng(seed)),)
+            if tree.fitness.values[0] < least:
+                found, least = formulasmith.Formula.from_sympy(expr), tree.fitness.values[0]
+                yield time.process_time() - started, found
+        except (ArithmeticError, ValueError, TypeError, KeyError, NameError):
+            tree.fitness.values = (1e9,)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,11 @@ import argparse
 import runpy
 import tempfile
 import time
-from pathlib import Path
 
-from common import header, row, true_score
+from common import EXAMPLES, header, row, true_score
 
 import formulasmith
 from formulasmith.evaluate.core.episodes import Episodes
-
-EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def uniform_bin_packing():

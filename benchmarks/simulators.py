@@ -1,10 +1,15 @@
-"""Users' simulators: what the interpreter costs, beside a formula that is written into the code."""
+"""Users' simulators: what the interpreter costs, and how a search compares with stock DEAP."""
 
 import math
+import runpy
+import tempfile
+from pathlib import Path
 
 import numba
 import numpy as np
-from common import best_time, header, row
+from common import EXAMPLES, best_time, header, row, true_score
+from convergence import constant, stock_evolution
+from deap import gp
 
 import formulasmith
 
@@ -98,3 +103,57 @@ def _plain(episode, count):
         return sum([episode(0, rng) for _ in range(count)]) / count
 
     return lambda: mean(np.random.default_rng(0))
+
+
+class _OfArrays:
+    def __init__(self, function):
+        self.function = function
+
+    def best(self, *arguments):
+        values = np.broadcast_to(self.function(*arguments), np.broadcast(*arguments).shape)
+        return int(np.nan_to_num(values, nan=-np.inf).argmax())
+
+
+def _stock_deap(simulator, episodes, seed, seconds):
+    """DEAP's tutorial recipe, with trees compiled to NumPy, on common episodes. It gives the best tree's text."""
+    primitives = gp.PrimitiveSet("index", len(simulator.variables))
+    primitives.renameArguments(**{f"ARG{place}": name for place, name in enumerate(simulator.variables)})
+    for name, function in NUMPY_OPERATORS.items():
+        primitives.addPrimitive(function, function.nin, name)
+    primitives.addEphemeralConstant("constant", constant)
+    best = None, math.inf
+    for tree in stock_evolution(primitives, seed, seconds):
+        formula = _OfArrays(gp.compile(tree, primitives))
+        with np.errstate(all="ignore"):
+            loss = np.mean([simulator.episode(formula, np.random.default_rng(e)) for e in range(episodes)])
+        tree.fitness.values = (loss,)
+        best = min(best, (str(tree), loss), key=lambda pair: pair[1])
+    return f"{best[0]}; add(x, y) = x + y; sub(x, y) = x - y; mul(x, y) = x*y; div(x, y) = x/y"
+
+
+NUMPY_OPERATORS = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "min": np.minimum},
+    **{"max": np.maximum, "sqrt": np.sqrt, "log": np.log, "exp": np.exp, "neg": np.negative, "abs": np.abs},
+}
+
+
+def simulators_against_deap(seconds=100, seed=0):
+    """One core each, and neither side is given baselines to start from."""
+    header(
+        "simulator", f"stock DEAP after {seconds} s", f"`discover` with `time={seconds // 10}`", "which took"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        files = {formulasmith.init(Path(folder, "jobs.py")): 50, EXAMPLES / "bin_packing.py": 1}
+        for path, episodes in files.items():
+            names = runpy.run_path(path)
+            simulator = formulasmith.Simulator(
+                names["episode"], variables=names["variables"], minimise="loss"
+            )
+            task = formulasmith.problem(simulator)
+            options = {"time": seconds / 10, "seed": seed, "workers": 1, "progress": False}
+            run = formulasmith.discover(task, out=Path(folder, path.stem), **options)
+            theirs = _stock_deap(simulator, episodes, seed, seconds)
+            scores = [true_score(task, formula, 1, workers=1) for formula in (theirs, run.best)]
+            row(
+                path.name, *(f"{s.value:.4g} ± {s.stderr:.1g}" for s in scores), f"{run.record.seconds:.0f} s"
+            )

@@ -37,13 +37,13 @@ class Chooser:
 
     def values(self, *arguments: Any) -> Any:
         """An array of the formula's value for each option."""
-        count, values = option_count(self.arguments, arguments), None
+        count = option_count(self.arguments, arguments)
         table = _np.empty((len(self.variables), count))
         for row, name in zip(table, self.variables, strict=True):
             row[:] = arguments[self.arguments.index(name)]
         if count <= 16:  # NumPy is slower on so few.
-            values = [self.formula(*option) for option in table.T.tolist()]
-        return _np.full(count, self.formula_of_arrays(*table) if values is None else values)
+            return _np.array([self.formula(*option) for option in table.T.tolist()])
+        return _np.full(count, self.formula_of_arrays(*table))
 
     def best(self, *arguments: Any) -> int:
         """The place of the largest value, and the first of equals. NaN counts as minus infinity."""

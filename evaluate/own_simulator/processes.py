@@ -20,6 +20,10 @@ from formulasmith.evaluate.own_simulator.records import Survey
 from formulasmith.evaluate.own_simulator.stored_code import Code
 from formulasmith.formulas.variables import Variables
 
+# Each process has one core's work, and the hash seed fixes the order of a simulator's sets.
+_ENVIRONMENT = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
+    "PYTHONHASHSEED": "0"
+}
 _MOST_LOADED = 40
 """A process that holds this many simulators is replaced, since compiled code is never freed."""
 
@@ -55,14 +59,12 @@ class Died(Exception):
 class _Process:
     def __init__(self) -> None:
         self.loaded: set[str] = set()
-        # Each process has one core's work, and the hash seed fixes the order of the simulator's sets.
-        settings = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         self._popen = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | settings | {"PYTHONHASHSEED": "0"},
+            env=os.environ | _ENVIRONMENT,
         )
 
     def ask(self, request: tuple[Any, ...]) -> Any:
@@ -88,14 +90,21 @@ def ask(given: Specification, key: str, method: str, *arguments: Any) -> Any:
     """Call a method of `worker.Served`. `key` is the specification's, which a caller may have kept."""
     with _lock:
         _idle.sort(key=lambda process: key in process.loaded)
-        process = _idle.pop() if _idle else None
-    is_new, process = process is None, process or _Process()
+        waiting = _idle.pop() if _idle else None
+    if waiting:
+        with contextlib.suppress(Died):  # It may have been idle for too long.
+            return _answer(waiting, given, key, method, arguments)
+    return _answer(_Process(), given, key, method, arguments)
+
+
+def _answer(
+    process: _Process, given: Specification, key: str, method: str, arguments: tuple[Any, ...]
+) -> Any:
+    to_load = None if key in process.loaded else (given, os.environ | _ENVIRONMENT)
     try:
-        reply = process.ask((key, None if key in process.loaded else given, method, arguments))
-    except BaseException as error:
+        reply = process.ask((key, to_load, method, arguments))
+    except BaseException:
         process.end()
-        if isinstance(error, Died) and error.args == (0,) and not is_new:  # It had been idle for too long.
-            return ask(given, key, method, *arguments)
         raise
     if not isinstance(reply, Exception):
         process.loaded.add(given._replace(survey=reply).key if method == "survey" else key)

@@ -22,6 +22,7 @@ class Watchdog:
     def __init__(self) -> None:
         self.patience = 0.0
         """Seconds of processor time without a decision after which an episode is ended. 0 outside episodes."""
+        self._armed_at, self._arming = 0.0, threading.Lock()
         self._interrupts, self._busy, self._parent = False, threading.Event(), os.getppid()
         # Ctrl-C is for the parent to act on, and this handler ignores it.
         signal.signal(signal.SIGINT, self._interrupt)
@@ -34,6 +35,7 @@ class Watchdog:
             yield
         finally:
             self._busy.clear()
+            self._last_resort()
 
     @contextlib.contextmanager
     def watching(self, patience: float, interrupts: bool) -> Iterator[None]:
@@ -51,25 +53,25 @@ class Watchdog:
             raise Endless
 
     def _watch(self) -> None:
-        progress, since, armed = None, 0.0, 0.0
+        progress, since = None, 0.0
         while self._busy.wait(IDLE_SECONDS) and os.getppid() == self._parent:
             time.sleep(_LOOK_EVERY)
             patience, now = self.patience, (BLOCK[EPISODES], BLOCK[CALLS])
             if not patience or now != progress:
                 progress, since = now, time.process_time()
-                armed = self._last_resort(patience, armed)
+                self._last_resort()
             elif time.process_time() - since > patience and not BLOCK[STOP]:
                 BLOCK[STOP] = 1
                 _thread.interrupt_main()
         os._exit(0)
 
-    @staticmethod
-    def _last_resort(patience: float, armed: float) -> float:
+    def _last_resort(self) -> None:
         """For an episode that sleeps, or never leaves a C function: this timer ends the process, and needs no GIL."""
-        if not patience:
-            faulthandler.cancel_dump_traceback_later()
-            return 0.0
-        if time.monotonic() - armed < 1:
-            return armed
-        faulthandler.dump_traceback_later(10 + 5 * patience, exit=True)
-        return time.monotonic()
+        with self._arming:
+            patience = self.patience
+            if not patience and self._armed_at:
+                self._armed_at = 0.0
+                faulthandler.cancel_dump_traceback_later()
+            elif patience and time.monotonic() - self._armed_at > 1:
+                self._armed_at = time.monotonic()
+                faulthandler.dump_traceback_later(10 + 5 * patience, exit=True)

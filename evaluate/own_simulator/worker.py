@@ -1,6 +1,7 @@
 """A process that loads users' simulators and plays them. Requests and replies are pickles on its standard streams."""
 
 import contextlib
+import gc
 import importlib.metadata
 import os
 import pickle
@@ -149,10 +150,14 @@ def main() -> None:
     np.seterr(all="ignore")
     while requests.peek(1):
         with watchdog.job():
-            key, given, method, arguments = pickle.load(requests)
+            key, to_load, method, arguments = pickle.load(requests)
             try:
-                if given:
+                if to_load:
+                    given, environment = to_load
+                    os.environ.clear()
+                    os.environ.update(environment)
                     loaded[key] = Served(given, watchdog)
+                    gc.freeze()  # A full collection would look like a stalled episode.
                 reply = getattr(loaded[key], method)(*arguments)
                 if method == "survey":
                     loaded[given._replace(survey=reply).key] = loaded.pop(key)
