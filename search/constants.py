@@ -68,7 +68,7 @@ def fit(
     """Tune on training episodes for about `work` seconds of simulation, then choose on validation ones."""
     iterations = iterations or optimiser.iterations
     digits = 3 if len(family.tunable) < 10 else 5
-    start, used, searching = family.policy(), 0, 0.8 if scorer.task.batching.noise is None else 0.4
+    start, used, searching = family.policy(), 0, 0.8 if scorer.task.batching.noise is None else 0.5
 
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
         if scorer.task.exact.covers(start) and scorer.exact_cost * len(policies) < 2 * seconds:

@@ -18,7 +18,7 @@ from formulasmith.search.racing import PRECISION
 from formulasmith.search.rivals import few_episodes, ranked_rivals, too_slow
 from formulasmith.search.screening import ThoroughScreen
 
-_RIVALS, _POLISH, _TEST = 0.06, 0.025, 0.045
+_POLISH, _TEST = 0.025, 0.045
 """Shares of the search's own work."""
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
@@ -41,7 +41,7 @@ def finishing_work(search: Evolution) -> float:
     scorer, task = search.scorer, search.task
     work, finalists = (
         max(scorer.work, _LEAST_WORK),
-        min(sum(len(i.members) for i in search.islands), _FINALISTS),
+        min(sum(len(i.members) for i in search.islands), search.scale.finalists or _FINALISTS),
     )
     rivals = sum(task.cost(task.baselines[name].policy()) for name in task.compared_baselines)
 
@@ -50,7 +50,7 @@ def finishing_work(search: Evolution) -> float:
 
     one, exact = task.cost() * finalists, scorer.exact_cost * finalists
     return _MARGIN * (
-        stage(_RIVALS, 2 * rivals)
+        stage(search.scale.baselines_share, 2 * rivals)
         + stage(search.scale.validation_share, 1.5 * one * scorer.double_cost, 3 * exact)
         + stage(_POLISH, 2 * one, 2 * exact)
         + stage(_TEST, (one / 3 + rivals) * scorer.double_cost)
@@ -75,6 +75,8 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
 
     population = search.population
     best_first = [member.formula for member in population.members[:_RUNNERS_UP] + population.promising]
+    if most := search.scale.finalists:
+        best_first = [*best_first[:2], *(member.formula for member in population.promising[:most])]
     finalists = screen.passing(list(dict.fromkeys(best_first))) or screen.passing(
         [m.formula for m in population.members]
     )
@@ -115,10 +117,10 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
         }
         chosen = front(list(trimmed))
     if hurried:
-        rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work, tuned=False)
+        rivals = ranked_rivals(scorer, settings.seed, search.scale.baselines_share * work, tuned=False)
     else:
         with rephrasing(chosen, task.variables) as wait_for_suggestions:
-            rivals = ranked_rivals(scorer, settings.seed, _RIVALS * work)
+            rivals = ranked_rivals(scorer, settings.seed, search.scale.baselines_share * work)
             suggestions = dict(zip(chosen, wait_for_suggestions(), strict=True))
         trials = [Policy(formula) for formula in chosen for _ in range(1 + 2 * len(formula.constants))]
         course = exact_or(episodes("train", _POLISH, trials, PRECISION, _POLISH_EPISODES_FROM))
@@ -159,14 +161,20 @@ def _tested(
     def episodes(count: int) -> Episodes:
         return scorer.episodes(seed, "test", count)
 
-    policies = [rivals[0], *map(Policy, chosen)]
+    # A user's baselines cost what any formula does, so they all play every episode.
+    in_full = rivals[: 1 if scorer.task.batching.noise is None else None]
+    policies = [*in_full, *map(Policy, chosen)]
     comparison = Comparison(scorer, episodes(scorer.affordable(0.8 * work, policies, "double")))
     exact = scorer.affords_exact(work / (len(chosen) + len(rivals)))
-    reference, *finalists = comparison.measure(policies, exact)
+    reference, *others = comparison.measure(policies, exact)
     if reference.failure and rivals[1:]:
         return _tested(scorer, seed, work, chosen, rivals[1:])
-    baselines = [comparison.result(reference)]
-    for rival in rivals[1:]:
+    finalists, others = others[len(in_full) - 1 :], others[: len(in_full) - 1]
+    baselines = [
+        comparison.result(reference),
+        *(comparison.result(other, reference) for other in others if not other.failure),
+    ]
+    for rival in rivals[len(in_full) :]:
         count = scorer.affordable(0.2 * work / len(rivals), [rival], "double")
         count = few_episodes(scorer) if too_slow(scorer, rival, work / 8) else count
         if exact and scorer.task.exact.covers(rival):

@@ -8,21 +8,28 @@ from formulasmith.search.constants import affordable_iterations, fit
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
 
-_ITERATIONS, _FEWEST_ITERATIONS = 10, 3
+_ITERATIONS = 10
 
 
 def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
     """Best first, for about `work` seconds of simulation."""
     families = [scorer.task.baselines[name] for name in scorer.task.compared_baselines]
     each = 0.75 * work / max(sum(bool(family.tunable) for family in families), 1)
-    policies = []
+    policies, is_built_in = [], scorer.task.batching.noise is None
     for family in families:
         policy = family.policy()
         if tuned and family.tunable:
-            optimiser, most = Cma(len(family.tunable), seed, 1.2), _ITERATIONS + len(family.tunable) ** 2
-            # A problem's own baselines have defaults that suit it, but a user's constants all start at 1.
-            least = _FEWEST_ITERATIONS * (scorer.task.batching.noise is not None)
-            if iterations := min(max(affordable_iterations(family, scorer, optimiser, each), least), most):
+            optimiser = Cma(len(family.tunable), seed, 1.2)
+            # A built-in baseline has defaults that suit its problem, but a user's constants all start at 1.
+            least, most = (
+                (0, _ITERATIONS + len(family.tunable) ** 2) if is_built_in else (2, 2 * optimiser.iterations)
+            )
+            if iterations := min(
+                max(
+                    affordable_iterations(family, scorer, optimiser, each / (1 if is_built_in else 2)), least
+                ),
+                most,
+            ):
                 policy = fit(family, scorer, optimiser, seed, each, iterations)
         policies.append(policy)
     return _ranked(scorer, seed, policies, work / 8)

@@ -29,6 +29,9 @@ class Scale(NamedTuple):
     contested_fronts: int | None = None
     """If set, a candidate must beat a member of the first so many Pareto fronts, and not just of the last."""
     validation_share: float = 0.05
+    baselines_share: float = 0.06
+    finalists: int | None = None
+    """The most that are validated, if even their fewest episodes take long."""
 
 
 SCALES = {
@@ -46,9 +49,13 @@ def scale_for(scorer: Scorer) -> Scale:
     scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
     if noise is None:
         return scale
-    scale = scale._replace(full_score=2, tuning_share=0.08, surviving_share=0.25, contested_fronts=2)
+    scale = scale._replace(
+        full_score=2, tuning_share=0.08, surviving_share=0.25, contested_fronts=2, baselines_share=0.1
+    )
+    if first_stage >= 0.1:
+        return scale._replace(offspring=12, seeding_trees=20, full_score=1, tuning_share=0.0, finalists=5)
     if first_stage >= 2e-2:
-        return scale._replace(validation_share=0.1)
+        return scale._replace(validation_share=0.1, finalists=12)
     if noise > _NOISY:
         return scale._replace(
             islands=1, capacity=30, offspring=200, seeding_trees=3_000, validation_share=0.12

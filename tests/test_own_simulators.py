@@ -103,6 +103,8 @@ def test_the_first_of_equals_wins_and_nan_never_does(count):
             PICK + "Plain.seen = z = getattr(Plain, 'seen', 0) + 1\nreturn z + k",
             "run twice.*first on line 10",
         ),
+        ("return formula.best(rng.random(), 1)", "never had more than one option"),
+        ("return formula(rng.random(2), 1)", r"line 8.*Write formula.best"),
         (PICK + "import os\nos._exit(3)", "crashed"),
     ],
 )
@@ -122,6 +124,7 @@ def test_a_mistake_is_named_with_its_line(body, cause):
         ("import random", 'baselines = {"a": "x + yy"}', "baseline 'a'.*Did you mean 'y'"),
         ("import random", 'baselines = {"a": max}', "formulas as text"),
         ("import random", "instances = [1, 2]", r"episode\(formula, rng, instance\)"),
+        ("import random", 'baseline = {"a": "x"}', "Name it `baselines`"),
         ("import random", "instances = []", "is empty"),
     ],
 )
@@ -140,6 +143,37 @@ def test_a_rare_fault_in_compiled_code_is_reported_by_python():
     assert task.notes == ["It is compiled with numba."]
     with pytest.raises(FormulasmithError, match="Under x, the simulator failed with IndexError on line 10"):
         score(task, "x", episodes=100_000)
+
+
+IDIOMS = """\
+free, counts = np.ones(4, dtype=bool), np.zeros(4, int)
+table = rng.normal(np.arange(4.0), 1).reshape(2, 2) + rng.poisson(np.array([1.0, 2.0])) + rng.normal(0, 1)
+k = formula.best(table.mean(axis=1) + np.max(table, axis=0), np.linalg.norm(table, axis=1))
+counts[k] += (table[0] > 1).astype(int)[k] + rng.binomial(3, np.array([0.2, 0.7]))[k]
+order = formula.values(table[0, 0], 1)[0]
+return float(free[k]) + counts.sum() + np.clip(table[k, 1], 0, 2) + min(int(order), 5) + min(math.exp(order), 5)
+"""
+
+
+def test_everyday_numpy_compiles_and_fails_where_python_does():
+    slow = score(written(IDIOMS, "import math\n" + HEAD), "x", episodes=300)
+    task = problem(written(IDIOMS, "import math\n" + HEAD, compiles=True))
+    assert task.notes == ["It is compiled with numba."]
+    assert score(task, "x", episodes=300)[0].value == pytest.approx(slow[0].value, rel=1e-12)
+    for formula, error in (("sqrt(x)", "ValueError"), ("1000*x", "OverflowError")):
+        with pytest.raises(FormulasmithError, match=f"{error} on line 14"):
+            score(task, formula)
+    assert score(task, "-1e30*abs(x)", episodes=50)[0].value < -1e29
+
+
+def test_a_baseline_is_tuned_to_its_optimum_far_from_its_start():
+    head = HEAD + 'baselines = {"line": "a*x + sqrt(b - 0.5)"}\n'
+    body = "x = rng.normal(size=8)\nreturn 1 + np.mean((formula.values(x, 0) - 7*x - 3)**2)"
+    run = formulasmith.discover(
+        written(body, head, compiles=True), generations=1, max_size=1, out="run", progress=False
+    )
+    assert run.baselines[0].formula.startswith("line") and run.baselines[0].value < 1.02
+    assert "def formula(x)" in formulasmith.export("run", run.baselines[0].formula)
 
 
 ENDLESS = """\

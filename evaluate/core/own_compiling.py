@@ -69,8 +69,12 @@ def why_not_compiled(error: Exception) -> str:
     text = without_package(re.sub(r"\x1b\[\d*m", "", str(error)))
     causes = [line.strip() for line in text.splitlines() if line.strip() and "pipeline" not in line]
     cause = (causes or [type(error).__name__])[0]
-    if call := re.search(r">>> (\w+)\(", text):
-        cause = f"it has no {call[1]} for these arguments"
+    if call := re.search(
+        r"(?:>>> |BoundFunction\(\(?(?:array\.)?)(?:array_|npy_|NumPyRandomGeneratorType_)?(\w+)[( ]", text
+    ):
+        cause = f"it does not take `{call[1].lstrip('_')}` with these arguments"
+    elif "yield" in cause:
+        cause = "it does not take `yield`, or a generator expression where a list comprehension would do"
     elif name := re.match(r"Untyped global name '(\w+)'.*?(?:class '([\w.]+)'|$)", cause):
         cause = f"{name[1]} is a Python {'class' if name[2] == 'type' else name[2] or 'object'}"
     elif attribute := re.match(

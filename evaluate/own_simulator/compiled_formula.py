@@ -13,12 +13,14 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, models, overload_method, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from formulasmith.evaluate.own_simulator.deciding import (
     ARGUMENTS,
     ENDLESS,
+    INFINITIES,
     MEMORY,
+    NANS,
     RESULT,
     SHARED,
     STRIDE,
@@ -175,6 +177,8 @@ def _best(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 def _copy_of_values(options: int) -> Any:
     block = the_block()
+    if block[NANS] or block[INFINITIES]:  # Python raises at many uses of these, where numba would go on.
+        raise ValueError
     return numba.carray(pointer(block[MEMORY] + 8 * block[RESULT], np.float64), options).copy()
 
 
@@ -184,21 +188,3 @@ def _values(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.compile_internal(
         builder, _copy_of_values, templates.signature(types.float64[::1], types.int64), [options]
     )
-
-
-@overload_method(numba.types.NumPyRandomGeneratorType, "choice", strict=False)  # type: ignore[untyped-decorator]
-def _choice(rng: Any, a: Any, p: Any = None) -> Any:
-    """numba lacks it. This is one draw, and it takes the same random numbers as NumPy's."""
-    if not isinstance(a, numba.types.Integer):
-        return lambda rng, a, p=None: a[rng.choice(len(a), p=p)]
-    if p is None or isinstance(p, numba.types.NoneType | numba.types.Omitted):
-        return lambda rng, a, p=None: rng.integers(0, a)
-
-    def weighted(rng: Any, a: int, p: Any = None) -> int:
-        chances = np.asarray(p)
-        running = np.cumsum(chances)
-        if len(chances) != a or chances.min() < 0 or not abs(running[-1] - 1) < 1e-8:
-            raise ValueError
-        return int(np.searchsorted(running / running[-1], rng.random(), side="right"))
-
-    return weighted

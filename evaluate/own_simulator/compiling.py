@@ -11,7 +11,7 @@ import numpy as np
 
 from formulasmith.evaluate.core.own_compiling import compiled_form
 from formulasmith.evaluate.own_simulator.compiled_formula import link, the_block, the_formula
-from formulasmith.evaluate.own_simulator.compiled_loops import StoppableCompiler
+from formulasmith.evaluate.own_simulator.compiler import SimulatorCompiler
 from formulasmith.evaluate.own_simulator.deciding import CALLS, EPISODES, RANDOM_KEY, pointer
 from formulasmith.evaluate.own_simulator.records import SEED_WORDS
 from formulasmith.evaluate.own_simulator.stored_code import Loaded
@@ -57,7 +57,7 @@ class CompiledEpisode:
             nogil=True,
             error_model=error_model,
             forceinline=True,
-            pipeline_class=StoppableCompiler,
+            pipeline_class=SimulatorCompiler,
         )
         scope = globals() | {"episode": compiled_form(loaded.episode, jit, label)}
         driver = types.FunctionType(_play_all.__code__, scope)

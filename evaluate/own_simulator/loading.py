@@ -69,6 +69,8 @@ def _declared_in(names: Mapping[str, Any]) -> Simulator:
     for american, ours in (("minimize", "minimise"), ("maximize", "maximise")):
         if isinstance(names.get(american), str):
             names = {ours: names[american], **names}
+    if isinstance(names.get("baseline"), Mapping) and "baselines" not in names:
+        raise FormulasmithError("The simulator defines `baseline`. Name it `baselines`.")
     keys = ("variables", "minimise", "maximise", "baselines", "instances")
     return Simulator(names.get("episode"), **{key: names[key] for key in keys if key in names})  # type: ignore[arg-type]
 
@@ -112,7 +114,7 @@ def _baselines(given: Any, variables: Variables) -> dict[str, str]:
 def _require_signature(episode: Any, has_instances: bool) -> None:
     wanted = "formula, rng" + ", instance" * has_instances
     try:
-        inspect.signature(episode).bind(*wanted.split())
+        bound = inspect.signature(episode).bind(*wanted.split(", ")).arguments
     except (TypeError, ValueError):
         reason = (
             ", since there are `instances`"
@@ -120,3 +122,5 @@ def _require_signature(episode: Any, has_instances: bool) -> None:
             else ". It takes a third argument only with `instances`"
         )
         raise FormulasmithError(f"`episode` must be a function episode({wanted}){reason}.") from None
+    if any(name in ("formula", "rng") and given != name for name, given in bound.items()):
+        raise FormulasmithError(f"The arguments of `episode` are in another order than episode({wanted}).")

@@ -67,6 +67,11 @@ class PythonFormula:
         options = self._decided(arguments, named)[1]
         return self._result[:options].copy()
 
+    def __call__(self, *_: Any, **__: Any) -> None:
+        raise Misuse(
+            "Write formula.best(...) for the best option's place, or formula.values(...) for their values."
+        )
+
     def _decided(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[int, int]:
         options = 0 if named else self._written_quickly(arguments)
         options = options or self._written(arguments, named)

@@ -27,8 +27,6 @@ from formulasmith.evaluate.own_simulator.watchdog import Watchdog
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.program import encode
 
-NEVER_ENDS = "an episode did not end."
-
 
 class Limits(NamedTuple):
     """Past which an episode counts as endless."""
@@ -53,6 +51,16 @@ class Failure(Exception):
         self.may_be_the_formulas = may_be_the_formulas
 
 
+class NeverEnded(Failure):
+    def __init__(self, place: str = "") -> None:
+        how = (
+            "it stopped calling the formula"
+            if BLOCK[deciding.STOP]
+            else f"it kept calling the formula{place}"
+        )
+        super().__init__(f"an episode did not end: {how}.", True)
+
+
 class Player:
     def __init__(self, loaded: Loaded, variables: Sequence[str], watchdog: Watchdog) -> None:
         self.loaded, self.variables, self._watchdog = loaded, variables, watchdog
@@ -66,13 +74,16 @@ class Player:
         self.formula.use(programs or encode([policy.formula], self.variables), index)
         BLOCK[deciding.RANDOM_KEY] = policy.rule == RANDOM
 
-    def scores(self, seeds: Array, instances: Sequence[int]) -> Array:
-        """Of the policy in use. Python replays an episode that the compiled form gives up on."""
+    def scores(self, seeds: Array, instances: Sequence[int], fatal: Sequence[int] = ()) -> Array:
+        """Of the policy in use. Python replays an episode that the compiled form gives up on.
+
+        Once one of the block's `fatal` counts is not 0, the rest are left as NaN.
+        """
         scores, done = np.full(len(seeds), np.nan), 0
-        while done < len(scores):
+        while done < len(scores) and not any(BLOCK[place] for place in fatal):
             if self.compiled:
                 done += self.compiled_scores(seeds[done:], scores[done:], instances[done:])
-            if done < len(scores):
+            if done < len(scores) and not any(BLOCK[place] for place in fatal):
                 scores[done] = self.python_score(seeds[done], instances[done] if instances else 0)
                 done += 1
         return scores
@@ -86,7 +97,7 @@ class Player:
                 self.drew |= self.compiled.play(seeds, scores, instances)
         except Exception:
             if BLOCK[deciding.STOP] or BLOCK[deciding.CALLS] > self.limits.decisions:
-                raise Failure(NEVER_ENDS, True) from None
+                raise NeverEnded from None
         sound = np.isfinite(scores)
         return len(scores) if sound.all() else int(sound.argmin())
 
@@ -94,8 +105,8 @@ class Player:
         self.last_in_python = seed, instance
         try:
             result = self.run(seed, instance)
-        except Endless:
-            raise Failure(NEVER_ENDS, True) from None
+        except Endless as error:
+            raise NeverEnded(tracing.place_of(error, self.loaded.episode)) from None
         except (Misuse, NotFinite) as error:
             own = isinstance(error, NotFinite) and self.formula.gave_values
             raise Failure(

@@ -18,7 +18,7 @@ from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
 from formulasmith.evaluate.own_simulator.digests import digest
 from formulasmith.evaluate.own_simulator.python_formula import BLOCK, Recording
 from formulasmith.evaluate.own_simulator.records import Survey, seeds_of
-from formulasmith.evaluate.own_simulator.simulator import NEVER_ENDS, Failure, Limits, Player
+from formulasmith.evaluate.own_simulator.simulator import Failure, Limits, NeverEnded, Player
 from formulasmith.formulas.interpreter import Array
 
 _MOST_EPISODES, _ENOUGH_DECISIONS = 32, 600
@@ -84,6 +84,13 @@ class Surveyor:
                 f"`episode`{tracing.place_of_definition(player.loaded.episode)} never called the formula. "
                 "Pick an option with formula.best(...), or use formula.values(...)."
             )
+        if not player.formula.gave_values and all(
+            d.shape[1] == 1 for _, w in self.watched.values() for d in w.decisions
+        ):
+            raise FormulasmithError(
+                f"In `episode`{tracing.place_of_definition(player.loaded.episode)}, formula.best never had more than "
+                "one option. Give it lists with one entry an option, or use formula.values for one option's value."
+            )
         error_model, why_not = self._compile(checksum)
         return Survey(
             fingerprint=data + first_episode(player, reference.policy()),
@@ -115,7 +122,7 @@ class Surveyor:
                     watched = watch(player, family.policy(), self.training, most=1)
                 except Failure as failure:
                     failures.append(self._tolerated(failure, family, declared_too=True))
-                    if (endless := endless + (str(failure) == NEVER_ENDS)) == most:
+                    if (endless := endless + (isinstance(failure, NeverEnded))) == most:
                         break
                     continue
                 if self._is_worth_watching(family):
@@ -156,7 +163,7 @@ class Surveyor:
             message = self._tolerated(failure, family)
             if not self.watched:
                 raise FormulasmithError(message) from None
-            self.has_endless |= str(failure) == NEVER_ENDS
+            self.has_endless |= isinstance(failure, NeverEnded)
         seen = [watched for _, watched in self.watched.values()]
         self.player.limits = Limits.after(
             max(w.most_decisions for w in seen), max(w.slowest for w in seen), self.has_endless
@@ -223,6 +230,10 @@ class Surveyor:
             self.player.compiled_scores(_SEEDS[: len(scores)], scores, watched.instances)
         except Failure:
             return False
+        # Python plays any episode in which the formula was not finite.
+        scores = np.where(
+            np.isnan(scores) & BLOCK[deciding.NANS : deciding.INFINITIES + 1].any(), watched.scores, scores
+        )
         return np.allclose(scores, watched.scores, rtol=1e-7, atol=1e-9 * np.abs(watched.scores).max())
 
     def _noise(self, policy: Policy) -> float:

@@ -21,7 +21,7 @@ from formulasmith.evaluate.own_simulator.digests import digest
 from formulasmith.evaluate.own_simulator.processes import Specification
 from formulasmith.evaluate.own_simulator.python_formula import BLOCK
 from formulasmith.evaluate.own_simulator.records import Survey, instances_of, seeds_of
-from formulasmith.evaluate.own_simulator.simulator import NEVER_ENDS, Failure, Limits, Player
+from formulasmith.evaluate.own_simulator.simulator import Failure, Limits, NeverEnded, Player
 from formulasmith.evaluate.own_simulator.survey import Surveyor, first_episode, watch
 from formulasmith.evaluate.own_simulator.watchdog import Watchdog
 from formulasmith.formulas.interpreter import Array
@@ -107,14 +107,17 @@ class Served:
             share[np.arange(episodes.start, episodes.stop) % len(share)].tolist() if len(share) else []
         )
         seeds, outcomes = seeds_of(episodes), Outcomes.blank(len(policies), episodes.length)
+        is_raced = not is_reported and episodes.split == "train"
         programs = encode([policy.formula for policy in policies], player.variables)
         for row, policy in enumerate(policies):
             player.limits = Limits.after(
                 survey.most_decisions, survey.slowest, self._has_endless and not is_reported
             )
             player.use(policy, programs, row)
+            # A race drops a candidate whose value was not finite, so its other episodes need not be played.
+            fatal = [deciding.NANS, deciding.INFINITIES][: 1 if policy.baseline else 2] * is_raced
             try:
-                outcomes.values[row] = player.scores(seeds, instances)
+                outcomes.values[row] = player.scores(seeds, instances, fatal)
                 outcomes.faults[row] = BLOCK[[deciding.NANS, deciding.INFINITIES, deciding.VALUES]]
             except Failure as failure:
                 self._require_the_formulas(failure, policy)
@@ -127,7 +130,7 @@ class Served:
 
     def _require_the_formulas(self, failure: Failure, policy: Policy) -> None:
         """A failure costs only its candidate if the reference policy gets through the same episode."""
-        if str(failure) == NEVER_ENDS:
+        if isinstance(failure, NeverEnded):
             self._has_endless = True
             return
         if failure.may_be_the_formulas:

@@ -65,7 +65,7 @@ class Run(Tabular):
             for rank, found in enumerate(self.formulas, 1)
         ]
         effort = (
-            f"{report.candidates:,} candidates in {report.generations:,} generations, "
+            f"{report.candidates:,} candidates in {report.generations:,} generation{'s' * (report.generations > 1)}, "
             f"{record.seconds:.0f} s, seed {record.settings.seed}."
         )
         if report.complete_size:
