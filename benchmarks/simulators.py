@@ -3,6 +3,7 @@
 import math
 import runpy
 import tempfile
+import time
 from pathlib import Path
 
 import numba
@@ -157,3 +158,40 @@ def simulators_against_deap(seconds=100, seed=0):
             row(
                 path.name, *(f"{s.value:.4g} ± {s.stderr:.1g}" for s in scores), f"{run.record.seconds:.0f} s"
             )
+
+
+FOUND = {
+    "bin_packing": "(0.006*sqrt(here)*(room + there) - min(rest, sqrt(there + 0.5)))/room",
+    "linear_bandit": "mean + max(sd, 0.15)/0.5",
+    "acquisition": "cdf*sqrt(sd) + 0.05*sd*left",
+    "simpy_queue": "0.9*speed - 0.97*queue/size**2",
+    "mountain_car": "push*(velocity - 8e-06*push)",
+}
+"""What searches found. They are timed here, and no search starts from them."""
+
+
+def example_simulators(seconds=8):
+    """Each example through `score`, and in a plain loop with the exported class."""
+    header("example", "`score`", "µs an episode", "the export in a plain loop", "µs an episode")
+    for name, text in FOUND.items():
+        task, episode = (
+            formulasmith.problem(EXAMPLES / f"{name}.py"),
+            runpy.run_path(EXAMPLES / f"{name}.py")["episode"],
+        )
+        began = time.perf_counter()
+        found = true_score(task, text, 2, workers=1)
+        ours = (time.perf_counter() - began) / found.episodes
+        with tempfile.TemporaryDirectory() as folder:
+            formulasmith.export(task, text, out=Path(folder, "policy.py"))
+            policy = runpy.run_path(Path(folder, "policy.py"))["Policy"]()
+        scores, rng, began = [], np.random.default_rng(0), time.perf_counter()
+        while time.perf_counter() - began < seconds:
+            scores.append(episode(policy, rng))
+        plain = f"{np.mean(scores):.4g} ± {np.std(scores, ddof=1) / math.sqrt(len(scores)):.2g}"
+        row(
+            name,
+            f"{found.value:.4g} ± {found.stderr:.2g}",
+            f"{1e6 * ours:,.0f}",
+            plain,
+            f"{1e6 * seconds / len(scores):,.0f}",
+        )

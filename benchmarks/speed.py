@@ -21,6 +21,7 @@ SECTIONS = {
         kernels.planners,
         kernels.mdps,
         simulators.compiled_simulators,
+        simulators.example_simulators,
         simulators.simulators_against_deap,
         features.commands,
         features.scaling,

@@ -26,7 +26,7 @@ from formulasmith.search.optimisers import Cma
 from formulasmith.search.population import Member, Population
 from formulasmith.search.racing import PRECISION, Course
 from formulasmith.search.scales import FIRST_ROUND_WORK, full_score_episodes, full_score_seconds, scale_for
-from formulasmith.search.screening import Screen
+from formulasmith.search.screening import SEARCH_OPTIONS, Screen
 from formulasmith.search.settings import Settings
 
 MOST_TREES = 40_000_000
@@ -49,8 +49,11 @@ class Evolution:
         for name in (*self.grammar.variables, *self.grammar.template.frame.variables):
             scorer.expect(Formula.of(name))
         self.scale = scale_for(scorer)
-        self._first_probes = Screen(self.task, settings.rising).probes
         self._use_probes_of([parse(text, self.task.variables) for text in checkpoint.incumbents])
+        is_thorough = self.screen.is_recorded and settings.method == "exhaustive"
+        self._first_probes = Screen(
+            self.task, settings.rising, SEARCH_OPTIONS * (16 if is_thorough else 1)
+        ).probes
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
         self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
@@ -91,6 +94,11 @@ class Evolution:
     @property
     def best(self) -> Member | None:
         return next(iter(min(self.islands, key=Population.least_loss).members), None)
+
+    @property
+    def claimed_size(self) -> int:
+        """Up to which it has tried everything. Evolution records too few decisions to be sure of that."""
+        return 0 if self.screen.is_recorded and self.settings.method != "exhaustive" else self.complete_size
 
     @property
     def exhausted(self) -> bool:

@@ -49,9 +49,11 @@ def finishing_work(search: Evolution) -> float:
         return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
 
     one, exact = task.cost() * finalists, scorer.exact_cost * finalists
+    # A shortlist comes first, and most of those on it are validated again once they are polished.
+    validation = search.scale.validation_share * (1 if task.batching.noise is None else 1.7)
     return _MARGIN * (
         stage(search.scale.baselines_share, 2 * rivals)
-        + stage(search.scale.validation_share, 1.5 * one * scorer.double_cost, 3 * exact)
+        + stage(validation, 1.5 * one * scorer.double_cost, 3 * exact)
         + stage(_POLISH, 2 * one, 2 * exact)
         + stage(_TEST, (one / 3 + rivals) * scorer.double_cost)
     )

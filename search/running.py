@@ -123,7 +123,7 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
     report = Report(
         generations=search.generations,
         candidates=search.candidates,
-        complete_size=search.complete_size,
+        complete_size=search.claimed_size,
         hurried=interrupted,
         best_possible=scorer.best_possible(),
         **findings._asdict(),

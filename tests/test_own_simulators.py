@@ -267,6 +267,14 @@ def test_stored_code_is_not_run_without_trust_and_changed_data_is_noticed():
         formulasmith.discover("sim.py", out="run", resume=True)
 
 
+def test_a_scores_name_stays_text():
+    for name in ("size", r"$\\x$ <b>"):
+        task = problem(written(PICK + "return x[k]", HEAD.replace("cost", name)))
+        assert name.replace("\\\\", "\\") in str(score(task, "x", "y", episodes=10))
+    run = formulasmith.discover(task, method="exhaustive", max_size=2, generations=2, progress=False)
+    assert "Complete up to size 2" in str(run) and "<b>" not in formulasmith.report(run).read_text("utf-8")
+
+
 def test_constraints_and_a_tail_criterion():
     options = {"template": "-x + ?", "require": "y", "rising": "y", "criterion": "cvar(0.8)", "max_size": 5}
     run = formulasmith.discover(

@@ -33,15 +33,18 @@ class Rows:
         self.style = decimals([found.value for found in results], errors * any(f.episodes for f in results))
         self.best_possible, self._task, self._results = best_possible, task, results
         self.bound = "floor" if task.objective.minimise else "ceiling"
-        self._shown = {
-            "formula": True,
-            ">size": True,
-            f">{task.objective.name}": True,
-            f">vs {reference}": any(found.difference for found in results),
-            f">to {self.bound}": best_possible is not None,
-            ">NaN": any(found.nan_share for found in results),
-        }
-        self.columns = [name for name, shown in self._shown.items() if shown]
+        columns = [
+            ("formula", True),
+            (">size", True),
+            (f">{task.objective.name}", True),
+            (f">vs {reference}", any(found.difference for found in results)),
+            (f">to {self.bound}", best_possible is not None),
+            (">NaN", any(found.nan_share for found in results)),
+        ]
+        self.columns, self._shown = (
+            [name for name, shown in columns if shown],
+            [shown for _, shown in columns],
+        )
 
     def cells(self, found: Result) -> list[str]:
         cells = [
@@ -52,7 +55,7 @@ class Rows:
             format(found.value - (self.best_possible or 0), "+" + self.style),
             f"{100 * found.nan_share:.3g}%" if found.nan_share else "",
         ]
-        return [cell for cell, shown in zip(cells, self._shown.values(), strict=True) if shown]
+        return [cell for cell, shown in zip(cells, self._shown, strict=True) if shown]
 
     def _label(self, found: Result) -> str:
         if not found.is_baseline:

@@ -65,7 +65,7 @@ def front(run: Run) -> Figure:
     )
     margin = 0.12 * np.ptp(losses) + errors[0] or 1
     axes.set_ylim(*sorted((sign * (losses.min() - margin), sign * (losses.max() + margin))))
-    axes.set(xlabel="size in nodes", ylabel=f"{task.objective.name} on test episodes")
+    axes.set(xlabel="size in nodes", ylabel=f"{plain(task.objective.name)} on test episodes")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -85,7 +85,7 @@ def progress(run: Run) -> Figure:
         where="post",
         label="best formula, on the training episodes of the time",
     )
-    axes.set(xlabel="seconds", ylabel=run.problem.objective.name, xscale="log")
+    axes.set(xlabel="seconds", ylabel=plain(run.problem.objective.name), xscale="log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
