@@ -160,9 +160,19 @@ def _store(e: _Emitter) -> Any:
     return e.context.get_dummy_value()
 
 
+class _VolatileLoad(ir.LoadInstr):  # type: ignore[misc]
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load ", "load volatile ", 1)
+
+
 def _store_where(e: _Emitter) -> Any:
     address = e.address()
-    e.builder.store(e.builder.select(*e.values[2:], e.builder.load(address, align=1)), address, align=1)
+    old = e.builder.load(address, align=1)
+    # LLVM would fold all three into a masked store, which AMD's processors without AVX-512 run very slowly.
+    if "+avx512f" not in e.context.codegen().magic_tuple()[2]:
+        old.__class__ = _VolatileLoad
+    e.builder.store(e.builder.select(*e.values[2:], old), address, align=1)
     return e.context.get_dummy_value()
 
 

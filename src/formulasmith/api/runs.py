@@ -138,14 +138,14 @@ class Run(Tabular):
                 f"It is worse than the baseline {short_name(better.formula)}{share(better)}. Use that baseline, "
                 f"or search for longer with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
             )
-        if twin := next((found for found in self.baselines if self._lead_over(found) == (0, 0)), None):
-            return f"It is no discovery: it scores exactly as the baseline {short_name(twin.formula)} does."
+        twins = [short_name(found.formula) for found in self.baselines if self._lead_over(found) == (0, 0)]
+        known = f"Rank 1 is no discovery: it scores exactly as the baseline {twins[0]} does." if twins else ""
         best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
         if lead <= reach:
-            return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance."
+            return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance. {known}".strip()
         level = [short_name(found.formula) for found in self.baselines if self._lead_over(found)[0] <= 0]
         but = f" It cannot be told from {', '.join(level)}." if level else ""
-        return f"It beats the best baseline, {short_name(best.formula)}{share(best)}.{but}"
+        return known or f"It beats the best baseline, {short_name(best.formula)}{share(best)}.{but}"
 
 
 Problem = Run | Source | Sequence[Source]
