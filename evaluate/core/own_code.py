@@ -48,7 +48,10 @@ def is_own_file(path: str) -> bool:
     ours = [str(here / folder) for folder in ("evaluate", "formulas", "grammar", "search")]
     ours.append(os.path.dirname(errors.__file__))
     folders = tuple(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *ours))
-    return not (path.startswith((*folders, "<frozen")) or re.search(r"(site|dist)-packages", path))
+    return not (
+        path.startswith((*folders, "<frozen"))
+        or re.search(r"(site|dist)-packages|[/\\](numpy|numba|scipy)[/\\]", path)
+    )
 
 
 def is_own(value: types.FunctionType | types.ModuleType | type) -> bool:
