@@ -49,3 +49,7 @@ def simple_rules(variables: Sequence[str], taken: Sequence[str]) -> list[Family]
         families.append(baseline(f"smallest-{name}", Formula.of(NEG, Formula.of(name))))
     families += [baseline(FIRST_OPTION, "0"), baseline(EQUAL_VALUES, "1")]
     return [family for family in families if name_key(family.name) not in map(name_key, taken)]
+
+
+def all_rules(texts: Mapping[str, str], variables: Variables) -> list[Family]:
+    return [*declared(texts, variables), *simple_rules([*variables], [*texts])]

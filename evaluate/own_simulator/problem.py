@@ -86,8 +86,7 @@ class Simulation(Task):
 
     @functools.cached_property
     def _all_rules(self) -> list[Family]:
-        declared = baselines.declared(self.declared_baselines, self.variables)
-        return [*declared, *baselines.simple_rules(self.arguments, [*self.declared_baselines])]
+        return baselines.all_rules(self.declared_baselines, self.variables)
 
     def make_baselines(self) -> list[Family]:
         return [family for family in self._all_rules if family.name in self.survey.finishing]

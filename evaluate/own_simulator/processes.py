@@ -48,7 +48,7 @@ class Specification(NamedTuple):
         return baselines.declared(self.baselines, self.variables)
 
     def policy(self, name: str) -> Policy:
-        families = (*self.declared, *baselines.simple_rules([*self.variables], [*self.baselines]))
+        families = baselines.all_rules(self.baselines, self.variables)
         return next(family.policy() for family in families if family.name == name)
 
 

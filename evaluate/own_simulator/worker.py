@@ -29,6 +29,10 @@ from formulasmith.formulas.jit import cache_folder
 from formulasmith.formulas.program import encode
 
 
+def _limits(survey: Survey, tight: bool = False) -> Limits:
+    return Limits.after(survey.most_decisions, survey.slowest, tight)
+
+
 class Served:
     """One loaded simulator. Its public methods are the requests that a worker answers."""
 
@@ -51,7 +55,7 @@ class Served:
         """Play as the survey found best, if it is of this very simulator."""
         player = self._player
         checksum = checksum or digest(player.loaded.episode, exact=True)
-        player.limits = Limits.after(survey.most_decisions, survey.slowest, tight=False)
+        player.limits = _limits(survey)
         try:
             if (
                 self._data + first_episode(player, self._given.policy(survey.finishing[0]))
@@ -91,7 +95,7 @@ class Served:
 
     def decisions(self, policy: Policy, turn: int) -> list[Array]:
         """Some that the policy meets on training episodes, or none if it fails there."""
-        self._player.limits = Limits.after(self._survey.most_decisions, self._survey.slowest, tight=False)
+        self._player.limits = _limits(self._survey)
         try:
             return watch(
                 self._player, policy, instances_of("train", self._survey.instances).tolist(), turn
@@ -110,9 +114,7 @@ class Served:
         is_raced = not is_reported and episodes.split == "train"
         programs = encode([policy.formula for policy in policies], player.variables)
         for row, policy in enumerate(policies):
-            player.limits = Limits.after(
-                survey.most_decisions, survey.slowest, self._has_endless and not is_reported
-            )
+            player.limits = _limits(survey, tight=self._has_endless and not is_reported)
             player.use(policy, programs, row)
             # A race drops a candidate whose value was not finite, so its other episodes need not be played.
             fatal = [deciding.NANS, deciding.INFINITIES][: 1 if policy.baseline else 2] * is_raced
