@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import BeforeValidator, Field, InstanceOf, SerializeAsAny, model_validator
@@ -13,10 +13,10 @@ from formulasmith.evaluate.core.capabilities import Explainer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
 from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import Family, Policy
-from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.probes import ActsOn, ProbeStates
 from formulasmith.evaluate.core.task import Batching, Objective, Task
 from formulasmith.evaluate.registry import stored_task
-from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.exporting import Functions, Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.simd import WIDTH
@@ -155,7 +155,7 @@ class Mixture(Task):
         return ProbeStates(
             {name: in_turn([probes.states[name] for probes in each]) for name in self.variables},
             in_turn([probes.decisions for probes in each]) if recorded else None,
-            any(probes.uses_values for probes in each),
+            max((probes.acts_on for probes in each), key=get_args(ActsOn).index),
         )
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
@@ -167,6 +167,14 @@ class Mixture(Task):
     @property
     def starting_formulas(self) -> tuple[Formula, ...]:
         return self.members[0].starting_formulas
+
+    @property
+    def rising(self) -> tuple[str, ...]:
+        return self.members[0].rising
+
+    @property
+    def cheaper_way(self) -> str:
+        return self.parts[0].cheaper_way
 
     @property
     def duration(self) -> tuple[str, int] | None:
@@ -188,11 +196,14 @@ class Mixture(Task):
             members=[new.resuming(old) for new, old in zip(self.members, stored.members, strict=True)]
         )
 
-    def standalone(self, formula: Formula) -> Standalone:
-        first, each = (
-            self.parts[0].standalone(formula),
-            [part.standalone(formula).settings for part in self.parts],
-        )
+    def can_export(self, policy: Policy) -> bool:
+        return self.parts[0].can_export(policy)
+
+    def standalone(self, policy: Policy) -> Standalone | Functions:
+        first = self.parts[0].standalone(policy)
+        if isinstance(first, Functions):
+            return first
+        each = [part.standalone(policy).settings for part in self.parts]
         joint, variants = first.joint(each), {}
         for part, settings in zip(self.parts, each, strict=True):
             if own := {

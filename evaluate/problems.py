@@ -1,5 +1,6 @@
 """From what a user names (a built-in problem or a file) to a Task."""
 
+import functools
 import os
 import tomllib
 from collections.abc import Sequence
@@ -41,6 +42,11 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
             raise FormulasmithError("horizons must be a list, such as [10, 100, 1000].")
         task = problem(source, **settings)
         return problem([problem(task, horizon=horizon) for horizon in horizons])
+    # A problem file first adds its own settings, and a list hands them on to each member.
+    is_whole = not isinstance(source, list | tuple) and not _is_problem_file(source)
+    for kind in KINDS:
+        if is_whole and settings.keys() & kind.chosen_by:
+            return cast(Task, kind.resolve(kind.built_on)(functools.partial(problem, source), settings))
     if isinstance(source, Task):
         return source.changed(**settings) if settings else source
     for kind in KINDS:
@@ -65,6 +71,10 @@ def names_a_problem(source: object) -> bool:
     return isinstance(source, str) and (
         source in BUILT_IN or source.lower().endswith((*_BY_SUFFIX, ".toml", ".py"))
     )
+
+
+def _is_problem_file(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
 
 
 def _loaded(kind: Kind, source: object, name: str, settings: dict[str, Any]) -> Task:

@@ -9,6 +9,7 @@ from formulasmith.evaluate.mdp.settings import MDPS
 from formulasmith.evaluate.own_simulator.settings import OWN_SIMULATORS
 from formulasmith.evaluate.past_tests.settings import PAST_TESTS
 from formulasmith.evaluate.planning.settings import PLANNING
+from formulasmith.evaluate.traffic.settings import TRAFFIC
 
 if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.problem import Bandit as Bandit
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 KINDS = [
     BANDITS,
     PAST_TESTS,
+    TRAFFIC,
     OWN_SIMULATORS,
     PLANNING,
     MDPS,

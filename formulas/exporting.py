@@ -1,8 +1,10 @@
 """A formula as Python source that needs only the standard library."""
 
 import inspect
+import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from formulasmith.errors import printable
@@ -65,13 +67,52 @@ class Standalone(NamedTuple):
     """Whether the class uses NumPy, and gets the formula as a function of arrays too."""
 
 
+class Functions(NamedTuple):
+    """A module of functions that need nothing of ours, and the constants that suit it to a problem."""
+
+    module: ModuleType
+    settings: Mapping[str, object]
+    needs: Sequence[ModuleType | Callable[..., Any]]
+    """What it uses from other modules: the whole of one, or single functions."""
+
+
+class Source(str):
+    """A name among the settings, which is written without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _imports_and_bodies(parts: Iterable[ModuleType | Callable[..., Any]]) -> tuple[list[str], list[str]]:
+    """A module's body begins after its first two empty lines."""
+    imports, bodies = set[str](), []
+    for part in parts:
+        head, _, body = inspect.getsource(inspect.getmodule(part) or part).partition("\n\n\n")
+        imports |= set(re.findall(r"^(?:import|from) (?!formulasmith).*", head, re.MULTILINE))
+        bodies.append(body if isinstance(part, ModuleType) else inspect.getsource(part))
+    return sorted(imports - {_IMPORT_NUMPY}, key=lambda line: (line.startswith("from"), line)), bodies
+
+
+def function_module(formula: Formula | None, parameters: Sequence[str], functions: Functions) -> str:
+    """A file with the function `formula` at its top, unless it is of a baseline that has none."""
+    imports, (*helpers, main) = _imports_and_bodies([*functions.needs, functions.module])
+    constants = "".join(f"{name} = {_wrapped(value)}\n" for name, value in functions.settings.items())
+    top = [python_function(formula, parameters)] if formula else []
+    return "\n\n".join(["".join(f"{line}\n" for line in imports), *top, *helpers, constants, main])
+
+
+def _wrapped(value: Any) -> str:
+    """A named tuple has a line for each field."""
+    if not hasattr(value, "_asdict"):
+        return repr(value)
+    fields = "".join(f"    {name}={field!r},\n" for name, field in value._asdict().items())
+    return f"{type(value).__name__}(\n{fields})"
+
+
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
     """A file with the function `formula` at its top, and the class `Policy` below it."""
-    imports, bodies = set[str](), []
-    for ancestor in reversed(standalone.base.__mro__[:-1]):
-        head, _, body = inspect.getsource(sys.modules[ancestor.__module__]).partition("\n\n\n")
-        imports |= {line for line in head.splitlines() if line and "formulasmith" not in line}
-        bodies.append(body)
+    ancestors = reversed(standalone.base.__mro__[:-1])
+    lines, bodies = _imports_and_bodies(sys.modules[ancestor.__module__] for ancestor in ancestors)
     attributes = {"variables": tuple(parameters), **standalone.settings}
     functions = {"formula": python_function(formula, parameters)}
     if standalone.takes_arrays:
@@ -82,7 +123,6 @@ def python_module(formula: Formula, parameters: Sequence[str], standalone: Stand
         classes.append(
             f"{comment([f'For {description}.'], '#')}class Policy{number}(Policy):\n{_set(settings)}"
         )
-    lines = sorted(imports - {_IMPORT_NUMPY}, key=lambda line: (line.startswith("from"), line))
     head = "".join(f"{line}\n" for line in lines) + _NUMPY_IF_INSTALLED * standalone.takes_arrays
     return "\n\n".join([head, *functions.values(), *bodies, *classes])
 

@@ -47,11 +47,11 @@ class Probes:
     """States on which formulas are compared. Each variable has shape (options, 16)."""
 
     def __init__(
-        self, states: Mapping[str, Array], decisions: Array | None = None, by_value: bool = False
+        self, states: Mapping[str, Array], decisions: Array | None = None, acts_on: str = "order"
     ) -> None:
-        """With `decisions`, which labels the states, only each one's choice counts. With `by_value`, all values do."""
+        """With `decisions`, which labels the states, only their choices count. `acts_on` is as in `ProbeStates`."""
         self._decisions = np.empty(0, np.int32) if decisions is None else decisions.astype(np.int32).ravel()
-        self._by_value = by_value
+        self._acts_on = acts_on
         self.variables = tuple(states)
         self._table = np.ascontiguousarray([values.ravel() for values in states.values()], np.float64)
 
@@ -61,13 +61,20 @@ class Probes:
     def of_programs(self, programs: Programs) -> Fingerprints:
         count = len(programs.starts) - 1
         found = Fingerprints(np.zeros(count, np.bool_), np.zeros(count, np.int64), np.zeros(count, np.int64))
-        _fingerprint(programs, self._table, self._decisions, np.full(len(self._table), MIXED), found)
-        return found._replace(order=found.value) if self._by_value else found
+        _fingerprint(
+            programs,
+            self._table,
+            self._decisions,
+            self._acts_on == "gaps",
+            np.full(len(self._table), MIXED),
+            found,
+        )
+        return found._replace(order=found.value) if self._acts_on == "values" else found
 
 
 @kernel
 def _fingerprint(
-    programs: Programs, table: Array, decisions: Array, levels: Array, found: Fingerprints
+    programs: Programs, table: Array, decisions: Array, by_gaps: bool, levels: Array, found: Fingerprints
 ) -> None:
     states = table.shape[1]
     memory = allocate(programs, len(table), states, table)
@@ -77,7 +84,9 @@ def _fingerprint(
         plan = lay_out(programs, index, levels, memory, states)
         if _runs_finitely(plan, memory, states):
             found.defined[index] = True
-            if len(decisions):
+            if by_gaps:
+                found.order[index] = _gap_hash(memory, plan.result, states)
+            elif len(decisions):
                 found.order[index] = _choice_hash(memory, plan.result, states, decisions)
             else:
                 found.order[index] = _order_hash(memory, plan.result, states)
@@ -128,6 +137,18 @@ def _value_hash(memory: Array, start: int, states: int) -> int:
     digests = full(0, np.int64)
     for i in range(0, states, WIDTH):
         digests = (digests ^ (digests >> 29)) * _PRIME + ((bits(load(memory, start + i) + 0.0) + 2048) >> 12)
+    return _joined(digests)
+
+
+@hot
+def _gap_hash(memory: Array, start: int, states: int) -> int:
+    """Of each value less the one before it in its column, to the 20 bits that outlast that subtraction's rounding."""
+    digests = full(0, np.int64)
+    for i in range(WIDTH, states, WIDTH):
+        value = load(memory, start + i)
+        gap = value - load(memory, start + i - WIDTH)
+        gap = where(absolute(gap) > TIE * absolute(value), gap, 0)
+        digests = (digests ^ (digests >> 29)) * _PRIME + ((bits(gap) + (1 << 31)) >> 32)
     return _joined(digests)
 
 

@@ -19,8 +19,8 @@ from formulasmith.formulas.parsing import parse
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
-FORMAT = 2
-"""Format 2 only adds fields, so a record of format 1 is read with their defaults."""
+FORMAT = 3
+"""Each format only adds fields, so an earlier record is read with their defaults."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
 _LOCK = "run.lock"

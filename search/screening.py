@@ -25,8 +25,8 @@ class Screen:
         seed: int = 0,
         incumbents: Sequence[Formula] = (),
     ) -> None:
-        self.states, decisions, uses_values = task.probes(options, seed, incumbents)
-        self.probes = Probes(self.states, decisions, uses_values)
+        self.states, decisions, acts_on = task.probes(options, seed, incumbents)
+        self.probes = Probes(self.states, decisions, acts_on)
         self.is_recorded = decisions is not None
         """Whether the states come from some policies' episodes, and so may miss what tells formulas apart."""
         self._raised = [task.raised(self.states, name) for name in rising]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulasmith.evaluate.bandit.spans import MAX_HORIZON
+from formulasmith.evaluate.bandit.layout import MAX_HORIZON
 from formulasmith.evaluate.core.capabilities import IndexExplainer
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.policies import Policy
@@ -44,7 +44,7 @@ class BanditExplainer(IndexExplainer):
         clamped = {"left": parse(f"max({trained} - t, 1)")}
         played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
         count = int(np.clip(work / (3 * sum(map(longer.cost, played))), 16, 20_000))
-        regrets = longer.traced(played, Episodes(0, "test", 0, count)).curves.regret
+        regrets = longer.tracer.curves(played, Episodes(0, "test", 0, count)).regret
         steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
         return "pull", steps, regrets[:, steps - 1]
 

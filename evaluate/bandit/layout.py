@@ -17,6 +17,9 @@ from formulasmith.formulas.simd import (
     store,
 )
 
+MAX_HORIZON = 10_000_000
+"""Single precision counts exactly up to 2^24."""
+
 VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
 (MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
 (SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP) = range(
@@ -80,7 +83,7 @@ class Job(NamedTuple):
     rules: Array  # (policies,)
     settings: Array  # (policies, rules.SETTINGS)
     regrets: Array  # out: (policies, episodes)
-    faults: Array  # out: (policies, 3), of which the kernel counts the NaN and the infinite indices
+    faults: Array  # out: as `Outcomes.faults`, of which the kernel counts the NaN and the infinite indices
     trace: Array  # out: (policies, steps, TRACE_SUMS); may have no steps
 
 

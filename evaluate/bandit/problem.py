@@ -13,7 +13,6 @@ from formulasmith.evaluate.bandit import exact, layout
 from formulasmith.evaluate.bandit.baselines import Belief
 from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
 from formulasmith.evaluate.bandit.priors import Prior
-from formulasmith.evaluate.bandit.spans import Span, require_span, span_text
 from formulasmith.evaluate.bandit.task import (
     MAX_ARMS,
     TRAINING_RUN,
@@ -24,6 +23,7 @@ from formulasmith.evaluate.core.capabilities import ExactScorer
 from formulasmith.evaluate.core.episodes import Split
 from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import GREEDY, OPTIMAL, Policy
+from formulasmith.evaluate.core.spans import Span, require_span, span_text
 from formulasmith.formulas.interpreter import Array
 
 _QUICK_FLOOR_HORIZON = 300
@@ -115,10 +115,10 @@ class Bandit(BanditTask):
             return layout.NORMAL_POSTERIOR, 0.0, 1.0
         return super().posterior
 
-    def describe(self, split: Split = "all") -> str:
+    def describe_arms(self, split: Split) -> str:
         noise = f", noise {self.noise:g}" if self.noise else ""
         arms = f"{span_text(self.arms)} {_FAMILY_NAMES[self.rewards]} arms"
-        return f"{arms}, means {self.prior}{noise}, {self.describe_protocol()}"
+        return f"{arms}, means {self.prior}{noise}"
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
         counts = rng.integers(self.arms[0], self.arms[1] + 1, len(numbers))

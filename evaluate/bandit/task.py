@@ -3,8 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,20 +14,22 @@ from formulasmith.evaluate.bandit import layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
 from formulasmith.evaluate.bandit.explainer import BanditExplainer
 from formulasmith.evaluate.bandit.export import IndexPolicy
+from formulasmith.evaluate.bandit.layout import MAX_HORIZON
 from formulasmith.evaluate.bandit.probes import reachable_states
 from formulasmith.evaluate.bandit.simulator import simulate
-from formulasmith.evaluate.bandit.spans import MAX_HORIZON, Span, require_span, span_text
-from formulasmith.evaluate.core.capabilities import Curves, Explainer, Traced, Tracer
+from formulasmith.evaluate.core.capabilities import Explainer, Tracer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.groups import Alike, in_whole_lanes
 from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
 from formulasmith.evaluate.core.policies import OPTIMAL, Family, Policy
 from formulasmith.evaluate.core.probes import ProbeStates
+from formulasmith.evaluate.core.spans import Span, require_span, span_text
 from formulasmith.evaluate.core.task import REGRET, Batching, Objective, Task
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import EXP, LOG
-from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
+from formulasmith.formulas.program import PRECISIONS, encode
 from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variables, by_name, in_paper_notation
 
@@ -49,13 +50,6 @@ class Drawn(NamedTuple):
     arms: Array  # (layout.FIELDS + drift, arms, episodes)
 
 
-class _Group(NamedTuple):
-    places: Array
-    arms: Array
-    horizons: Array
-    keys: Array
-
-
 class BanditTask(Task):
     horizon: Span = (100, 100)
     opening: bool = True
@@ -74,6 +68,13 @@ class BanditTask(Task):
     @property
     def objective(self) -> Objective:
         return REGRET
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_after(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if "after" in fields:
+            raise FormulasmithError("--after is a setting of traffic weights. Add --periods.")
+        return fields
 
     @model_validator(mode="after")
     def _check_protocol(self) -> Self:
@@ -106,6 +107,13 @@ class BanditTask(Task):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]: ...
+
+    @abstractmethod
+    def describe_arms(self, split: Split) -> str: ...
+
+    def past_visitors(self, split: Split, numbers: Array) -> Array:
+        """How many visitors each episode's test really had."""
+        raise FormulasmithError("A prior has no traffic of its own. Give --visitors.")
 
     def require_driftable(self) -> None:
         if self.drift and self.reward_family not in ("bernoulli", "gaussian"):
@@ -183,8 +191,9 @@ class BanditTask(Task):
     def compared_baselines(self) -> tuple[str, ...]:
         return tuple(name for name in RIVALS if not self.baselines[name].unsuited)
 
-    def describe_protocol(self) -> str:
+    def describe(self, split: Split = "all") -> str:
         parts = {
+            self.describe_arms(split): True,
             f"horizon {span_text(self.horizon)}": True,
             "no opening round": not self.opening,
             f"step size {self.step_size:g}": self.step_size,
@@ -231,16 +240,18 @@ class BanditTask(Task):
 
     @property
     def tracer(self) -> Tracer:
-        return self
+        from formulasmith.evaluate.bandit.tracer import BanditTracer  # Its scenarios build on the subclasses.
 
-    def scenarios(self) -> dict[str, Task]:
-        from formulasmith.evaluate.bandit.scenarios import scenarios  # It builds on the subclasses.
+        return BanditTracer(self)
 
-        return dict(scenarios(self))
-
-    def standard_policy(self) -> Policy:
-        family = self.baselines["thompson"]
-        return family.policy({name: parameter.default for name, parameter in family.parameters.items()})
+    @property
+    def cheaper_way(self) -> str:
+        if self.reward_family == "truncated-gaussian":
+            return ""
+        return (
+            "Each episode simulates every visitor. If a job sets your traffic shares once a day, use --periods 14 "
+            "in place of --horizon: it searches for such shares, and costs the same at any traffic."
+        )
 
     @property
     def explainer(self) -> Explainer:
@@ -249,31 +260,9 @@ class BanditTask(Task):
     def play(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
-        return self._simulate(policies, episodes, precision, reduce_variance, np.zeros((len(policies), 0, 0)))
+        return self.simulate(policies, episodes, precision, reduce_variance, np.zeros((len(policies), 0, 0)))
 
-    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> Traced:
-        parts = []
-        trace = np.zeros((len(policies), self.horizon[1], layout.TRACE_SUMS))
-        playing = np.zeros(self.horizon[1] + 1)
-        for start in range(0, episodes.length, self.batching.at_once):
-            part = episodes.part(start, min(start + self.batching.at_once, episodes.length))
-            parts.append(self._simulate(policies, part, "double", False, trace))
-            for group in _groups(self, part):
-                playing += np.bincount(group.horizons.astype(int), minlength=len(playing))
-        playing = np.maximum(playing[::-1].cumsum()[::-1][1:], 1)
-        scores = Outcomes(
-            np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
-        )
-        curves = Curves(
-            trace[..., layout.TRACE_REGRET].cumsum(axis=1) / episodes.length,
-            trace[..., layout.TRACE_BEST_PULLS] / playing,
-            trace[..., layout.TRACE_REWARD] / playing,
-        )
-        return Traced(
-            scores, curves, 1 - trace[..., layout.TRACE_BEST_LAST_PULLS].sum(axis=1) / episodes.length
-        )
-
-    def _simulate(
+    def simulate(
         self,
         policies: Sequence[Policy],
         episodes: Episodes,
@@ -292,8 +281,8 @@ class BanditTask(Task):
         posterior, low, high = self.posterior
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
-        for group in _groups(self, episodes):
-            arms = group.arms.shape[1]
+        for group in episode_groups(self, episodes):
+            arms = group.fields.shape[1]
             setup = layout.Setup(
                 layout.REWARDS.index(self.reward_family),
                 self.opening_pulls(arms),
@@ -308,15 +297,15 @@ class BanditTask(Task):
                 low,
                 high,
             )
-            regrets = np.zeros((len(policies), len(group.horizons)))
+            regrets = np.zeros((len(policies), len(group.lengths)))
             simulate(
                 programs,
-                layout.Job(group.arms, group.horizons, group.keys, codes, settings, regrets, faults, trace),
+                layout.Job(group.fields, group.lengths, group.keys, codes, settings, regrets, faults, trace),
                 setup,
                 like,
             )
             values[:, group.places] = regrets[:, : len(group.places)]
-            faults[:, COMPUTED] += arms * int(np.maximum(group.horizons - setup.opening, 0).sum())
+            faults[:, COMPUTED] += arms * int(np.maximum(group.lengths - setup.opening, 0).sum())
         return Outcomes(values, faults)
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
@@ -333,8 +322,8 @@ class BanditTask(Task):
         mean = total / np.maximum(n, 1)
         return states | {"mean": mean, "total": total, "std": np.sqrt(np.maximum(mean - mean * mean, 0))}
 
-    def standalone(self, formula: Formula) -> Standalone:
-        recent = {"recent_mean", "recent_n"} & set(formula.variables)
+    def standalone(self, policy: Policy) -> Standalone:
+        recent = {"recent_mean", "recent_n"} & set(policy.formula.variables)
         settings = {
             "opening": self.opening,
             "step_size": self.step_size,
@@ -356,24 +345,12 @@ def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=20)
-def _groups(task: BanditTask, episodes: Episodes) -> list[_Group]:
-    """The episodes as the simulator takes them: by number of arms, sorted by horizon, in whole lanes."""
-    block = max(task.batching.at_once // 4, WIDTH)
-    pieces: dict[int, list[_Group]] = defaultdict(list)
-    for rng, block_numbers in episodes.blocks(block):
-        for numbers, arms in task.draw(rng, episodes.split, block_numbers):
-            keys = rng.integers(0, 1 << 32, (2, len(numbers)), np.uint32)
-            horizons = rng.integers(task.horizon[0], task.horizon[1] + 1, len(numbers)).astype(float)
-            wanted = slice(*np.searchsorted(numbers, [episodes.start, episodes.stop]))
-            if wanted.stop > wanted.start:
-                piece = _Group(numbers - episodes.start, arms, horizons, keys)
-                pieces[arms.shape[1]].append(_Group(*(array[..., wanted] for array in piece)))
-    groups = []
-    for alike in pieces.values():
-        joined = _Group(*(np.concatenate(arrays, axis=-1) for arrays in zip(*alike, strict=True)))
-        order = np.argsort(joined.horizons, kind="stable")
-        padded = np.concatenate([order, np.repeat(order[-1], whole_lanes(len(order)) - len(order))])
-        group = _Group(joined.places[order], *(np.take(array, padded, axis=-1) for array in joined[1:]))
-        group.horizons[len(order) :] = 0
-        groups.append(group)
-    return groups
+def episode_groups(task: BanditTask, episodes: Episodes) -> list[Alike]:
+    def drawn() -> Iterator[Alike]:
+        for rng, block_numbers in episodes.blocks(max(task.batching.at_once // 4, WIDTH)):
+            for numbers, arms in task.draw(rng, episodes.split, block_numbers):
+                keys = rng.integers(0, 1 << 32, (2, len(numbers)), np.uint32)
+                horizons = rng.integers(task.horizon[0], task.horizon[1] + 1, len(numbers)).astype(float)
+                yield Alike(numbers, arms, horizons, keys)
+
+    return in_whole_lanes(drawn(), episodes)

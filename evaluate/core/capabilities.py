@@ -1,8 +1,9 @@
 """What a kind of problem may offer beyond scores. A task without one of these still works everywhere else."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -41,26 +42,34 @@ class Curves(NamedTuple):
     regret: Array
     """So far."""
     best_arm: Array
-    """The share of episodes that pulled the best arm at that step."""
+    """The share of that step's pulls or traffic that went to the best arm."""
     reward: Array
 
 
-class Traced(NamedTuple):
-    outcomes: Outcomes
-    """Plain regrets."""
-    curves: Curves
-    wrong_arm: Array
-    """For each policy, the share of episodes whose last pull is not of the best arm."""
+class Tracer(ABC):
+    """Regret step by step and in other circumstances, which `curves` and `stress` need."""
 
+    step: str
+    """What a curve counts."""
+    wrong: str
+    """The heading for the share of wrong winners."""
+    key: str
+    """How an episode's winner is decided."""
+    same_size: tuple[str, ...] = ()
+    """The scenarios in which as much can be lost as in the problem as given, so that a rise is their cost."""
 
-class Tracer(Protocol):
-    """Regret step by step, which `curves` and `stress` need."""
+    @abstractmethod
+    def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves: ...
 
-    def traced(self, policies: Sequence[Policy], episodes: Episodes) -> Traced: ...
+    @abstractmethod
+    def stressed(self, policies: Sequence[Policy], episodes: Episodes) -> Outcomes:
+        """Plain regrets, with the wrong winners counted."""
 
+    @abstractmethod
     def scenarios(self) -> "dict[str, Task]":
         """By name: the problem as given, and then variants of it. Each has a tracer."""
 
+    @abstractmethod
     def standard_policy(self) -> Policy:
         """The baseline that most people would deploy, with the settings that it has on this problem."""
 

@@ -36,6 +36,10 @@ class Kind(NamedTuple):
     """A TOML file with one of these is of this kind. The source is a dict with that key."""
     takes: Callable[[object], bool] = lambda source: False
     """Whether any other object is a source of this kind."""
+    built_on: str = ""
+    """For a kind that is made from another's problem: a function from a loader of that problem, and settings."""
+    chosen_by: tuple[str, ...] = ()
+    """The settings that ask for it."""
     starters: Mapping[str, str] = {}
     """By suffix, a function that gives the files that `init` writes."""
     public: Mapping[str, str] = {}

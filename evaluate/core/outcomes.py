@@ -7,8 +7,9 @@ import numpy as np
 
 from formulasmith.formulas.interpreter import Array
 
-NAN, INFINITE, COMPUTED = range(3)
-"""The columns of `Outcomes.faults`: how many of a formula's values were NaN and infinite, and how many it gave."""
+NAN, INFINITE, COMPUTED, WRONG_WINNERS, WINNERS = range(5)
+"""The columns of `Outcomes.faults`: how many of a formula's values were NaN and infinite, and how many it gave.
+Where episodes end by naming the best option, how many named a wrong one, and how many named one."""
 
 
 class Outcomes(NamedTuple):
@@ -23,7 +24,7 @@ class Outcomes(NamedTuple):
 
     @staticmethod
     def blank(policies: int, episodes: int) -> "Outcomes":
-        return Outcomes(np.zeros((policies, episodes)), np.zeros((policies, COMPUTED + 1), np.int64))
+        return Outcomes(np.zeros((policies, episodes)), np.zeros((policies, WINNERS + 1), np.int64))
 
     @property
     def defined(self) -> Array:
@@ -40,6 +41,10 @@ class Outcomes(NamedTuple):
     @property
     def nan_shares(self) -> Array:
         return np.asarray(self.faults[:, NAN] / np.maximum(self.faults[:, COMPUTED], 1))
+
+    def wrong_winner_share(self, row: int) -> float | None:
+        named = int(self.faults[row, WINNERS])
+        return int(self.faults[row, WRONG_WINNERS]) / named if named else None
 
 
 class Failures(NamedTuple):

@@ -1,7 +1,7 @@
 """States on which formulas are screened and compared without playing an episode."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from formulasmith.formulas.simd import WIDTH
 EDGE_ROWS = 6
 """The first rows of the probes may be extremes, and the others are typical."""
 _MOST_OF_ONE_DECISION = 32
+ActsOn = Literal["order", "gaps", "values"]
+"""What a problem takes from a formula: the options' order, the differences of their values, or those values."""
 
 
 class ProbeStates(NamedTuple):
@@ -18,8 +20,7 @@ class ProbeStates(NamedTuple):
     """Each variable has shape (options, 16)."""
     decisions: Array | None = None
     """If the states were recorded, which of a column's decisions each is from. Else a column is one decision."""
-    uses_values: bool = False
-    """Whether the problem acts on a formula's values, and not only on their order."""
+    acts_on: ActsOn = "order"
 
 
 def spread_counts(rng: np.random.Generator, shape: tuple[int, int], most: Array) -> Array:

@@ -35,6 +35,8 @@ class Result(Model):
     """0 for an exact score."""
     nan_share: float = 0.0
     """Of the formula's values."""
+    wrong_winner: float | None = None
+    """The share of episodes that ship a variant which is not the best, on problems that ship one."""
     difference: Estimate | None = None
     """Its value less that of the table's reference."""
     validation: float | None = None
@@ -59,13 +61,16 @@ class Measured(NamedTuple):
     failure: str
     """Why it could not finish an episode, if it could not."""
     clusters: tuple[Array, ...] | None
+    wrong_winner: float | None
 
     @staticmethod
     def of(
         policy: Policy, contributions: Array, episodes: int, outcomes: Outcomes, row: int = 0
     ) -> "Measured":
         faults = float(outcomes.nan_shares[row]), bool(outcomes.finite[row]), outcomes.failures.get(row, "")
-        return Measured(policy, contributions, episodes, *faults, outcomes.clusters)
+        return Measured(
+            policy, contributions, episodes, *faults, outcomes.clusters, outcomes.wrong_winner_share(row)
+        )
 
 
 class Comparison:
@@ -130,6 +135,7 @@ class Comparison:
             **self.value(measured)._asdict(),
             episodes=measured.episodes,
             nan_share=measured.nan_share,
+            wrong_winner=measured.wrong_winner,
             difference=reference and self.difference(measured, reference),
             **more,
         )

@@ -12,9 +12,9 @@ from formulasmith.evaluate.core.capabilities import ExactScorer, Explainer, Trac
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
 from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.outcomes import Outcomes
-from formulasmith.evaluate.core.policies import Family, Policy, read_family
+from formulasmith.evaluate.core.policies import GREEDY, Family, Policy, read_family
 from formulasmith.evaluate.core.probes import ProbeStates
-from formulasmith.formulas.exporting import Standalone
+from formulasmith.formulas.exporting import Functions, Standalone
 from formulasmith.formulas.formula import Formula, Parametrised
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.variables import Variables
@@ -98,6 +98,16 @@ class Task(Model):
         """Textbook formulas that a search begins with, where its grammar has them."""
         return ()
 
+    @property
+    def rising(self) -> tuple[str, ...]:
+        """Variables as which a searched formula must never fall."""
+        return ()
+
+    @property
+    def cheaper_way(self) -> str:
+        """What to do in place of a search whose episodes are too slow."""
+        return ""
+
     def sampling(self, split: Split) -> Sampling:
         return Sampling()
 
@@ -157,8 +167,11 @@ class Task(Model):
     def explainer(self) -> Explainer:
         return Explainer()
 
-    def standalone(self, formula: Formula) -> Standalone:
-        """What an exported file's class `Policy` is made from."""
+    def can_export(self, policy: Policy) -> bool:
+        return policy.rule == GREEDY
+
+    def standalone(self, policy: Policy) -> Standalone | Functions:
+        """What an exported file is made from, besides the formula."""
         raise FormulasmithError("This problem has no class to export. Use --to numpy for the formula alone.")
 
     # The rest follows from the above.
@@ -171,6 +184,10 @@ class Task(Model):
     @functools.cached_property
     def baselines(self) -> dict[str, Family]:
         return {family.name: family for family in self.make_baselines()}
+
+    def used_variables(self, formula: Formula) -> tuple[str, ...]:
+        """In the order in which an exported function takes them."""
+        return tuple(name for name in self.variables if name in formula.expand().variables)
 
     def family(self, text: str, free_constants: bool = False) -> Family:
         return read_family(text, self.baselines, self.variables, free_constants)

@@ -275,7 +275,7 @@ class Mdp(Task):
             )
         )
 
-    def standalone(self, formula: Formula) -> Standalone:
+    def standalone(self, policy: Policy) -> Standalone:
         family = self.arrays
         states, actions, _ = family.weights.shape
         known, sparse = family.knows_rewards, not family.prior.all()
@@ -284,7 +284,7 @@ class Mdp(Task):
             "actions": actions,
             "discount": self.discount,
             "sweeps": self.sweeps,
-            "optimism": self.optimism(formula),
+            "optimism": self.optimism(policy.formula),
             "quantum": self._quantum,
             "flat_count": float(family.prior.max()),
             "prior": [[np.flatnonzero(row).tolist() for row in rows] for rows in family.prior]

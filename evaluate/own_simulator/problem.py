@@ -183,10 +183,10 @@ class Simulation(Task):
         best = [*filter(None, (_decisions(self, Policy(formula), 0) for formula in incumbents))]
         sources = [source for pair in zip(simple, itertools.cycle(best or simple)) for source in pair]
         return recorded_probes(self.arguments, sources, options, seed)._replace(
-            uses_values=self.survey.uses_values
+            acts_on="values" if self.survey.uses_values else "order"
         )
 
-    def standalone(self, formula: Formula) -> Standalone:
+    def standalone(self, policy: Policy) -> Standalone:
         return Standalone(Chooser, {"arguments": self.arguments}, takes_arrays=True)
 
 

@@ -10,8 +10,7 @@ from pydantic import model_validator
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import layout
 from formulasmith.evaluate.bandit.baselines import Belief
-from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE
-from formulasmith.evaluate.bandit.spans import MAX_HORIZON, span_text
+from formulasmith.evaluate.bandit.layout import FIELD_LOCATION, FIELD_MEAN, FIELD_SCALE, MAX_HORIZON
 from formulasmith.evaluate.bandit.task import (
     MAX_ARMS,
     TRAINING_RUN,
@@ -19,6 +18,7 @@ from formulasmith.evaluate.bandit.task import (
     Drawn,
 )
 from formulasmith.evaluate.core.episodes import Sampling, Split
+from formulasmith.evaluate.core.spans import span_text
 from formulasmith.evaluate.past_tests.fitting import Fit, Variant, drawn_centres, fit_tests
 from formulasmith.formulas.interpreter import Array
 
@@ -109,16 +109,13 @@ class PastTests(BanditTask):
             return layout.NORMAL_POSTERIOR, 0.0, 1.0
         return super().posterior
 
-    def describe(self, split: Split = "all") -> str:
+    def describe_arms(self, split: Split) -> str:
         counts = self.arm_counts[self._share(split)]
         count, sizes = len(counts), span_text((counts.min(), counts.max()))
         rewards = {"bernoulli": "clicks", "revenue": "revenue", "gaussian": "real-valued rewards"}[
             self.reward_family
         ]
-        return (
-            f"{count:,} past experiment{'s' * (count > 1)} of {sizes} variants, "
-            f"{rewards}, {self.describe_protocol()}"
-        )
+        return f"{count:,} past experiment{'s' * (count > 1)} of {sizes} variants, {rewards}"
 
     @property
     def notes(self) -> list[str]:
@@ -165,13 +162,20 @@ class PastTests(BanditTask):
             return ""
         return "The data show no differences between variants beyond chance, so no policy can be shown to be better."
 
-    def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
-        share, fit = self._share(split), self._fit
-        tests = (
+    def _tests(self, split: Split, numbers: Array) -> Array:
+        """The experiments that these episodes replay."""
+        share = self._share(split)
+        return (
             self._training_order[numbers % len(share)]
             if split == "train"
             else share.start + numbers % len(share)
         )
+
+    def past_visitors(self, split: Split, numbers: Array) -> Array:
+        return np.take(np.add.reduceat(self._fit.variants[0], self._fit.starts), self._tests(split, numbers))
+
+    def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
+        tests, fit = self._tests(split, numbers), self._fit
         from_prior = split != "all" and not self.holds_out
         drawn = []
         for size in np.unique(fit.sizes[tests]):

@@ -44,5 +44,4 @@ PAST_TESTS = Kind(
     load="loading:load",
     suffixes=(".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx"),
     takes=is_frame,
-    starters={".toml": "starter:files"},
 )

@@ -57,7 +57,7 @@ def _trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
             "state_names": names,
             "state_types": (),
         }
-        kind = type("Planner", (BestFirstPlanner,), {**task.standalone(policy.formula).settings, **settings})
+        kind = type("Planner", (BestFirstPlanner,), {**task.standalone(policy).settings, **settings})
         planner = kind(step, range(len(task.world.actions)), budget)
         nodes = planner.tree(start)
         graph = nx.DiGraph((node.parent, place) for place, node in enumerate(nodes) if place)

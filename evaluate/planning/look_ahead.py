@@ -144,7 +144,7 @@ class LookAhead(PlanningTask):
         rows = [*nodes.transpose(2, 0, 1), depth, reward, gain, self.world.discount**depth]
         return ProbeStates({name: values[1:] for name, values in zip(self.variables, rows, strict=True)})
 
-    def standalone(self, formula: Formula) -> Standalone:
+    def standalone(self, policy: Policy) -> Standalone:
         world = self.world
         settings = {
             "state_names": world.state_names,

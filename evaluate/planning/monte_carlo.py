@@ -124,7 +124,7 @@ class MonteCarlo(PlanningTask):
             {name: np.broadcast_to(column, shape).astype(float) for name, column in values.items()}
         )
 
-    def standalone(self, formula: Formula) -> Standalone:
+    def standalone(self, policy: Policy) -> Standalone:
         return Standalone(MonteCarloPlanner, self.planner_settings() | {"rollout": self.rollout})
 
 

@@ -203,7 +203,7 @@ def stress(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Find where a bandit formula loses: other horizons, arms and rates, delay and drift."""
+    """Find where a policy loses: other lengths, arms and rates, delay, and rates that move."""
     _print(
         formulasmith.stress(
             source, formula, rank=rank, episodes=episodes, **_given(options, source, formula)

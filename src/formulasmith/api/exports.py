@@ -12,7 +12,7 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import Split
-from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.policies import GREEDY, short_name
 from formulasmith.evaluate.core.scorer import QUICK_EXACT
 from formulasmith.formulas import exporting
 from formulasmith.formulas.formula import Formula
@@ -57,9 +57,15 @@ def _with_stored_score(about: Subject, source: Any, text: str) -> Subject:
 
 
 def exported(about: Subject, to: str = "python") -> str:
-    parameters = [name for name in about.task.variables if name in about.formula.expand().variables]
-    if to == "python":
-        body = exporting.python_module(about.formula, parameters, about.task.standalone(about.formula))
+    task, policy = about.task, about.policy
+    parameters = task.used_variables(policy.formula)
+    standalone = task.standalone(policy) if to == "python" and task.can_export(policy) else None
+    if isinstance(standalone, exporting.Functions):
+        body = exporting.function_module(
+            about.formula if policy.rule == GREEDY else None, parameters, standalone
+        )
+    elif standalone:
+        body = exporting.python_module(about.formula, parameters, standalone)
     elif to == "latex":
         body = f"\\[ {about.formula.latex} \\]\n"
     else:
@@ -71,15 +77,15 @@ def exported(about: Subject, to: str = "python") -> str:
 
 def _header(about: Subject) -> list[str]:
     task = about.task
-    exact = task.exact.covers(Policy(about.formula)) and task.exact.cost < QUICK_EXACT
+    exact = task.exact.covers(about.policy) and task.exact.cost < QUICK_EXACT
     found, split = (
-        about.result or score(task, about.formula, exact=exact)[0],
+        about.result or score(task, about.name, exact=exact)[0],
         "test" if about.result else "all",
     )
     error = f", 95% interval {found.low:.5g} to {found.high:.5g}" if found.stderr else ""
     basis = f"on {found.episodes:,} episodes" if found.episodes else "exact"
     lines = [
-        f"Formula: {about.formula}",
+        f"{'Formula' if about.policy.rule == GREEDY else 'Baseline'}: {about.name}",
         f"Problem: {task.name}",
         f"Tested on: {task.describe(cast(Split, split))}",
         f"Score: {about.criterion} {task.objective.name} {found.value:.5g}{error}, {basis}",

@@ -43,7 +43,7 @@ def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) ->
     return figure
 
 
-def over_time(curves: Curves, labels: Sequence[str], first: str = "regret") -> Figure:
+def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step: str = "pull") -> Figure:
     """`first` is "regret" or "reward"; the share of best-arm pulls goes below it."""
     figure = Figure(figsize=(7, 6), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True)
@@ -53,7 +53,7 @@ def over_time(curves: Curves, labels: Sequence[str], first: str = "regret") -> F
         top.plot(steps + 1, getattr(curves, first)[row, steps], label=plain(label), linewidth=1.2)
         bottom.plot(steps + 1, curves.best_arm[row, steps], linewidth=1.2)
     top.set_ylabel("regret so far" if first == "regret" else "expected reward")
-    bottom.set(xlabel="pull", ylabel="best arm chosen", ylim=(0, 1))
+    bottom.set(xlabel=step, ylabel="best arm chosen", ylim=(0, 1))
     bottom.yaxis.set_major_formatter(PercentFormatter(1))
     tidy(top, bottom)
     figure.legend(loc="outside upper center", ncols=1 if max(map(len, labels)) > 30 else 3, frameon=False)

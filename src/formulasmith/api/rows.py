@@ -39,6 +39,7 @@ class Rows:
             (f">{task.objective.name}", True),
             (f">vs {reference}", any(found.difference for found in results)),
             (f">to {self.bound}", best_possible is not None),
+            (">wrong winner", any(found.wrong_winner is not None for found in results)),
             (">NaN", any(found.nan_share for found in results)),
         ]
         self.columns, self._shown = (
@@ -53,6 +54,7 @@ class Rows:
             interval(Estimate(found.value, found.stderr, found.low, found.high), self.style),
             interval(found.difference, self.style, signed=True),
             format(found.value - (self.best_possible or 0), "+" + self.style),
+            f"{found.wrong_winner or 0:.1%}",
             f"{100 * found.nan_share:.3g}%" if found.nan_share else "",
         ]
         return [cell for cell, shown in zip(cells, self._shown, strict=True) if shown]

@@ -122,7 +122,10 @@ class Run(Tabular):
             return f"Saved in {self.path}."
         if better is None:
             return f"Saved. To use rank 1: {shlex.join(command)} --out policy.py"
-        if better.size is None or short_name(better.formula) != better.formula:
+        if (
+            not self.problem.can_export(self.problem.policy(better.formula))
+            or short_name(better.formula) != better.formula
+        ):
             return f"Saved in {self.path}."
         return f"Saved. To use that baseline: {shlex.join([*command, better.formula])} --out policy.py"
 

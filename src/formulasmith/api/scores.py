@@ -194,24 +194,24 @@ def curves(
     force: bool = False,
     **options: Any,
 ) -> Curves:
-    """A bandit's regret so far, share of best-arm pulls and expected reward at each step, one row a policy.
+    """Regret so far, the best arm's share and the expected reward at each pull or period, one row a policy.
 
     `out` names a picture or a CSV file to write them to.
     """
     task = load_problem(problem, **options)
     if task.tracer is None:
-        raise FormulasmithError("Curves need a single bandit problem.")
+        raise FormulasmithError("Curves need a single problem: a bandit, or traffic weights.")
     chosen = _policies(task, policies)
-    found, labels = task.tracer.traced(chosen, _episodes(task, episodes, seed)).curves, list(map(str, chosen))
+    found, labels = task.tracer.curves(chosen, _episodes(task, episodes, seed)), list(map(str, chosen))
     if out is not None and Path(out).suffix.lower() == ".csv":
         rows = (
             [label, step, *values]
             for row, label in enumerate(labels)
             for step, values in enumerate(zip(*(curve[row].tolist() for curve in found), strict=True), 1)
         )
-        write_csv(out, force, ["policy", "pull", *found._fields], rows)
+        write_csv(out, force, ["policy", task.tracer.step, *found._fields], rows)
     elif out is not None:
         from formulasmith.api import plots
 
-        plots.save(plots.over_time(found, labels), out, force)
+        plots.save(plots.over_time(found, labels, step=task.tracer.step), out, force)
     return found

@@ -1,4 +1,4 @@
-"""`stress`: where a bandit formula breaks."""
+"""`stress`: where a policy breaks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,9 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, decimals, interval
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
+from formulasmith.evaluate.core.capabilities import Tracer
 from formulasmith.evaluate.core.episodes import Episodes, require_sampling
-from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.policies import GREEDY, Policy
 from formulasmith.evaluate.core.statistics import Estimate, estimate
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.core.workers import Threads
@@ -29,7 +30,7 @@ class Outcome(NamedTuple):
     worst_5_percent: float
     """The 95th percentile of regret."""
     wrong_arm: float
-    """The chance that the last pull is not of the best arm."""
+    """The chance that the last pull, or the variant that is shipped, is not the best."""
     nan_share: float
     formula_minus_this: Estimate | None
 
@@ -37,8 +38,13 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class Stress(Tabular):
     problem: Task
-    formula: Formula
+    formula: Formula | None
+    """None for a baseline that is not a formula."""
     outcomes: Sequence[Outcome]
+
+    @property
+    def _tracer(self) -> Tracer:
+        return next(part.tracer for part in self.problem.parts if part.tracer)
 
     def as_json(self) -> list[dict[str, Any]]:
         return [
@@ -69,6 +75,9 @@ class Stress(Tabular):
                     f"With {ours.scenario}, its bad days are worse than those of {safest.policy}: "
                     f"{ours.worst_5_percent:.3g} against {safest.worst_5_percent:.3g} at the 95th percentile."
                 )
+            if ours.scenario in self._tracer.same_size and ours.regret.low > self.outcomes[0].regret.high > 0:
+                rise = ours.regret.value / self.outcomes[0].regret.value - 1
+                lines.append(f"With {ours.scenario}, its regret rises by {rise:.0%}.")
             if ours.nan_share:
                 lines.append(
                     f"With {ours.scenario}, {100 * ours.nan_share:.2g}% of its values are undefined."
@@ -86,7 +95,7 @@ class Stress(Tabular):
                 [
                     [
                         o.scenario * (row == 0),
-                        o.policy if row else "the formula",
+                        o.policy if row or not self.formula else "the formula",
                         interval(o.regret, style),
                         format(o.worst_5_percent, style),
                         f"{o.wrong_arm:.1%}",
@@ -94,9 +103,12 @@ class Stress(Tabular):
                     for row, o in enumerate(outcomes)
                 ]
             )
-        above = [*heading(self.problem, "mean")[:1], f"The formula: {self.formula.pretty}"]
-        key = "Nothing is tuned again for a scenario. The last pull decides whether an episode ends on a wrong arm."
-        columns = ["scenario", "policy", ">mean regret", ">95th percentile", ">ends on a wrong arm"]
+        above = [
+            *heading(self.problem, "mean")[:1],
+            *([f"The formula: {self.formula.pretty}"] if self.formula else []),
+        ]
+        key = f"Nothing is tuned again for a scenario. {self._tracer.key}"
+        columns = ["scenario", "policy", ">mean regret", ">95th percentile", f">{self._tracer.wrong}"]
         return [Table(above, columns, sections, [*self.verdicts, key])]
 
 
@@ -115,15 +127,14 @@ def _play(
     played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
     if distinct := sampling.problems:
         played = played.part(0, played.length - played.length % distinct or played.length)
-    traced, clusters = task.tracer.traced(policies, played), sampling.clusters(played) or ()
-    scores = traced.outcomes
+    scores, clusters = task.tracer.stressed(policies, played), sampling.clusters(played) or ()
     return [
         Outcome(
             name,
             label,
             estimate(scores.values[row], clusters),
             float(np.quantile(scores.values[row], 0.95)),
-            float(traced.wrong_arm[row]),
+            scores.wrong_winner_share(row) or 0.0,
             float(scores.nan_shares[row]),
             estimate(scores.values[0] - scores.values[row], clusters) if row else None,
         )
@@ -137,15 +148,16 @@ def stress_of(
     tracers = {part: part.tracer for part in about.task.parts if part.tracer}
     if not tracers:
         raise FormulasmithError(
-            "A stress test needs a bandit problem. For others, give `score` other settings."
+            "A stress test needs a bandit problem or traffic weights. For others, give `score` other settings."
         )
 
     def policies(part: Task) -> dict[str, Policy]:
         # The standard policy keeps the prior that it was deployed with, as the formula keeps its constants.
         standard = tracers[part].standard_policy()
-        tuned = [rival for rival in about.rivals(workers) if rival.baseline != standard.baseline][:2]
+        taken = (standard.baseline, about.policy.baseline)
+        tuned = [rival for rival in about.rivals(workers) if rival.baseline not in taken][:2]
         named = {str(rival): part.policy(rival) for rival in tuned}
-        return {str(about.formula): Policy(about.formula), **named, standard.baseline: standard}
+        return {about.name: part.policy(about.policy), **named, standard.baseline: standard}
 
     parts = list(tracers)
     jobs = [(policies(parts[0]), name, task) for name, task in tracers[parts[0]].scenarios().items()]
@@ -154,7 +166,11 @@ def stress_of(
     pool = Threads(None, workers)
     try:
         found = pool.map(_play, [(*job, episodes, seed, seconds) for job in jobs])
-        return Stress(about.task, about.formula, [outcome for outcomes in found for outcome in outcomes])
+        return Stress(
+            about.task,
+            about.formula if about.policy.rule == GREEDY else None,
+            [outcome for outcomes in found for outcome in outcomes],
+        )
     finally:
         pool.close()
 
@@ -169,6 +185,6 @@ def stress(
     workers: int | None = None,
     **options: Any,
 ) -> Stress:
-    """A bandit formula against the best baselines at other horizons, arms and rates, with delay and with drift."""
+    """A policy against the best baselines at other lengths and rates, with delay, and with rates that move."""
     require_sampling(seed, episodes)
     return stress_of(subject(source, formula, rank, **options), episodes, seed, workers)

@@ -16,10 +16,22 @@ from formulasmith.search.rivals import ranked_rivals
 
 class Subject(NamedTuple):
     task: Task
-    formula: Formula
+    policy: Policy
     run: Run | None
     """If the formula is one of a run's, on that run's own problem."""
     result: Result | None
+
+    @property
+    def formula(self) -> Formula:
+        if self.policy.rule != GREEDY:
+            raise FormulasmithError(
+                f"{self.policy} is not a plain formula. Give one, or a baseline that is one, such as ucb1."
+            )
+        return self.policy.formula
+
+    @property
+    def name(self) -> str:
+        return str(self.formula if self.policy.rule == GREEDY else self.policy)
 
     @property
     def criterion(self) -> str:
@@ -47,14 +59,12 @@ def subject(
         run, rank = show(cast(str, source)), 1 if rank is None else rank
         task, chosen = load_problem(run, **options), run.formula(rank)
         return Subject(
-            task, chosen, *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))
+            task, Policy(chosen), *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))
         )
     if rank is not None:
         raise FormulasmithError("Give either a rank or a formula, not both.")
     task = load_problem(source, **options)
     policy = task.policy(formula)
-    if policy.rule != GREEDY:
-        raise FormulasmithError(
-            f"{policy} is not a plain formula. Give one, or a baseline that is one, such as ucb1."
-        )
-    return Subject(task, policy.formula.written_for(task.variables), None, None)
+    if policy.rule == GREEDY:
+        policy = Policy(policy.formula.written_for(task.variables))
+    return Subject(task, policy, None, None)

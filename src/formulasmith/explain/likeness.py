@@ -23,7 +23,7 @@ _SAME_SCORE = 0.05
 
 class Comparisons:
     def __init__(self, task: Task) -> None:
-        self.task, (self.states, decisions, self._uses_values) = task, task.probes(_OPTIONS, 0)
+        self.task, (self.states, decisions, self._acts_on) = task, task.probes(_OPTIONS, 0)
         self._first, self._second = np.triu_indices(_OPTIONS, 1)
         self._compete = ... if decisions is None else decisions[self._first] == decisions[self._second]
 
@@ -37,7 +37,7 @@ class Comparisons:
         """Says which known formula it is, or else which is nearest."""
         orders, known = self.orders(formula), {}
         if (
-            self._uses_values or not orders.size
+            self._acts_on != "order" or not orders.size
         ):  # Then formulas that rank options alike need not behave alike.
             return []
         for name, family in self.task.baselines.items():

@@ -7,9 +7,6 @@ from pydantic import BeforeValidator
 
 from formulasmith.errors import FormulasmithError, require_between
 
-MAX_HORIZON = 10_000_000
-"""Single precision counts exactly up to 2^24."""
-
 
 def _read_span(value: Any) -> Any:
     if isinstance(value, str):
@@ -26,7 +23,7 @@ def _read_span(value: Any) -> Any:
 Span = Annotated[tuple[int, int], BeforeValidator(_read_span)]
 
 
-def require_span(name: str, span: tuple[int, int], low: int, high: int) -> None:
+def require_span(name: str, span: tuple[float, float], low: float, high: float) -> None:
     for end in span:
         require_between(name, end, low, high)
     if span[0] > span[1]:

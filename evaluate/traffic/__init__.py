@@ -1,0 +1,1 @@
+"""Traffic weights: shares that a job sets once a period, from a table of counts."""

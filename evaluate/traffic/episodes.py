@@ -1,0 +1,75 @@
+"""The tests that the simulator plays, drawn from past tests or from a prior."""
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.layout import FIELD_MEAN, FIELD_SCALE, FIELD_SPAN
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.groups import Alike, in_whole_lanes
+from formulasmith.evaluate.traffic import layout
+from formulasmith.formulas.interpreter import Array
+
+if TYPE_CHECKING:
+    from formulasmith.evaluate.traffic.problem import Traffic
+
+_BLOCK_VARIANTS = 1 << 15
+
+
+@functools.lru_cache(maxsize=64)
+def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
+    """For each number of variants, the episodes' places in the range and the episodes themselves."""
+    size = 1 << int(np.log2(_BLOCK_VARIANTS / task.typical_arms))
+    blocks = range(episodes.start // size * size, episodes.stop, size)
+    drawn = (
+        piece for start in blocks for piece in _block(task, episodes._replace(start=start, stop=start + size))
+    )
+    groups = []
+    for places, fields, lengths, keys in in_whole_lanes(drawn, episodes):
+        fields[layout.PERIODS] = lengths
+        groups.append((places, layout.Tests(fields[layout.FACTS :], fields[: layout.FACTS], keys)))
+    return groups
+
+
+@functools.lru_cache(maxsize=32)
+def _block(task: "Traffic", block: Episodes) -> list[Alike]:
+    return list(_drawn(task, block))
+
+
+def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
+    ((rng, all_numbers),) = block.blocks(block.length)
+    for numbers, arms in task.variants.draw(rng, block.split, all_numbers):
+        count, means = len(numbers), _means(task, arms[FIELD_MEAN])
+        fields, chance = np.zeros((layout.FACTS + len(means), count), np.float32), rng.random((4, count))
+        fields[layout.BEST_MEAN] = best = means.max(axis=0)
+        fields[layout.FACTS :] = means - best
+        fields[layout.NOISE] = arms[FIELD_SCALE, 0] ** 2
+        if task.variants.reward_family == "revenue":
+            fields[layout.NOISE] = np.expm1(fields[layout.NOISE])
+            fields[layout.SALE_CHANCE] = _with_odds_times(1 / arms[FIELD_SPAN, 0], task.rate_factor)
+        fields[layout.PLANNED] = planned = task.periods[0] + np.floor(chance[0] * (np.ptp(task.periods) + 1))
+        if task.visitors:
+            visitors = np.round(task.visitors[0] * (task.visitors[1] / task.visitors[0]) ** chance[1])
+        else:
+            visitors = task.variants.past_visitors(block.split, numbers) / planned
+        fields[layout.VISITORS] = visitors * task.traffic_factor
+        fields[layout.TREND] = task.trend[0] + chance[2] * np.ptp(task.trend)
+        fields[layout.FIRST_WEEKDAY] = np.floor(7 * chance[3])
+        keys = rng.integers(0, 1 << 32, (2, count), np.uint32)
+        yield Alike(numbers, fields, np.ceil(planned * task.length_factor), keys)
+
+
+def _means(task: "Traffic", means: Array) -> Array:
+    if task.gap_factor != 1:
+        centre = means.mean(axis=0)
+        means = centre + task.gap_factor * (means - centre)
+    if task.variants.reward_family == "bernoulli":
+        return _with_odds_times(means.clip(0, 1), task.rate_factor)
+    return means * task.rate_factor
+
+
+def _with_odds_times(chances: Array, factor: float) -> Array:
+    """For small chances, that multiplies the chance itself."""
+    return chances if factor == 1 else factor * chances / (1 + (factor - 1) * chances)

@@ -1,0 +1,26 @@
+"""From a source of variants and settings to a problem of traffic weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.mixture import mixed
+from formulasmith.evaluate.traffic.problem import Traffic, split_settings
+
+
+def built_on(load: Callable[..., Task], settings: dict[str, Any]) -> Task:
+    """`load(**settings)` gives the past tests or the prior."""
+    own, others = split_settings(settings)
+    return mixed(
+        [
+            part.changed(**own) if isinstance(part, Traffic) else _on(part, own)
+            for part in load(**others).parts
+        ]
+    )
+
+
+def _on(source: Task, settings: dict[str, Any]) -> Traffic:
+    has_traffic = source.sampling("all").problems
+    return Traffic.of(
+        source=source, **{"name": source.name, "visitors": None if has_traffic else 1000} | settings
+    )
