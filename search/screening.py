@@ -36,9 +36,8 @@ class Screen:
         if not self._raised:
             return True
         before = evaluate(formula, self.states)
-        return all(
-            np.all(evaluate(formula, states) >= before - 1e-12 * np.abs(before)) for states in self._raised
-        )
+        least = before * (1 - 1e-12 * np.sign(before))
+        return all(np.all(evaluate(formula, states) >= least) for states in self._raised)
 
     def passing(self, formulas: Sequence[Formula]) -> list[Formula]:
         defined = self.probes.fingerprints(formulas).defined

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import agrees, imported, plain_return
+from plain_traffic import play
 from scipy import stats
 
 import formulasmith
@@ -55,6 +56,11 @@ def horizons(make, rng, task):
 def log(make, rng, task):
     # Every held-out experiment is a copy of the same one, in another order.
     return bandit(make, rng.sample([0.3, 0.35, 0.6], 3), 30, rng)
+
+
+def traffic(make, rng, task):
+    rates = [rng.uniform(0.02, 0.1) for _ in range(3)]
+    return play(make, rates, np.random.default_rng(rng.getrandbits(32)), periods=5, visitors=200)[0]
 
 
 def own_system(make, rng, task):
@@ -105,6 +111,12 @@ KINDS = {
     "amounts": ("gaussian", {"arms": 3, "horizon": 30, "prior": "normal(5000, 1)"}, gaussian, 1500),
     "mixture": ("bernoulli", {"horizons": [40, 10], "require": "recent_mean"}, horizons, 1500),
     "log": ("log.csv", {"horizon": 30, "shrink": False}, log, 1500),
+    "traffic": (
+        "bernoulli",
+        {"arms": 3, "prior": "uniform(0.02, 0.1)", "periods": 5, "visitors": 200},
+        traffic,
+        1500,
+    ),
     "tree": ("double-integrator", {"horizon": 20, "initial": (-0.73, 0.31)}, integrator, 1),
     "own tree": ("system.py", {}, own_system, 1),
     "own mcts": ("system.py", {"planner": "mcts", "budget": 8, "rollout": 2}, own_system, 60),
@@ -131,7 +143,8 @@ def test_the_contract(kind):
         assert found.difference.value == pytest.approx(found.value - first.value, abs=1e-9)
         assert found.low <= found.value <= found.high
 
-    make, rng = imported(formulasmith.export("run")).Policy, random.Random(0)
+    exported, rng = imported(formulasmith.export("run")), random.Random(0)
+    make = exported.weights if kind == "traffic" else exported.Policy
     earned = [episode(make, rng, run.problem) for _ in range(episodes)]
     assert agrees(run.formulas[0], np.mean(earned), stats.sem(earned) if episodes > 1 else 0)
 
@@ -145,7 +158,7 @@ def test_the_contract(kind):
         assert imported(formulasmith.export("run", to=target)).formula is not None
     page = formulasmith.report("run", **trust).read_text("utf-8")
     assert "Results" in page and "formula minus baseline" in page
-    if kind in ("bandit", "amounts", "mixture", "log"):
+    if kind in ("bandit", "amounts", "mixture", "log", "traffic"):
         assert "as given" in page
     else:
         with pytest.raises(FormulasmithError, match="needs a bandit"):

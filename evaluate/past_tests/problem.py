@@ -172,7 +172,9 @@ class PastTests(BanditTask):
         )
 
     def past_visitors(self, split: Split, numbers: Array) -> Array:
-        return np.take(np.add.reduceat(self._fit.variants[0], self._fit.starts), self._tests(split, numbers))
+        return np.asarray(
+            np.add.reduceat(self._fit.variants[0], self._fit.starts)[self._tests(split, numbers)]
+        )
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
         tests, fit = self._tests(split, numbers), self._fit

@@ -47,6 +47,12 @@ class Prospect(NamedTuple):
     """What a visitor is expected to lose if this variant is shipped in place of the best, in clicks or amounts."""
 
 
+def fine_race(means: Sequence[float], deviations: Sequence[float]) -> tuple[list[float], float]:
+    """As `race`, with most of its error removed by Richardson's extrapolation."""
+    (rough, rough_top), (fine, fine_top) = (race(means, deviations, cells=cells) for cells in (32, 64))
+    return [max(4 * a - b, 0.0) / 3 for a, b in zip(fine, rough)], (4 * fine_top - rough_top) / 3
+
+
 def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect]:
     """Each variant's probability of being best, and the expected loss of shipping it. Ship the least loss.
 
@@ -56,7 +62,7 @@ def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect
     variants = read_counts(counts, SETTINGS.rewards)
     variance, unit = noise_and_unit(variants, SETTINGS.rewards)
     if not any(variant.visitors for variant in variants):
-        _, top = race([0] * len(variants), [1] * len(variants))
+        _, top = fine_race([0] * len(variants), [1] * len(variants))
         return dict.fromkeys(counts, Prospect(1 / len(variants), SETTINGS.deviation * max(top, 0.0)))
     # Amounts may vary more in one variant than in the rest.
     noises = [
@@ -88,7 +94,7 @@ def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect
                 (v.total - v.visitors * centre + worth[k] * shift) / (v.visitors + worth[k])
                 for k, v in enumerate(variants)
             ]
-            chances, top = race(means, deviations, cells=96)
+            chances, top = fine_race(means, deviations)
             total, mass = sum(chances), mass + weight
             for k, mean in enumerate(means):
                 best[k] += weight * chances[k] / total

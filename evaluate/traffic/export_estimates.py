@@ -2,16 +2,6 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-LARGEST_Z = 20.0
-NEW_BELOW = 0.5
-"""A variant is new until it has this part of one period's even share of the visitors, unless it is clearly behind."""
-CLEARLY_BEHIND = 3.0
-FAR_BEHIND = -1e30
-CELLS = 32
-REACH = 4.0
-"""The chance of being best is integrated in so many cells, out to so many deviations."""
-LEAST_CHANCE = 1e-6
-
 
 class Settings(NamedTuple):
     rewards: str
@@ -26,6 +16,17 @@ class Settings(NamedTuple):
     """Effect sizes, each with the share of tests that have it."""
     deviation: float
     """The typical deviation of a test's true means, in the units of a total. It serves until there are counts."""
+
+
+LARGEST_Z = 20.0
+NEW_BELOW = 0.5
+"""A variant is new until it has this part of one period's even share of the visitors, unless it is clearly behind."""
+CLEARLY_BEHIND = 3.0
+FAR_BEHIND = -1e30
+CELLS = 32
+REACH = 4.0
+"""The chance of being best is integrated in so many cells, out to so many deviations."""
+LEAST_CHANCE = 1e-6
 
 
 class Variant(NamedTuple):

@@ -209,7 +209,7 @@ class Traffic(Task):
     @functools.cached_property
     def batching(self) -> Batching:
         at_once = 1 << int(np.log2(np.clip(2e-2 / self.cost(), WIDTH, 16384)))
-        return Batching(min(256, max(at_once, 64)), WIDTH, at_once)
+        return Batching(min(1024, max(at_once // 8, 64)), WIDTH, at_once)
 
     def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         size = 12 if policy is None else len(policy.formula.nodes)

@@ -3,8 +3,8 @@
 import numpy as np
 
 _FROM_A_PRIOR = """\
-# The arms: how many (or a range, such as "2-10"), and where their means come from.
-problem = "bernoulli"            # or "gaussian", "truncated-gaussian"
+# The variants: how many (or a range, such as "2-10"), and where their rates come from.
+problem = "bernoulli"            # or "gaussian", for amounts
 arms = 4
 prior = "uniform(0.02, 0.05)"    # or "beta(2, 50)", "fixed(0.02, 0.03, 0.03, 0.04)"
 
@@ -22,11 +22,18 @@ _PROTOCOL = """\
 # encoding = "cp1252"
 # shrink = false                 # take the observed rates as the true ones
 
-# One test.
-horizon = 5000                   # visitors, or a range
-batch = 250                      # counts are updated after this many visitors
-delay = 0                        # a reward arrives this many visitors late
-drift = 0                        # how many times the rates move to new values
+# One test. A job sets the traffic shares once a period, such as a day.
+periods = 14                     # or a range, such as "7-28"
+visitors = 500                   # in a period; without this line, each past test has its own
+min_share = 0.01                 # no variant ever gets less
+after = 0                        # visitors who get the winner once the test is over
+# delay = 2                      # conversions arrive this many periods late
+# weekday = 0.2                  # all rates swing by 20% in a week
+# trend = "-0.2:0.2"             # all rates fall or rise by up to 20% during a test
+
+# For a policy that chooses for each visitor, replace the block above with:
+# horizon = 5000                 # visitors in a test, or a range
+# batch = 250                    # counts are updated after this many visitors
 """
 
 

@@ -13,12 +13,15 @@ from formulasmith.evaluate.core.model import first_change
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
+from formulasmith.formulas.printing import rounded
 from formulasmith.search import running
 from formulasmith.search.record import FILE, Record, claimed, new_folder, read_record
 from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 
 DEFAULT_SECONDS = 60.0
+_FEWEST_FIRST_STAGES = 2000
+"""With less work than this many first stages of a race, a search gets no further than its smallest formulas."""
 
 
 def discover(
@@ -61,6 +64,8 @@ def discover(
         print(*map(printable, heading(task, settings.criterion)), "", sep="\n", file=sys.stderr)
 
     with Scorer(task, Criterion.read(settings.criterion), workers, scheduler) as scorer:
+        if generations is None and earlier is None:
+            _require_enough_time(scorer, time or DEFAULT_SECONDS)
         folder = new_folder(task.name) if out is None else Path(out)
         with claimed(folder, resume), progress_line(progress) as show:
             record = (
@@ -73,6 +78,17 @@ def discover(
             record = running.run(record, folder, scorer, lambda status: show(_status_text(status, record)))
     assert record.report is not None
     return Run(folder, record, record.report)
+
+
+def _require_enough_time(scorer: Scorer, time: float) -> None:
+    """Refuse a search that would try only a handful of formulas, where there is a cheaper way to pose the problem."""
+    task = scorer.task
+    needed = _FEWEST_FIRST_STAGES * scorer.fewest_episodes * task.cost() / scorer.workers.count
+    if task.cheaper_way and needed > max(time, DEFAULT_SECONDS):
+        raise FormulasmithError(
+            f"This problem is too large to search in {time:g} s. It needs --time {rounded(1.05 * needed, 2):.0f} "
+            f"or more. {task.cheaper_way}"
+        )
 
 
 def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:
