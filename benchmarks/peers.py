@@ -98,6 +98,74 @@ def jax_ucb1(horizon, arms_first, uses_t=True, name="bernoulli", batch=1, delay=
     return lambda means: np.asarray(simulate(means))
 
 
+@functools.cache
+def jax_traffic(periods, visitors, effect_size, binomial, min_share=0.01):
+    """A compiled function of `rates`, which has shape (variants, episodes), for the formula 4.5*(z - share)/left.
+
+    Without `binomial`, clicks are rounded normal draws, which is quicker but wrong for a variant at the minimum
+    share. With it they are drawn as ours are. Neither form ships a winner.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    one = jnp.float32(1)
+
+    def clicks(n, p, counter):
+        x = counter * jnp.uint32(0x9E3779B1)
+        x = (x ^ (x >> 16)) * jnp.uint32(0x21F0AAAD)
+        x = (x ^ (x >> 15)) * jnp.uint32(0x735A2D97)
+        u = (x >> 9).astype(jnp.float32) * jnp.float32(2.0**-23) + jnp.float32(2.0**-24)
+        w, mean = jnp.float32(2**0.5) * jax.lax.erf_inv(2 * u - 1), n * p
+        many = mean + jnp.sqrt(mean * (1 - p)) * w
+        if not binomial:
+            return jnp.maximum(jnp.round(many), 0)
+        mass, few = jnp.exp(n * jnp.log1p(-p)), jnp.zeros_like(n)
+        for count in range(1, 13):
+            u -= mass
+            few, mass = few + (u > 0), mass * (n - (count - 1)) * p / (1 - p) * (one / count)
+        return jnp.where(mean < 4, few, jnp.round(many + (1 - 2 * p) * (w * w - 1) / 6))
+
+    @jax.jit
+    def simulate(rates):
+        variants = list(rates)
+        counters = jnp.arange(rates.shape[1], dtype=jnp.uint32) * (periods * len(variants))
+
+        def period(state, t):
+            shares, ns, totals = state
+            sent = [jnp.round(share * visitors) for share in shares]
+            ns = [n + more for n, more in zip(ns, sent, strict=True)]
+            first = counters + t * len(variants)
+            totals = [totals[k] + clicks(sent[k], p, first + k) for k, p in enumerate(variants)]
+            rate = (sum(totals) + 0.5) / (sum(ns) + 1)
+            variance = rate * (1 - rate)
+            weight = 1 / (effect_size**2 * variance)
+            parts = [1 / (n + weight) for n in ns]
+            centre = sum(map(jnp.multiply, totals, parts)) / sum(map(jnp.multiply, ns, parts))
+            means = [(total + weight * centre) * part for total, part in zip(totals, parts, strict=True)]
+            top = second = -jnp.inf * one
+            top_part = second_part = 0 * one
+            for mean, part in zip(means, parts, strict=True):
+                second_part = jnp.where(mean > top, top_part, jnp.where(mean > second, part, second_part))
+                top_part = jnp.where(mean > top, part, top_part)
+                top, second = jnp.maximum(mean, top), jnp.maximum(jnp.minimum(mean, top), second)
+            left, values = jnp.maximum(1 - (t.astype(jnp.float32) + 1) / periods, 0.01), []
+            for mean, part, n in zip(means, parts, ns, strict=True):
+                error = jnp.sqrt(variance * (part + jnp.where(mean == top, second_part, top_part)))
+                values.append(
+                    4.5 * ((mean - jnp.where(mean == top, second, top)) / error - n / sum(ns)) / left
+                )
+            wishes = [jnp.exp(value - functools.reduce(jnp.maximum, values)) for value in values]
+            scale = (1 - len(variants) * min_share) / sum(wishes)
+            return ([min_share + wish * scale for wish in wishes], ns, totals), None
+
+        zeros = [jnp.zeros_like(p) for p in variants]
+        start = [zero + 1 / len(variants) for zero in zeros], zeros, zeros
+        (_, ns, _), _ = jax.lax.scan(period, start, jnp.arange(periods, dtype=jnp.uint32))
+        return sum(n * (rates.max(0) - p) for n, p in zip(ns, variants, strict=True))
+
+    return lambda rates: np.asarray(simulate(rates))
+
+
 @numba.njit
 def compiled_planner(starts, budget, horizon):
     """The double integrator's best-first planner, with the score -abs(y + v) compiled in."""

@@ -9,6 +9,7 @@ import common  # noqa: F401, it must set up the environment before NumPy loads
 import features
 import kernels
 import simulators
+import traffic
 
 SECTIONS = {
     function.__name__: function
@@ -20,6 +21,8 @@ SECTIONS = {
         kernels.bandits,
         kernels.planners,
         kernels.mdps,
+        traffic.traffic_against_jax,
+        traffic.traffic_cases,
         simulators.compiled_simulators,
         simulators.example_simulators,
         simulators.simulators_against_deap,

@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -85,12 +86,15 @@ class Source(str):
 
 def _imports_and_bodies(parts: Iterable[ModuleType | Callable[..., Any]]) -> tuple[list[str], list[str]]:
     """A module's body begins after its first two empty lines."""
-    imports, bodies = set[str](), []
+    modules, names, bodies = set[str](), defaultdict[str, set[str]](set), []
     for part in parts:
         head, _, body = inspect.getsource(inspect.getmodule(part) or part).partition("\n\n\n")
-        imports |= set(re.findall(r"^(?:import|from) (?!formulasmith).*", head, re.MULTILINE))
+        modules |= set(re.findall(r"^import .*", head, re.MULTILINE)) - {_IMPORT_NUMPY}
+        for module, listed in re.findall(r"^from (?!formulasmith)(\S+) import (.*)", head, re.MULTILINE):
+            names[module] |= set(listed.split(", "))
         bodies.append(body if isinstance(part, ModuleType) else inspect.getsource(part))
-    return sorted(imports - {_IMPORT_NUMPY}, key=lambda line: (line.startswith("from"), line)), bodies
+    lines = [f"from {module} import {', '.join(sorted(names[module]))}" for module in sorted(names)]
+    return [*sorted(modules), *lines], bodies
 
 
 def function_module(formula: Formula | None, parameters: Sequence[str], functions: Functions) -> str:

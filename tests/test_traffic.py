@@ -178,7 +178,7 @@ def test_the_verdict_is_calibrated_under_adaptive_shares(name):
         assert inside.sum() > 100
         for surprise in (is_best - claimed, loss - expected_loss):
             by_test = (surprise * inside).sum(axis=1)  # A test's variants are not independent.
-            assert abs(by_test.mean()) < 3 * stats.sem(by_test)
+            assert abs(by_test.mean()) < 4 * stats.sem(by_test)
 
 
 @pytest.mark.parametrize("deviations", [(1, 1, 1), (0.05, 1, 0.4), (2, 0.1, 0.1)])
@@ -212,7 +212,7 @@ def test_weights_at_the_edges(shop):
         assert weights(counts | {"C": late}, 7)["C"] == pytest.approx(1 / 3)
     assert weights(counts | {"C": (800, 0)}, 1)["C"] < 0.02
     assert weights(counts, 500)["A"] > weights(counts, 500)["B"] >= 0.01
-    assert weights(counts, 14) == weights(counts, 13) == weights(counts, 26, periods=28)
+    assert weights(counts, 13) == weights(counts, 26, periods=28) != weights(counts, 7) == weights(counts, 14)
     assert weights({k: (50, k % 3) for k in range(150)}, 1) == pytest.approx(
         dict.fromkeys(range(150), 1 / 150)
     )

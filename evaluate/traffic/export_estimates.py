@@ -19,6 +19,8 @@ class Settings(NamedTuple):
 
 
 LARGEST_Z = 20.0
+DONE_WHEN_OVERDUE = 0.5
+"""A test that is past its planned end is taken to run as long again."""
 NEW_BELOW = 0.5
 """A variant is new until it has this part of one period's even share of the visitors, unless it is clearly behind."""
 CLEARLY_BEHIND = 3.0

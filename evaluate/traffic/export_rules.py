@@ -3,19 +3,25 @@
 import math
 from collections.abc import Callable
 
-from formulasmith.evaluate.traffic.export_estimates import FAR_BEHIND, LEAST_CHANCE, Test, race
+from formulasmith.evaluate.traffic.export_estimates import (
+    DONE_WHEN_OVERDUE,
+    FAR_BEHIND,
+    LEAST_CHANCE,
+    Test,
+    race,
+)
 
 
 def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...]) -> list[float]:
     """In proportion to exp(formula). NaN counts as minus infinity."""
-    periods, values = max(test.settings.periods, 2), []
-    done, visitors = min(test.period, periods - 1), sum(variant.visitors for variant in test.variants)
+    done = test.period / test.settings.periods if test.period < test.settings.periods else DONE_WHEN_OVERDUE
+    visitors, values = sum(variant.visitors for variant in test.variants), []
     for k, variant in enumerate(test.variants):
         known = {
             "z": test.z[k],
             "share": max(variant.visitors, 1) / visitors,
-            "done": done / periods,
-            "left": (periods - done) / periods,
+            "done": done,
+            "left": 1 - done,
             "arms": len(test.variants),
             "mean": test.means[k],
             "n": max(variant.visitors, 1),

@@ -8,6 +8,7 @@ from formulasmith.evaluate.core.choice import count_faults
 from formulasmith.evaluate.core.outcomes import COMPUTED, WINNERS, WRONG_WINNERS
 from formulasmith.evaluate.traffic import rules
 from formulasmith.evaluate.traffic.estimates import compare, winner_gap
+from formulasmith.evaluate.traffic.export_estimates import DONE_WHEN_OVERDUE
 from formulasmith.evaluate.traffic.layout import (
     ARMS,
     BEST_MEAN,
@@ -189,10 +190,10 @@ def _compute_formula(
     tests: Tests, job: Job, work: _Work, group: Group, period: int, visitors: Lanes, variance: Lanes
 ) -> None:
     memory, plan, stride = work.memory, work.plan, group.stride
-    planned = convert(at_least(fact(tests, group, PLANNED), 2), memory)
-    done = at_most(planned - 1, period)
-    store(memory, DONE * stride, done / planned)
-    store(memory, LEFT * stride, (planned - done) / planned)
+    planned = convert(fact(tests, group, PLANNED), memory)
+    done = where(planned > period, period / planned, DONE_WHEN_OVERDUE)
+    store(memory, DONE * stride, done)
+    store(memory, LEFT * stride, 1 - done)
     store(memory, ARMS * stride, group.arms)
     per_visitor = 1 / at_least(visitors, 1)
     for arm in range(group.arms):

@@ -87,8 +87,9 @@ class TrafficTracer(Tracer):
             "gaps a third as wide": {"gap_factor": task.gap_factor / 3},
             f"a stop after {math.ceil(longest / 2):,} periods": {"length_factor": task.length_factor / 2},
             f"a test that runs on for {3 * longest:,} periods": {"length_factor": task.length_factor * 3},
-            "a variant added halfway": {"late_variant": True},
         }
+        if task.periods[0] > 1:
+            changes["a variant added halfway"] = {"late_variant": True}
         if (delay := task.delay + max(task.periods[0] // 7, 1)) < task.periods[0]:
             late = f"conversions {delay:,} period{'s' * (delay > 1)} late"
             changes[late] = {"delay": delay, "count_at_once": False}
