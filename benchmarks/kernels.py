@@ -102,7 +102,7 @@ def operators():
     length, times, rng = 1024, 2000, np.random.default_rng(0)
 
     def nanoseconds(name, operands, dtype):
-        memory = interpreter.aligned_zeros.py_func(3 * length, np.empty(0, dtype))
+        memory = interpreter.aligned_zeros(3 * length, np.empty(0, dtype))
         memory[: 2 * length] = operands
         code = np.array([[interpreter.OPCODES[OPERATORS[name]], 2 * length, 0, -1, length, -1]])
         return 1e9 * best_time(lambda: _repeat_instruction(code, memory, length, times)) / (length * times)

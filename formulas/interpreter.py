@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulasmith.formulas import vector_math
-from formulasmith.formulas.jit import helper, hot, inline
+from formulasmith.formulas.jit import helper, inline, separate
 from formulasmith.formulas.operators import OPERATORS
 from formulasmith.formulas.simd import WIDTH, absolute, load, negate, sqrt, store
 
@@ -79,9 +79,10 @@ def allocate(programs: Programs, own_rows: int, stride: int, like: Array) -> Arr
 
 # Columns of the table of values from which a plan is made.
 _TOKEN, _A, _B, _LEVEL, _READERS, _KEPT, _ROW = range(7)
+_NUMBERS = np.empty(0, np.int64)
 
 
-@helper
+@separate(Plan(np.empty((0, 0), np.int64), _NUMBERS, 0, _NUMBERS, _NUMBERS), allocates=True)
 def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride: int) -> Plan:
     """Plan one program and compute its constant parts. Variable i has row i and `levels[i]`."""
     own = len(levels)
@@ -172,9 +173,14 @@ def run(plan: Plan, level: int, memory: Array, start: int, stop: int) -> None:
         execute(plan.code, plan.bounds[level], plan.bounds[level + 1], memory, start, stop)
 
 
-@hot
+@separate()
 def execute(code: Array, first: int, last: int, memory: Array, start: int, stop: int) -> None:
     """Run the instructions from `first` to `last`."""
+    execute_inline(code, first, last, memory, start, stop)
+
+
+@inline
+def execute_inline(code: Array, first: int, last: int, memory: Array, start: int, stop: int) -> None:
     fused = False
     for line in range(first, last):
         if fused:

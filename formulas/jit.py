@@ -1,129 +1,91 @@
-"""The decorators of all compiled code, with one set of flags and a cache that is never stale."""
+"""The decorators of all compiled code. None uses `fastmath`, and all divide as IEEE does."""
 
-import functools
-import hashlib
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-from numba.core import event
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.formulas import linking
+from formulasmith.formulas.compile_wait import waited_for
+from formulasmith.formulas.kernel_cache import KernelCache, cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Flags are explicit everywhere, because a helper otherwise inherits those of its first caller.
+# Flags are explicit everywhere, because a function otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_COMPILED_ELSEWHERE = ("operators.py", "export_best_first.py", "outcomes.py", "own_compiling.py")
-"""Files that hold code of the kernels, although they use none of these decorators."""
 
 
-@functools.cache
-def cache_folder() -> Path:
-    """Named after all kernel sources: numba itself notices edits to a kernel's own file only."""
-    digest = hashlib.sha256()
-    here = Path(__file__).parent
-    for folder in ("formulas", "grammar", "evaluate"):
-        for path in sorted((here.parent / folder).rglob("*.py")):
-            source = path.read_bytes()
-            if b"formulas.jit" in source or b"numba.extending" in source or path.name in _COMPILED_ELSEWHERE:
-                digest.update(source)
-    root = os.environ.get("FORMULASMITH_CACHE") or platformdirs.user_cache_dir("formulasmith")
-    return Path(root) / digest.hexdigest()[:16]
+def _refuse(*_: object) -> None:
+    raise FormulasmithError("This needs compiled kernels, which NUMBA_DISABLE_JIT turns off. Unset it.")
+
+
+def _compiled_once(function: F, **flags: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        return _refuse
+    dispatcher = numba.njit(**_FLAGS | flags)(function)
+    cache, compile_or_load = keep_compiled(dispatcher, cache_folder()), dispatcher.compile
+
+    def compile_visibly(signature: Any) -> Any:
+        if cache.holds(signature):
+            return compile_or_load(signature)
+        return waited_for(lambda: compile_or_load(signature))
+
+    dispatcher.compile = compile_visibly
+    return dispatcher
+
+
+def keep_compiled(dispatcher: Any, folder: Path) -> KernelCache:
+    """Cache a numba function in the folder. With nowhere to write, each process compiles for itself."""
+    cache = dispatcher._cache = KernelCache(dispatcher.py_func, folder, dispatcher.targetctx.codegen())
+    compile_or_load = dispatcher.compile
+
+    def compile_alone(signature: Any) -> Any:
+        with cache.locked(signature):
+            return compile_or_load(signature)
+
+    dispatcher.compile = compile_alone
+    return cache
 
 
 def kernel(function: F) -> F:
     """A function that Python calls. It releases the GIL, and is compiled once and kept on disk."""
-    compiled = numba.njit(**_FLAGS)(function)
-    keep_compiled(compiled, cache_folder())
-    return cast(F, compiled)
+    return cast(F, _compiled_once(function))
 
 
-def keep_compiled(compiled: Any, folder: Path) -> None:
-    """Cache a numba function in the folder. With nowhere to write, each process compiles for itself."""
-    with _caching_in(folder) as writable:
-        if writable:
-            compiled.enable_caching()
-            compile_or_load = compiled.compile
-
-            def locked(signature: Any) -> Any:
-                with _lock(folder, compiled.py_func):
-                    return compile_or_load(signature)
-
-            compiled.compile = locked
+def c_address(function: Callable[..., Any], signature: Any) -> int:
+    """Of a kernel that is compiled at once, to be called as a C function."""
+    dispatcher = _compiled_once(function, no_cfunc_wrapper=False, no_cpython_wrapper=True)
+    dispatcher.compile(signature)
+    result = dispatcher.overloads[signature.args]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
 
 
-def callback(function: Callable[..., Any], signature: Any) -> Any:
-    """A kernel that is compiled at once, and is called through its `address` as a C function."""
-    with (
-        _caching_in(cache_folder()) as writable,
-        _lock(cache_folder(), function) if writable else nullcontext(),
-    ):
-        return numba.cfunc(signature, cache=writable, error_model="numpy")(function)
+def separate(example_result: Any = None, allocates: bool = False) -> Callable[[F], F]:
+    """A function that kernels share, or seldom need. It is compiled and kept by itself, when it is first called."""
 
+    def decorate(function: F) -> F:
+        dispatcher = _compiled_once(function, no_cpython_wrapper=True, _nrt=allocates)
+        linking.make_separate(function, dispatcher, example_result)
+        return function
 
-@contextmanager
-def _caching_in(folder: Path) -> Iterator[bool]:
-    shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-        yield os.access(folder, os.W_OK)
-    finally:
-        numba.config.CACHE_DIR = shared
-
-
-def _lock(folder: Path, function: Callable[..., Any]) -> Any:
-    """Two processes that save one kernel at once can swap its entries. With this the second loads the first's work."""
-    import filelock
-
-    return filelock.FileLock(folder / f"{function.__module__}.{function.__qualname__}.lock")
-
-
-def _inner(function: F, **flags: Any) -> F:
-    compiled = numba.njit(**_FLAGS, no_cpython_wrapper=True, **flags)(function)
-    # numba would compile it again for each constant that it is called with, which doubles the wait.
-    typed = compiled.get_call_template
-    compiled.get_call_template = lambda given, named: typed([*map(numba.types.unliteral, given)], named)
-    return cast(F, compiled)
+    return decorate
 
 
 def helper(function: F) -> F:
     """A function that kernels call, and that may allocate arrays."""
-    return _inner(function)
+    linking.make_inner(function, _nrt=True, forceinline=False)
+    return function
 
 
 def hot(function: F) -> F:
     """A function in a kernel's inner loops. It cannot allocate, so it counts no references."""
-    return _inner(function, _nrt=False)
+    linking.make_inner(function, _nrt=False, forceinline=False)
+    return function
 
 
 def inline(function: F) -> F:
-    """Like `hot`, and merged into its callers."""
-    return _inner(function, _nrt=False, forceinline=True)
-
-
-def pasted(function: F) -> F:
-    """Like `inline`, but merged before it is optimised, so that a constant operand unrolls its loops."""
-    return _inner(function, _nrt=False, inline="always")
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    shown = False
-
-    def on_start(self, started: Any) -> None:
-        # What is compiled around a user's code has other flags, and is compiled in every process.
-        dispatcher = started.data["dispatcher"]
-        is_ours = dispatcher.py_func.__module__.startswith("formulasmith.")
-        if not self.shown and is_ours and dispatcher.targetoptions.get("no_cfunc_wrapper"):
-            self.shown = True
-            print("Compiling kernels. This happens once, and takes some seconds.", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+    """Like `hot`, and merged into its callers, so that a constant argument unrolls its loops."""
+    linking.make_inner(function, _nrt=False, forceinline=True)
+    return function

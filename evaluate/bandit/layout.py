@@ -9,7 +9,7 @@ arms it has.
 from typing import NamedTuple
 
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import inline, pasted
+from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
@@ -114,7 +114,7 @@ class Work(NamedTuple):
     counting: int
 
 
-@pasted
+@inline
 def place_of(block: Block, arm: int, i: int) -> int:
     """Within a row, for the group of lanes that begins at episode i."""
     return i * block.arms + arm * WIDTH

@@ -58,7 +58,7 @@ from formulasmith.formulas.interpreter import (
     lay_out,
     run,
 )
-from formulasmith.formulas.jit import hot, kernel, pasted
+from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
@@ -176,7 +176,7 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
         show_pending(block, memory)
 
 
-@pasted
+@inline
 def _decide(
     plan: Plan, job: Job, setup: Setup, block: Block, work: Work, groups: int, slot: int, t: int, horizon: int
 ) -> None:
@@ -216,7 +216,7 @@ def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
     return int(horizon)
 
 
-@pasted
+@inline
 def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> None:
     store(work.memory, T * block.stride, t)
     if not work.ragged:

@@ -10,7 +10,7 @@ import numpy as np
 from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, episode_keys, place_of
 from formulasmith.evaluate.core.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import inline, pasted
+from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     WIDTH,
     every,
@@ -42,7 +42,7 @@ def relist(block: Block, work: Work, source: int, streaks: bool) -> int:
 # Two arms are the commonest case. Told so, LLVM unrolls the loops over arms.
 
 
-@pasted
+@inline
 def _two_arms(block: Block) -> Block:
     return Block(2, block.episodes, block.stride, block.first)
 
@@ -73,7 +73,7 @@ def write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) ->
         _write_back(block, work, rows, groups, slot)
 
 
-@pasted
+@inline
 def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
     for group in range(groups):
         i = work.groups[group]
@@ -89,7 +89,7 @@ def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: 
                 count_faults(load(work.memory, indices + k * WIDTH), playing, job.faults[work.policy])
 
 
-@pasted
+@inline
 def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
     for triple in range(len(rows)):
@@ -111,7 +111,7 @@ def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> Non
             store(memory, c + spare + i, z)
 
 
-@pasted
+@inline
 def _write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
     for triple in range(len(rows)):

@@ -9,7 +9,7 @@ from formulasmith.evaluate.core.noise import Keys
 from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN
 from formulasmith.evaluate.core.streams import draw
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import inline, pasted
+from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, count, flag_bits, full, load, where
 from formulasmith.formulas.vector_math import at_least, at_most
 
@@ -31,7 +31,7 @@ def _rank(luck: Lanes, option: int) -> Lanes:
     return (luck * _MULTIPLIERS[option] & ~_NUMBER) | option
 
 
-@pasted
+@inline
 def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tuple[Lanes, Lanes, bool]:
     """The best option, the next best value, and whether all values are surely finite.
 

@@ -38,7 +38,7 @@ _NUMBER = (types.Integer, types.Float, types.Boolean)
 
 def link(block_address: int) -> None:
     binding.add_symbol(_BLOCK_SYMBOL, block_address)
-    binding.add_symbol(_DECIDE_SYMBOL, decide().address)
+    binding.add_symbol(_DECIDE_SYMBOL, decide())
 
 
 def word_of_block(builder: Any, place: int) -> Any:

@@ -16,7 +16,8 @@ from formulasmith.evaluate.own_simulator.deciding import CALLS, EPISODES, RANDOM
 from formulasmith.evaluate.own_simulator.records import SEED_WORDS
 from formulasmith.evaluate.own_simulator.stored_code import Loaded
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import cache_folder, keep_compiled
+from formulasmith.formulas.jit import keep_compiled
+from formulasmith.formulas.kernel_cache import cache_folder
 
 episode: Any = None
 """The copy of `_play_all` that is compiled has the user's function under this name."""

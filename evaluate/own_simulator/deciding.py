@@ -13,8 +13,8 @@ import numpy as np
 from numba.extending import intrinsic
 
 from formulasmith.evaluate.core.streams import hashed
-from formulasmith.formulas.interpreter import MIXED, STEP, Array, Programs, execute, lay_out
-from formulasmith.formulas.jit import callback, inline, kernel
+from formulasmith.formulas.interpreter import MIXED, STEP, Array, Programs, execute_inline, lay_out
+from formulasmith.formulas.jit import c_address, inline, kernel
 from formulasmith.formulas.simd import WIDTH, flag_bits, full, largest, load, lowest_flag
 from formulasmith.formulas.vector_math import at_least
 
@@ -43,9 +43,6 @@ LONGEST_PROGRAM = 2048
 BLOCK_LENGTH = CODE + 6 * LONGEST_PROGRAM
 ENDLESS = -1
 """What `decide` returns once an episode has made too many decisions."""
-
-_execute_once = inline(execute.py_func)  # type: ignore[attr-defined]
-"""A copy that is merged into its caller, where the loops over a constant range disappear."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -85,7 +82,7 @@ def _decide(address: int, options: int) -> int:
     memory = numba.carray(pointer(block[MEMORY], np.float64), block[RESULT] + options)
     block[VALUES] += options
     # Up to 16 options are one lane's worth, like the values that they share.
-    _execute_once(
+    execute_inline(
         code,
         block[FIRST_SHARED_LINE],
         block[LINES if options <= WIDTH else FIRST_OPTION_LINE],
@@ -137,6 +134,6 @@ def _count_faults(memory: Array, start: int, options: int, block: Array) -> None
 
 
 @functools.cache
-def decide() -> Any:
-    """A C function of the block's address and the number of options. It gives the best option, or ENDLESS."""
-    return callback(_decide, numba.int64(numba.int64, numba.int64))
+def decide() -> int:
+    """The address of a C function of the block's address and the number of options. It gives the best option, or ENDLESS."""
+    return c_address(_decide, numba.int64(numba.int64, numba.int64))

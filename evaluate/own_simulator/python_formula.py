@@ -34,7 +34,7 @@ class PythonFormula:
 
     def __init__(self, variables: Sequence[str]) -> None:
         self._variables, self._address = variables, BLOCK.ctypes.data
-        self._decide = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 3)(deciding.decide().address)
+        self._decide = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 3)(deciding.decide())
         self._levels = [STEP] * len(variables)
         """A variable counts as shared by all options until it is seen not to be."""
         self._stride, self._memory, self._rows = 0, np.zeros(0), list[Array]()

@@ -25,7 +25,7 @@ from formulasmith.evaluate.own_simulator.simulator import Failure, Limits, Never
 from formulasmith.evaluate.own_simulator.survey import Surveyor, first_episode, watch
 from formulasmith.evaluate.own_simulator.watchdog import Watchdog
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import cache_folder
+from formulasmith.formulas.kernel_cache import cache_folder
 from formulasmith.formulas.program import encode
 
 

@@ -165,11 +165,8 @@ class PastTests(BanditTask):
     def _tests(self, split: Split, numbers: Array) -> Array:
         """The experiments that these episodes replay."""
         share = self._share(split)
-        return (
-            self._training_order[numbers % len(share)]
-            if split == "train"
-            else share.start + numbers % len(share)
-        )
+        places: Array = numbers % len(share)
+        return np.take(self._training_order, places) if split == "train" else share.start + places
 
     def past_visitors(self, split: Split, numbers: Array) -> Array:
         return np.asarray(

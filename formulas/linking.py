@@ -1,0 +1,122 @@
+"""Two ways for compiled code to call a function, both of which shorten a first run.
+
+numba optimises every function and makes machine code for it, and then does both again in each caller. An
+*inner* function is only translated, and is optimised once, inside the kernel that uses it. A *separate*
+function is compiled when it is first called, so a problem pays only for the branches that it takes.
+"""
+
+import functools
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, codegen, compiler, registry, types
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+
+class _InnerLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """Only enough to shrink the code that every caller copies."""
+        module.data_layout = self._codegen._data_layout
+        passes, builder = _tidying_passes()
+        for function in module.functions:
+            if not function.is_declaration:
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _tidying_passes() -> tuple[Any, Any]:
+    import llvmlite.binding as llvm
+
+    passes = llvm.create_new_function_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes, registry.cpu_target.target_context.codegen()._pass_builder()
+
+
+def _callable_in_kernels(
+    function: Callable[..., Any], result: Callable[..., Any], emit: Callable[..., Any]
+) -> None:
+    """`result` gives the return type from the argument types. A constant counts as its type, or else numba would
+    compile the function again for each one."""
+
+    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+        key = staticmethod(function)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            plain = tuple(map(types.unliteral, arguments))
+            return result(plain)(*plain)
+
+    templates.infer_global(function, types.Function(Template))
+    lower_builtin(function, types.VarArg(types.Any))(emit)
+
+
+def make_inner(function: Callable[..., Any], **options: bool) -> None:
+    @functools.cache
+    def translated(arguments: tuple[Any, ...]) -> Any:
+        target, flags = registry.cpu_target, compiler.Flags()
+        target.options.parse_as_flags(flags, {"nopython": True, "error_model": "numpy", **options})
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        library = _InnerLibrary(target.target_context.codegen(), function.__qualname__)
+        contexts = target.typing_context, target.target_context
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = translated(signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, values)
+
+    _callable_in_kernels(function, lambda arguments: translated(arguments).signature.return_type, emit)
+
+
+def make_separate(function: Callable[..., Any], dispatcher: Any, example_result: Any) -> None:
+    """A call goes through a pointer. The first time, it asks Python to fill that in."""
+    function.dispatcher = dispatcher  # type: ignore[attr-defined]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.call_conv.get_function_type(signature.return_type, signature.args).as_pointer()
+        slot = cgutils.add_global_variable(
+            builder.module, pointer, builder.module.get_unique_name("separate")
+        )
+        slot.linkage, slot.initializer = "internal", ir.Constant(pointer, None)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
+            request = functools.partial(_address, f"{function.__module__}:{function.__qualname__}", signature)
+            builder.store(builder.bitcast(_ask_python(context, builder, request), pointer), slot)
+        status, result = context.call_conv.call_function(
+            builder, builder.load(slot), signature.return_type, signature.args, values
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    _callable_in_kernels(function, lambda arguments: numba.typeof(example_result), emit)
+
+
+def _ask_python(context: Any, builder: Any, request: Callable[[], int]) -> Any:
+    python = context.get_python_api(builder)
+    thread = python.gil_ensure()
+    function = python.unserialize(python.serialize_object(request))
+    answer = python.call_function_objargs(function, [])
+    python.decref(function)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
+        python.gil_release(thread)
+        context.call_conv.return_exc(builder)
+    address = python.long_as_voidptr(answer)
+    python.decref(answer)
+    python.gil_release(thread)
+    return address
+
+
+def _address(name: str, signature: Any) -> int:
+    dispatcher = pkgutil.resolve_name(name).dispatcher
+    dispatcher.compile(signature)
+    result = dispatcher.overloads[signature.args]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
