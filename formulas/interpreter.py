@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from formulasmith.formulas import vector_math
 from formulasmith.formulas.jit import helper, inline, separate
 from formulasmith.formulas.operators import OPERATORS
-from formulasmith.formulas.simd import WIDTH, absolute, load, negate, sqrt, store
+from formulasmith.formulas.simd import WIDTH, absolute, load, negate, sqrt, store, zeros
 
 Array = NDArray[Any]
 
@@ -62,9 +62,9 @@ class Plan(NamedTuple):
 
 
 @helper
-def aligned_zeros(length: int, like: Array) -> Array:
-    """Lanes that straddle two cache lines are slow to load and store."""
-    memory = np.zeros(length + WIDTH, like.dtype)
+def aligned_zeros(length: int, like: Any) -> Array:
+    """Lanes that straddle two cache lines are slow to load and store. `like` is an array or a NumPy type."""
+    memory = zeros(length + WIDTH, like)
     return memory[(-np.int64(memory.ctypes.data) & 63) // memory.itemsize :]
 
 
@@ -87,8 +87,8 @@ def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride
     """Plan one program and compute its constant parts. Variable i has row i and `levels[i]`."""
     own = len(levels)
     values, root, uses = _distinct_values(programs, index, levels, memory, stride)
-    code, bounds = np.empty((len(values) - own, 6), np.int64), np.zeros(MIXED + 2, np.int64)
-    kept, length = np.zeros(len(values), np.int64), 0
+    code, bounds = zeros((len(values) - own, 6), np.int64), zeros(MIXED + 2, np.int64)
+    kept, length = zeros(len(values), np.int64), 0
     for level in range(MIXED + 1):
         for number in range(len(values)):
             if values[number, _LEVEL] != level:
@@ -118,8 +118,8 @@ def _distinct_values(
 ) -> tuple[Array, int, Array]:
     """The variables and then the program's subtrees, operands first; the formula's number; and `Plan.uses`."""
     first, last, own = programs.starts[index], programs.starts[index + 1], len(levels)
-    values = np.zeros((own + last - first + 1, _ROW + 1), np.int64)
-    stack, uses = np.empty(last - first, np.int64), np.zeros(own, np.int64)
+    values = zeros((own + last - first + 1, _ROW + 1), np.int64)
+    stack, uses = zeros(last - first, np.int64), zeros(own, np.int64)
     for number in range(len(values)):
         values[number, _ROW], values[number, _LEVEL] = number, levels[number] if number < own else FIXED
     end, depth = own, 0

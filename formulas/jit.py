@@ -24,7 +24,7 @@ def _refuse(*_: object) -> None:
 def _compiled_once(function: F, **flags: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return _refuse
-    dispatcher = numba.njit(**_FLAGS | flags)(function)
+    dispatcher = numba.njit(**_FLAGS | flags, pipeline_class=linking.LeanCompiler)(function)
     cache, compile_or_load = keep_compiled(dispatcher, cache_folder()), dispatcher.compile
 
     def compile_visibly(signature: Any) -> Any:
@@ -62,12 +62,15 @@ def c_address(function: Callable[..., Any], signature: Any) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
 
 
-def separate(example_result: Any = None, allocates: bool = False) -> Callable[[F], F]:
-    """A function that kernels share, or seldom need. It is compiled and kept by itself, when it is first called."""
+def separate(example_result: Any = None, allocates: bool = False, variants: int = 0) -> Callable[[F], F]:
+    """A function that kernels share, or seldom need. It is compiled and kept by itself, when it is first called.
+
+    With `variants`, its first argument is below that number, and is a constant in the code for each value.
+    """
 
     def decorate(function: F) -> F:
         dispatcher = _compiled_once(function, no_cpython_wrapper=True, _nrt=allocates)
-        linking.make_separate(function, dispatcher, example_result)
+        linking.make_separate(function, dispatcher, example_result, variants)
         return function
 
     return decorate

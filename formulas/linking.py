@@ -17,7 +17,11 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 
-class _InnerLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _OuterLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        _forbid_partial_unrolling(module)
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """Only enough to shrink the code that every caller copies."""
         module.data_layout = self._codegen._data_layout
@@ -26,11 +30,26 @@ class _InnerLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
             if not function.is_declaration:
                 passes.run(function, builder)
 
+
+class _InnerLibrary(_OuterLibrary):
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+def _forbid_partial_unrolling(module: Any) -> None:
+    """Our loops have wide bodies and often few rounds, so unrolling them only lengthens the code and the compile."""
+    option = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    for function in module.functions:
+        earlier = set[int]()
+        for block in function.blocks:
+            earlier.add(id(block))
+            if block.terminator and earlier.intersection(map(id, block.terminator.operands)):
+                loop = ir.values.MDValue(module, [], str(len(module.metadata)))
+                loop.operands = loop, option
+                block.terminator.set_metadata("llvm.loop", loop)
 
 
 def _tidying_passes() -> tuple[Any, Any]:
@@ -59,6 +78,15 @@ def _callable_in_kernels(
     lower_builtin(function, types.VarArg(types.Any))(emit)
 
 
+class LeanCompiler(compiler.Compiler):  # type: ignore[misc]
+    """For the functions that do get machine code."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _OuterLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def make_inner(function: Callable[..., Any], **options: bool) -> None:
     @functools.cache
     def translated(arguments: tuple[Any, ...]) -> Any:
@@ -77,19 +105,24 @@ def make_inner(function: Callable[..., Any], **options: bool) -> None:
     _callable_in_kernels(function, lambda arguments: translated(arguments).signature.return_type, emit)
 
 
-def make_separate(function: Callable[..., Any], dispatcher: Any, example_result: Any) -> None:
-    """A call goes through a pointer. The first time, it asks Python to fill that in."""
+def make_separate(function: Callable[..., Any], dispatcher: Any, example_result: Any, variants: int) -> None:
+    """A call goes through a pointer, one for each variant. The first time, it asks Python to fill that in."""
     function.dispatcher = dispatcher  # type: ignore[attr-defined]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = context.call_conv.get_function_type(signature.return_type, signature.args).as_pointer()
-        slot = cgutils.add_global_variable(
-            builder.module, pointer, builder.module.get_unique_name("separate")
+        slots = cgutils.add_global_variable(
+            builder.module,
+            ir.ArrayType(pointer, max(variants, 1)),
+            builder.module.get_unique_name("separate"),
         )
-        slot.linkage, slot.initializer = "internal", ir.Constant(pointer, None)
+        slots.linkage, slots.initializer = "internal", ir.Constant(slots.value_type, None)
+        variant = values[0] if variants else cgutils.intp_t(0)
+        slot = builder.gep(slots, [cgutils.intp_t(0), variant])
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
-            request = functools.partial(_address, f"{function.__module__}:{function.__qualname__}", signature)
-            builder.store(builder.bitcast(_ask_python(context, builder, request), pointer), slot)
+            name = f"{function.__module__}:{function.__qualname__}"
+            request = functools.partial(_address, name, signature, variants > 0)
+            builder.store(builder.bitcast(_ask_python(context, builder, request, variant), pointer), slot)
         status, result = context.call_conv.call_function(
             builder, builder.load(slot), signature.return_type, signature.args, values
         )
@@ -100,12 +133,16 @@ def make_separate(function: Callable[..., Any], dispatcher: Any, example_result:
     _callable_in_kernels(function, lambda arguments: numba.typeof(example_result), emit)
 
 
-def _ask_python(context: Any, builder: Any, request: Callable[[], int]) -> Any:
+def _ask_python(context: Any, builder: Any, request: Callable[[int], int], number: Any) -> Any:
     python = context.get_python_api(builder)
     thread = python.gil_ensure()
-    function = python.unserialize(python.serialize_object(request))
-    answer = python.call_function_objargs(function, [])
+    function, argument = (
+        python.unserialize(python.serialize_object(request)),
+        python.long_from_ssize_t(number),
+    )
+    answer = python.call_function_objargs(function, [argument])
     python.decref(function)
+    python.decref(argument)
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
         python.gil_release(thread)
         context.call_conv.return_exc(builder)
@@ -115,7 +152,9 @@ def _ask_python(context: Any, builder: Any, request: Callable[[], int]) -> Any:
     return address
 
 
-def _address(name: str, signature: Any) -> int:
+def _address(name: str, signature: Any, has_variants: bool, variant: int) -> int:
+    if has_variants:
+        signature = signature.replace(args=(types.literal(variant), *signature.args[1:]))
     dispatcher = pkgutil.resolve_name(name).dispatcher
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature.args]

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np import arrayobj
 
 WIDTH = 16
 
@@ -63,10 +64,12 @@ class _Emitter:
 
     def address(self) -> Any:
         """Of the lanes that the first two operands name: an array and an offset into it."""
-        array = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+        model = self.context.data_model_manager[self.types[0]]
         offset = self.context.cast(self.builder, self.values[1], self.types[1], types.intp)
         lanes = self.context.get_value_type(_LanesType(self.types[0].dtype))
-        return self.builder.bitcast(self.builder.gep(array.data, [offset]), lanes.as_pointer())
+        return self.builder.bitcast(
+            self.builder.gep(model.get(self.builder, self.values[0], "data"), [offset]), lanes.as_pointer()
+        )
 
     def llvm(self, name: str, *operands: Any) -> Any:
         kind = operands[0].type
@@ -109,7 +112,8 @@ def _overload(function: Any, real: str, whole: str, comparison: str = "") -> Non
         e = _Emitter(*generation)
         kind = _common(*e.types)
         name = real if isinstance(kind.dtype, types.Float) else whole
-        name = "ashr" if name == "lshr" and kind.dtype.signed else name
+        if not getattr(kind.dtype, "signed", True):
+            name = {"ashr": "lshr", "icmp_signed": "icmp_unsigned"}.get(name, name)
         return getattr(e.builder, name)(*filter(None, [comparison]), e.lanes(0, kind), e.lanes(1, kind))
 
     type_callable(function)(lambda _: result)
@@ -126,7 +130,7 @@ for _name, _real, _whole in (
     ("or", "", "or_"),
     ("xor", "", "xor"),
     ("lshift", "", "shl"),
-    ("rshift", "", "lshr"),
+    ("rshift", "", "ashr"),
 ):
     _overload(getattr(operator, f"__{_name}__"), _real, _whole)
     _overload(getattr(operator, f"__i{_name}__"), _real, _whole)
@@ -220,6 +224,17 @@ def _scatter(e: _Emitter) -> Any:
     return e.context.get_dummy_value()
 
 
+def _zeros(e: _Emitter) -> Any:
+    sizes = (
+        cgutils.unpack_tuple(e.builder, e.values[0])
+        if isinstance(e.types[0], types.BaseTuple)
+        else e.values[:1]
+    )
+    array = arrayobj._empty_nd_impl(e.context, e.builder, e.result, sizes)
+    cgutils.memset(e.builder, array.data, e.builder.mul(array.itemsize, array.nitems), 0)
+    return array._getvalue()
+
+
 def _elementwise(name: str) -> Callable[..., Any]:
     return _operation(lambda x: x, lambda e: e.llvm(name, e.values[0]))
 
@@ -235,6 +250,8 @@ gather = _operation(lambda array, offset, places: _LanesType(array.dtype), _gath
 scatter = _operation(lambda array, offset, places, value: types.none, _scatter)
 
 # `like` is lanes, an array or a NumPy type: whatever has the wanted dtype.
+zeros = _operation(lambda shape, like: types.Array(like.dtype, getattr(shape, "count", 1), "C"), _zeros)
+"""As `np.zeros` for int64 sizes, which numba would compile anew for each type."""
 full = _operation(lambda scalar, like: _LanesType(like.dtype), lambda e: e.lanes(0, e.result))
 convert = _operation(lambda x, like: _LanesType(like.dtype), _convert)
 from_bits = _operation(lambda x, like: _LanesType(like.dtype), _reinterpret)

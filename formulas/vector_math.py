@@ -104,6 +104,13 @@ def bounded_exp(x: Lanes) -> Lanes:
 
 
 @inline
+def moderate_exp(x: Lanes) -> Lanes:
+    """In single precision, for x between -86 and 86."""
+    m, k = _exp_parts(x)
+    return from_bits(bits(m) + (k << 23), x)
+
+
+@inline
 def _from_libm(x: Lanes, is_log: bool) -> Lanes:
     """One lane at a time, so equal neighbours, such as padding or the time, share a call."""
     new = (x != shift_in(x, x)) | (lane_numbers() == 0)
@@ -139,6 +146,5 @@ def exp(x: Lanes) -> Lanes:
     if not is_single(x):
         return _from_libm(x, False)
     if every(absolute(x) < 86):
-        m, k = _exp_parts(x)
-        return from_bits(bits(m) + (k << 23), x)
+        return moderate_exp(x)
     return where(x == x, bounded_exp(x), x)

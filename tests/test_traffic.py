@@ -211,6 +211,7 @@ def test_weights_at_the_edges(shop):
     for late in ((0, 0), (3, 0), (3, 2)):
         assert weights(counts | {"C": late}, 7)["C"] == pytest.approx(1 / 3)
     assert weights(counts | {"C": (800, 0)}, 1)["C"] < 0.02
+    assert weights({"A": (13_000, 520), "B": (2600, 0), "C": (0, 0)}, 3)["C"] == pytest.approx(1 / 3)
     assert weights(counts, 500)["A"] > weights(counts, 500)["B"] >= 0.01
     assert weights(counts, 13) == weights(counts, 26, periods=28) != weights(counts, 7) == weights(counts, 14)
     assert weights({k: (50, k % 3) for k in range(150)}, 1) == pytest.approx(
@@ -247,6 +248,8 @@ def test_any_counts_give_shares_and_probabilities(every_export, rows, period):
     [
         ((31, 1000), 1, "clicks must be from 0"),
         ((1000, 0.031), 1, "looks like a rate"),
+        ((1000, 900.5, 90_000.0), 1, "exported for clicks"),
+        ((1000, 31), np.timedelta64(4, "D"), "whole number"),
         ((1000, math.nan), 1, "missing"),
         ((1000, None), 1, "needs the numbers"),
         (1000, 1, "needs the numbers"),
@@ -258,6 +261,21 @@ def test_any_counts_give_shares_and_probabilities(every_export, rows, period):
 def test_bad_counts_are_refused(shop, row, period, cause):
     with pytest.raises(ValueError, match=cause):
         shop.weights({"A": (1000, 30), "B": row}, period)
+
+
+def test_a_clear_leader_is_never_starved():
+    task = problem("bernoulli", **SHOP | {"visitors": 20_000, "late_variant": True})
+    weights = exported(task, "z - 20/share").weights
+    assert weights({"A": (200_000, 8000), "B": (10_000, 600)}, 12) == pytest.approx({"A": 0.5, "B": 0.5})
+    earned = plain_regret(weights, RATES, 500, periods=6, visitors=20_000, joining=3)
+    assert agrees(score(task, "z - 20/share", episodes=20_000)[0], *earned)
+
+
+def test_a_runs_baseline_is_exported_as_it_was_tuned():
+    folder = Path(__file__).parent / "runs" / "format-3-traffic"
+    row = next(found for found in formulasmith.show(folder).baselines if "temper=" in found.formula)
+    text = formulasmith.export(folder, "tempered-thompson")
+    assert f"{row.value:.5g}" in text and f"temper={imported(text).RULE_ARGUMENTS[0]})" in row.formula
 
 
 def test_amounts_need_their_squares():
@@ -303,6 +321,8 @@ def test_settings_reach_the_right_problem(tests_csv):
         ("bernoulli", {"periods": 14, "delay": 500}, "in periods"),
         ("bernoulli", {"periods": 10**6}, "periods must be between"),
         ("bernoulli", {"trend": "up"}, "trend"),
+        ("bernoulli", {"trend": 10}, "0.2 is 20%"),
+        ("bernoulli", {"count_at_once": True}, "--delay"),
         ("chain", {"periods": 14}, "need past tests"),
     ],
 )

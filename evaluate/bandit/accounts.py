@@ -22,7 +22,7 @@ from formulasmith.evaluate.bandit.layout import (
 from formulasmith.formulas.interpreter import (
     Array,
 )
-from formulasmith.formulas.jit import hot
+from formulasmith.formulas.jit import separate
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
@@ -34,7 +34,7 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, lane_sum
 
 
-@hot
+@separate()
 def record(
     job: Job, policy: int, setup: Setup, block: Block, memory: Array, pulled: Array, head: int, t: int
 ) -> None:
@@ -64,7 +64,7 @@ def record(
             job.trace[policy, t, TRACE_BEST_LAST_PULLS] += count(last & (lost == 0))
 
 
-@hot
+@separate()
 def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, counts: Array) -> None:
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):

@@ -17,13 +17,24 @@ from formulasmith.evaluate.bandit.layout import (
     place_of,
 )
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import hot
+from formulasmith.formulas.jit import hot, separate
 from formulasmith.formulas.simd import WIDTH, convert, floor, full, lane, load, multiply_add, store, where
 from formulasmith.formulas.vector_math import at_least, at_most
 
 
+@separate(0.0)
+def advance(job: Job, lines: int, block: Block, memory: Array, t: int, next_turn: float) -> float:
+    """Set the means of time t. Returns the new `next_turn`, before which no mean changes its direction."""
+    if t >= next_turn:
+        next_turn = _aim(job, lines, block, memory, t)
+    for i in range(0, block.arms * block.episodes, WIDTH):
+        start, slope = load(memory, LOW * block.stride + i), load(memory, SPAN * block.stride + i)
+        store(memory, LOCATION * block.stride + i, multiply_add(slope, t, start))
+    return next_turn
+
+
 @hot
-def aim(job: Job, lines: int, block: Block, memory: Array, t: int) -> float:
+def _aim(job: Job, lines: int, block: Block, memory: Array, t: int) -> float:
     """Set the line that each mean is on at time t. Returns a time before which none turns."""
     turn = full(np.inf, np.float64)
     for i in range(0, block.episodes, WIDTH):
@@ -42,10 +53,3 @@ def aim(job: Job, lines: int, block: Block, memory: Array, t: int) -> float:
     for index in range(WIDTH):
         first = min(first, lane(turn, index))
     return first
-
-
-@hot
-def move(block: Block, memory: Array, t: int) -> None:
-    for i in range(0, block.arms * block.episodes, WIDTH):
-        start, slope = load(memory, LOW * block.stride + i), load(memory, SPAN * block.stride + i)
-        store(memory, LOCATION * block.stride + i, multiply_add(slope, t, start))

@@ -41,6 +41,7 @@ from formulasmith.formulas.simd import (
     shift_in,
     store,
     where,
+    zeros,
 )
 from formulasmith.formulas.vector_math import lane_sum
 
@@ -48,6 +49,7 @@ MAX_HORIZON = 1000
 """Time grows as its fourth power."""
 _EMPTY = MAX_HORIZON
 """The start of an empty range of wins."""
+_LEVELS = np.array([{ARMS: FIXED, T: STEP, LEFT: STEP}.get(row, STATE) for row in range(len(VARIABLES))])
 
 
 class _Tables(NamedTuple):
@@ -116,7 +118,7 @@ def regrets(
 ) -> Outcomes:
     """A fault counts if any policy could reach its state, whether or not this one does."""
     tables = _tables(prior, horizon)
-    earned, faults = np.zeros(len(formulas)), np.zeros((len(formulas), 3), np.int64)
+    earned, faults = np.zeros(len(formulas)), Outcomes.blank(len(formulas), 1).faults
     # States that a policy reaches less often than this, given their counts, are dropped.
     negligible = 1e-7 if precision == "single" else 1e-18
     like = np.empty(0, PRECISIONS[precision])
@@ -175,15 +177,13 @@ def _earnings(
         for i in range(0, states, WIDTH):
             store(memory, row * states + i, convert(load(tables.variables, row * states + i), memory))
     store(memory, ARMS * states, 2)
-    levels = np.full(len(VARIABLES), STATE)
-    levels[ARMS], levels[T], levels[LEFT] = FIXED, STEP, STEP
     stride, counts = (horizon + WIDTH) // WIDTH * WIDTH, horizon // 2 + 2
-    spans = np.empty((counts, stride // WIDTH, 2), np.int64)
+    spans = zeros((counts, stride // WIDTH, 2), np.int64)
     reach = _Reach(
         aligned_zeros(_row(counts, 0) * stride, like), stride, spans, aligned_zeros(counts * WIDTH, like)
     )
     for formula in range(len(earned)):
-        plan = lay_out(programs, formula, levels, memory, states)
+        plan = lay_out(programs, formula, _LEVELS, memory, states)
         run(plan, STATE, memory, 0, states)
         for n1 in range(counts):
             for chunk in range(stride // WIDTH):

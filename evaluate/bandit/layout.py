@@ -31,6 +31,7 @@ VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recen
 
 # Fields of the array that describes the arms, of shape (fields, arms, episodes).
 # The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
+# Bernoulli arms that share the prior in `Setup` have only the first field.
 (FIELD_MEAN, FIELD_PRIOR_A, FIELD_PRIOR_B, FIELD_LOCATION, FIELD_SCALE, FIELD_LOW, FIELD_SPAN, FIELDS) = (
     range(8)
 )
@@ -40,6 +41,9 @@ BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
 
 AT_ONCE, BY_BATCH, FROM_QUEUE = range(3)
 """How rewards are counted. Summing a batch as it comes is quicker than queueing it, but loses their order."""
+
+MANY_ARMS = 40
+"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
 
 TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_BEST_LAST_PULLS, TRACE_SUMS = range(5)
 
@@ -63,6 +67,8 @@ class Setup(NamedTuple):
     posterior: int
     support_low: float
     support_high: float
+    prior_a: float
+    prior_b: float
 
 
 class Block(NamedTuple):

@@ -14,6 +14,7 @@ from formulasmith.evaluate.bandit.layout import (
     LEFT,
     LOCATION,
     LOW,
+    MANY_ARMS,
     MEAN,
     PENDING,
     RECENT_MEAN,
@@ -29,7 +30,10 @@ from formulasmith.evaluate.bandit.layout import (
 )
 from formulasmith.formulas.interpreter import MIXED, Array, Plan
 from formulasmith.formulas.jit import helper, inline
+from formulasmith.formulas.simd import zeros
 
+_PULLS_FOR_STREAKS = 60
+"""For each arm."""
 # Bits of the mark that a row gets for each of the `Moves` that it takes part in.
 _BEFORE_PULL, _AFTER_PULL, _BEFORE_COUNT, _AFTER_COUNT = 1, 2, 4, 8
 
@@ -56,9 +60,18 @@ def has_streaks(plan: Plan, setup: Setup, counting: int) -> bool:
     return not (changing or uses_recent(plan) or counting == FROM_QUEUE or setup.drift > 0)
 
 
+@inline
+def suits_one_pass(plan: Plan, setup: Setup, counting: int, arms: int, horizon: int, is_greedy: bool) -> bool:
+    """Whether `few_arms` can play it, and is the quicker way. Streaks win once most of them are long."""
+    counts_singly = counting == BY_BATCH or setup.batch == 1
+    is_plain = setup.rewards == BERNOULLI and counts_singly and not (setup.step_size or uses_recent(plan))
+    long_streaks = is_greedy and has_streaks(plan, setup, counting) and horizon > _PULLS_FOR_STREAKS * arms
+    return is_plain and arms < MANY_ARMS and not long_streaks
+
+
 @helper
-def moves_for(plan: Plan, setup: Setup, stride: int, counting: int) -> Moves:
-    marks, pulled = np.zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
+def moves_for(plan: Plan, setup: Setup, stride: int, counting: int, in_one_pass: bool) -> Moves:
+    marks, pulled = zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
     marks[LOCATION] = _BEFORE_PULL
     marks[SCALE] = _BEFORE_PULL * (setup.rewards != BERNOULLI)
     marks[LOW] = marks[SPAN] = _BEFORE_PULL * (setup.rewards > GAUSSIAN)
@@ -77,6 +90,8 @@ def moves_for(plan: Plan, setup: Setup, stride: int, counting: int) -> Moves:
         marks[RECENT_N] = marks[RECENT_MEAN] = counted * uses_recent(plan)
         for row in range(len(marks)):
             marks[row] |= _AFTER_COUNT * plan.kept[row]
+    if in_one_pass:
+        marks[N] = marks[TOTAL] = marks[MEAN] = 0
     return Moves(
         _in_threes(marks, _BEFORE_PULL, stride),
         _in_threes(marks, _AFTER_PULL, stride),
@@ -87,7 +102,7 @@ def moves_for(plan: Plan, setup: Setup, stride: int, counting: int) -> Moves:
 
 @helper
 def _in_threes(marks: Array, wanted: int, stride: int) -> Array:
-    offsets, length = np.empty((len(marks) // 3 + 1, 3), np.int64), 0
+    offsets, length = zeros((len(marks) // 3 + 1, 3), np.int64), 0
     for row in range(len(marks)):
         if marks[row] & wanted:
             for place in range(length % 3, 3):  # the last row is repeated to fill its three

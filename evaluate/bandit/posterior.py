@@ -1,6 +1,7 @@
 """Beta posteriors on lanes of doubles, and the estimate of regret that they make less noisy."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,18 +41,20 @@ _MOST_CONTENDERS = 2.5
 
 
 @hot
-def _log_gamma(x: Lanes) -> Lanes:
-    """Stirling's series, six places up."""
+def _log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
+    """By Stirling's series, six places up. It is the first number less the logarithm of the second."""
     z = x + 6
-    r = 1 / (z * z)
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680)))) / z
+    inverse = 1 / z
+    r = inverse * inverse
+    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680)))) * inverse
     rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5)
-    return (z - 0.5) * positive_log(z) - z + 0.5 * math.log(2 * math.pi) + series - positive_log(rising)
+    return (z - 0.5) * positive_log(z) - z + 0.5 * math.log(2 * math.pi) + series, rising
 
 
 @inline
 def log_beta(a: Lanes, b: Lanes) -> Lanes:
-    return _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b)
+    (of_a, below_a), (of_b, below_b), (of_sum, below_sum) = _log_gamma(a), _log_gamma(b), _log_gamma(a + b)
+    return of_a + of_b - of_sum + positive_log(below_sum / below_a / below_b)
 
 
 @hot
@@ -67,13 +70,15 @@ def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lan
     for m in range(100_000):
         if not flag_bits(moving):
             break
-        odd = 0 - (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + (2 * m + 1)))
-        even = (m + 1) * (b - (m + 1)) * x / ((a + (2 * m + 1)) * (a + (2 * m + 2)))
-        above, below = value + odd * above_last, 1 + odd * below_last
+        # The next two terms are odd/step and even/step, and multiplying through by step saves dividing by it.
+        middle = a + (2 * m + 1)
+        step = (middle - 1) * middle * (middle + 1)
+        odd, even = (a + m) * (a + b + m) * (middle + 1) * (0 - x), (m + 1) * (b - (m + 1)) * (middle - 1) * x
+        above, below = value * step + odd * above_last, step + odd * below_last
         scale = 1 / (below + even)
         better = (above + even * value) * scale
         above_last, below_last = above * scale, below * scale
-        settled = absolute(better - value) <= 1e-10 * better
+        settled = absolute(better - value) <= 1e-8 * better
         value = where(moving, better, value)
         moving &= opposite(settled) & (better > 0)
     part = front * value / a
@@ -104,17 +109,54 @@ def _normal_excess(mean: Lanes, deviation: Lanes, x: Lanes) -> Lanes:
     return deviation * (z * tail + bounded_exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
 
 
+class _Arm(NamedTuple):
+    """What is known of one arm in each lane. `a` and `b` describe its prior."""
+
+    pulls: Lanes
+    n: Lanes
+    total: Lanes
+    mean: Lanes
+    a: Lanes
+    b: Lanes
+    noise: Lanes
+
+
+@hot
+def _other_arm(
+    counts: Array, arms: Array, block: Block, setup: Setup, leader: Lanes, number: int, i: int
+) -> _Arm:
+    """Counting only the arms that are not the leader."""
+    before, here, there = leader > number, 3 * number * WIDTH, 3 * (number + 1) * WIDTH
+    a, b = full(setup.prior_a, counts), full(setup.prior_b, counts)
+    noise = b
+    if len(arms) > 1:
+        a = _either(arms, block, FIELD_PRIOR_A, before, number, i)
+        b = _either(arms, block, FIELD_PRIOR_B, before, number, i)
+        noise = _either(arms, block, FIELD_SCALE, before, number, i)
+    return _Arm(
+        where(before, load(counts, here), load(counts, there)),
+        where(before, load(counts, here + WIDTH), load(counts, there + WIDTH)),
+        where(before, load(counts, here + 2 * WIDTH), load(counts, there + 2 * WIDTH)),
+        _either(arms, block, FIELD_MEAN, before, number, i),
+        a,
+        b,
+        noise,
+    )
+
+
 @inline
-def _moments(counts: Array, arms: Array, block: Block, setup: Setup, k: int, i: int) -> tuple[Lanes, Lanes]:
-    """The mean and deviation of arm k's posterior. A Beta one is not cut to the prior's support."""
-    n, total = load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
-    a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
-    if setup.posterior == BETA_POSTERIOR:
-        mean = (a + total) / (a + b + n)
-        return mean, sqrt(mean * (1 - mean) / (a + b + n + 1))
-    noise = field(arms, block, FIELD_SCALE, k, i)
-    weight = noise * noise / (b * b)
-    return (total + weight * a) / (n + weight), noise / sqrt(n + weight)
+def _either(arms: Array, block: Block, which: int, first: Lanes, arm: int, i: int) -> Lanes:
+    return where(first, field(arms, block, which, arm, i), field(arms, block, which, arm + 1, i))
+
+
+@inline
+def _moments(arm: _Arm, posterior: int) -> tuple[Lanes, Lanes]:
+    """The mean and deviation of its posterior. A Beta one is not cut to the prior's support."""
+    if posterior == BETA_POSTERIOR:
+        mean = (arm.a + arm.total) / (arm.a + arm.b + arm.n)
+        return mean, sqrt(mean * (1 - mean) / (arm.a + arm.b + arm.n + 1))
+    weight = arm.noise * arm.noise / (arm.b * arm.b)
+    return (arm.total + weight * arm.a) / (arm.n + weight), arm.noise / sqrt(arm.n + weight)
 
 
 @hot
@@ -141,31 +183,29 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
     if setup.posterior == NO_POSTERIOR:
         return plain
     contenders = full(0, np.float64)
-    for k in range(block.arms if setup.posterior == BETA_POSTERIOR else 0):
-        weight = field(arms, block, FIELD_PRIOR_A, k, i) + field(arms, block, FIELD_PRIOR_B, k, i)
-        contenders = where(weight > _HEAVIEST_PRIOR, np.inf, contenders)
-    for k in range(block.arms if block.arms > 2 else 0):
-        mean, deviation = _moments(counts, arms, block, setup, k, i)
-        # A logistic curve stands in for the chance that the arm beats the leader.
-        behind = at_most(at_least(1.7 * (leader_mean - mean) / deviation, -50), 50)
-        contenders += where(leader == k, 0, 1 / (1 + bounded_exp(behind)))
-    if not flag_bits(contenders < _MOST_CONTENDERS):
+    for number in range(block.arms - 1):
+        arm = _other_arm(counts, arms, block, setup, leader, number, i)
+        if setup.posterior == BETA_POSTERIOR:
+            contenders = where(arm.a + arm.b > _HEAVIEST_PRIOR, np.inf, contenders)
+        if block.arms - 1 > _MOST_CONTENDERS:
+            mean, deviation = _moments(arm, setup.posterior)
+            # A logistic curve stands in for the chance that the arm beats the leader.
+            contenders += 1 / (
+                1 + bounded_exp(at_most(at_least(1.7 * (leader_mean - mean) / deviation, -50), 50))
+            )
+    reduced = contenders < _MOST_CONTENDERS
+    if not flag_bits(reduced):
         return plain
     # The best mean is the leader's, plus each other arm's excess over the best of those before it.
     best, lost = leader_mean, full(0, np.float64)
-    for k in range(block.arms):
+    for number in range(block.arms - 1):
+        arm = _other_arm(counts, arms, block, setup, leader, number, i)
         if setup.posterior == BETA_POSTERIOR:
-            n, total = load(counts, (3 * k + 1) * WIDTH), load(counts, (3 * k + 2) * WIDTH)
-            a, b = field(arms, block, FIELD_PRIOR_A, k, i), field(arms, block, FIELD_PRIOR_B, k, i)
-            mean, excess = _beta_excess(
-                a + total,
-                b + (n - total),
-                where((leader == k) | (contenders >= _MOST_CONTENDERS), 1, best),
-                setup,
-            )
+            wins, losses = arm.a + arm.total, arm.b + (arm.n - arm.total)
+            mean, excess = _beta_excess(wins, losses, where(reduced, best, 1), setup)
         else:
-            mean, deviation = _moments(counts, arms, block, setup, k, i)
+            mean, deviation = _moments(arm, setup.posterior)
             excess = _normal_excess(mean, deviation, best)
-        lost += where(leader == k, 0, horizon * excess + load(counts, 3 * k * WIDTH) * (leader_mean - mean))
-        best = at_least(field(arms, block, FIELD_MEAN, k, i), best)
-    return where(contenders < _MOST_CONTENDERS, lost, plain)
+        lost += horizon * excess + arm.pulls * (leader_mean - mean)
+        best = at_least(arm.mean, best)
+    return where(reduced, lost, plain)

@@ -66,6 +66,8 @@ class Prior(NamedTuple):
         """Shape (arms, episodes). Fixed means are shuffled, so that no place is the good one."""
         if self.kind == "fixed":
             return rng.permuted(np.repeat(np.array(self.numbers)[:, None], episodes, axis=1), axis=0)
+        if self.kind == "uniform":  # `rng.uniform` takes twice as long.
+            return self.numbers[0] + (self.numbers[1] - self.numbers[0]) * rng.random((arms, episodes))
         return np.asarray(getattr(rng, self.kind)(*self.numbers, (arms, episodes)))
 
 

@@ -18,6 +18,7 @@ from formulasmith.evaluate.bandit.task import (
     TRAINING_RUN,
     BanditTask,
     Drawn,
+    Posterior,
 )
 from formulasmith.evaluate.core.capabilities import ExactScorer
 from formulasmith.evaluate.core.episodes import Split
@@ -108,12 +109,30 @@ class Bandit(BanditTask):
         return Belief(float(fields[FIELD_MEAN].mean()), float(fields[FIELD_MEAN].var()), float(noise))
 
     @property
-    def posterior(self) -> tuple[int, float, float]:
+    def posterior(self) -> Posterior:
         if self.rewards == "bernoulli" and self.means.kind in ("uniform", "beta"):
-            return (layout.BETA_POSTERIOR, *self.means.support)
+            return Posterior(layout.BETA_POSTERIOR, self.means.support, self._prior_shape)
         if self.rewards == "gaussian" and self.means.kind == "normal":
-            return layout.NORMAL_POSTERIOR, 0.0, 1.0
+            return Posterior(layout.NORMAL_POSTERIOR)
         return super().posterior
+
+    @property
+    def _prior_shape(self) -> tuple[float, float]:
+        a, b = self.means.numbers if self.means.kind in ("beta", "normal") else (1.0, 1.0)
+        return a, b
+
+    @property
+    def drawn_at_once(self) -> int:
+        """With means alone, a whole call's episodes are quick to draw, and then need no copying."""
+        return (
+            self.batching.at_once
+            if self._has_only_means and self.arms[0] == self.arms[1]
+            else super().drawn_at_once
+        )
+
+    @property
+    def _has_only_means(self) -> bool:
+        return self.rewards == "bernoulli" and not self.drift
 
     def describe_arms(self, split: Split) -> str:
         noise = f", noise {self.noise:g}" if self.noise else ""
@@ -121,6 +140,8 @@ class Bandit(BanditTask):
         return f"{arms}, means {self.prior}{noise}"
 
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]:
+        if self.arms[0] == self.arms[1]:
+            return [Drawn(numbers, self._fields(rng, self.arms[0], len(numbers)))]
         counts = rng.integers(self.arms[0], self.arms[1] + 1, len(numbers))
         if split == "train":
             counts = counts[np.arange(len(numbers)) // TRAINING_RUN]
@@ -128,10 +149,11 @@ class Bandit(BanditTask):
         return [Drawn(members, self._fields(rng, count, len(members))) for count, members in groups]
 
     def _fields(self, rng: np.random.Generator, arms: int, episodes: int) -> Array:
+        if self._has_only_means:
+            return self.means.draw(rng, arms, episodes)[None]
         fields = self.empty_fields(arms, episodes)
         fields[FIELD_MEAN] = fields[FIELD_LOCATION] = self.means.draw(rng, arms, episodes)
-        shape = self.means.numbers if self.means.kind in ("beta", "normal") else (1, 1)
-        fields[layout.FIELD_PRIOR_A], fields[layout.FIELD_PRIOR_B] = shape
+        fields[layout.FIELD_PRIOR_A], fields[layout.FIELD_PRIOR_B] = self._prior_shape
         fields[FIELD_SCALE] = self.noise or 1.0
         if self.rewards == "truncated-gaussian":
             if self.noise is None:

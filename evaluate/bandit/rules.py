@@ -8,7 +8,7 @@ from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N
 from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
 from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.jit import hot, inline, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
@@ -63,7 +63,7 @@ _EXPLORE_STREAM = 1 << 20
 _FIRST_ARM_STREAM = _EXPLORE_STREAM + 1
 
 
-@hot
+@separate()
 def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
     """Write the INDEX row from the formula's values, which are at `source`."""
     first, second, third = settings[0], settings[1], settings[2]

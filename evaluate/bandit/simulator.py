@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulasmith.evaluate.bandit import drift, rules, turns
+from formulasmith.evaluate.bandit import drift, few_arms, rules, turns
 from formulasmith.evaluate.bandit.accounts import record, settle
 from formulasmith.evaluate.bandit.layout import (
     ARMS,
@@ -10,6 +10,7 @@ from formulasmith.evaluate.bandit.layout import (
     BY_BATCH,
     COMING_N,
     FIELD_LOCATION,
+    FIELD_MEAN,
     FIELDS,
     FROM_QUEUE,
     HORIZON,
@@ -35,7 +36,13 @@ from formulasmith.evaluate.bandit.layout import (
     fill,
     place_of,
 )
-from formulasmith.evaluate.bandit.moves import has_streaks, moves_for, uses_recent, way_of_counting
+from formulasmith.evaluate.bandit.moves import (
+    has_streaks,
+    moves_for,
+    suits_one_pass,
+    uses_recent,
+    way_of_counting,
+)
 from formulasmith.evaluate.bandit.updates import (
     count_batch,
     count_pull,
@@ -58,16 +65,18 @@ from formulasmith.formulas.interpreter import (
     lay_out,
     run,
 )
-from formulasmith.formulas.jit import hot, inline, kernel
+from formulasmith.formulas.jit import hot, inline, kernel, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
+    largest,
     load,
     store,
+    zeros,
 )
 from formulasmith.formulas.vector_math import at_least
 
-_ROW_BYTES, _ARM_BYTES = 6144, 1536
+_ROW_BYTES, _ARM_BYTES = 4096, 1536
 """Long enough to pay for an instruction's dispatch, short enough that a formula's rows stay in L1."""
 _QUEUE_ENTRIES = 1 << 20
 _START_AT_ZERO = (
@@ -88,7 +97,7 @@ _START_AT_ZERO = (
 def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     """Play every policy on every episode, in the precision of `like`."""
     arm_count, episodes = job.arms.shape[1], job.arms.shape[2]
-    horizon = int(job.horizons.max())
+    horizon = _longest(job, 0, episodes)
     waiting = min(setup.batch + setup.delay, horizon)
     fitting = min(
         min(_ROW_BYTES // arm_count, _ARM_BYTES) // like.itemsize, _QUEUE_ENTRIES // waiting, episodes
@@ -96,15 +105,15 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     width = max(fitting // WIDTH * WIDTH, WIDTH)
     stride = (arm_count + 1) * width + WIDTH
     memory = allocate(programs, ROWS, stride, like)
-    pulled, paid = aligned_zeros(waiting * width, np.empty(0, np.int32)), aligned_zeros(waiting * width, like)
-    keys, luck = aligned_zeros(2 * width, job.keys), aligned_zeros(3 * width, np.empty(0, np.float32))
-    counts, groups = np.empty(3 * arm_count * WIDTH), np.empty(width // WIDTH, np.int64)
+    pulled, paid = aligned_zeros(waiting * width, np.int32), aligned_zeros(waiting * width, like)
+    keys, luck = aligned_zeros(2 * width, job.keys), aligned_zeros(3 * width, np.float32)
+    counts, groups = aligned_zeros(3 * arm_count * WIDTH, np.float64), zeros(width // WIDTH, np.int64)
 
-    levels = np.full(ROWS, STATE)
+    levels = zeros(ROWS, np.int64)
+    for row in range(ROWS):
+        levels[row] = STATE
     levels[ARMS], levels[T] = FIXED, STEP
-    ragged = False
-    for episode in range(episodes):
-        ragged |= 0 < job.horizons[episode] < horizon
+    ragged = job.horizons[0] < horizon  # They are sorted.
     levels[LEFT] = MIXED if ragged else STEP
     levels[PENDING] = levels[RECENT_N] = levels[RECENT_MEAN] = MIXED
     store(memory, ARMS * stride, arm_count)
@@ -112,22 +121,63 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     for policy in range(len(job.rules)):
         plan = lay_out(programs, policy, levels, memory, stride)
         counting = way_of_counting(plan, setup, arm_count, ragged)
-        moves = moves_for(plan, setup, stride, counting)
+        is_greedy = job.rules[policy] == rules.GREEDY
+        in_one_pass = not ragged and suits_one_pass(plan, setup, counting, arm_count, horizon, is_greedy)
+        moves = moves_for(plan, setup, stride, counting, in_one_pass)
         work = Work(policy, memory, keys, pulled, paid, luck, moves, groups, ragged, counting)
         for first in range(0, episodes, width):
             block = Block(arm_count, min(width, episodes - first), stride, first)
-            _play(plan, job, setup, block, work)
+            longest = _reset(job, block, memory, keys)
+            run(plan, STATE, memory, 0, arm_count * block.episodes)
+            _set_clock(plan, block, work, setup.opening, longest)
+            if in_one_pass:
+                _play_few_arms(2 * counting + (arm_count == 2), plan, job, setup, block, work, longest)
+            else:
+                _play(plan, job, setup, block, work, longest)
+            if counting != AT_ONCE:
+                show_pending(block, memory)
             if not setup.drift:
                 settle(job, policy, setup, block, memory, counts)
 
 
-@hot
-def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
-    """One block of episodes."""
+@separate(variants=6)
+def _play_few_arms(
+    variant: int, plan: Plan, job: Job, setup: Setup, block: Block, work: Work, horizon: int
+) -> None:
+    """The variant is twice the way of counting, plus 1 for two arms. Told both, LLVM drops branches and loops."""
+    counting = variant // 2
+    block = Block(2 if variant % 2 else block.arms, block.episodes, block.stride, block.first)
+    memory, states = work.memory, block.arms * block.episodes
+    to_spare = 2 if plan.uses[STD] else int(plan.bounds[STATE] < plan.bounds[STATE + 1])
+    ring, groups = min(setup.delay + 1, horizon), turns.relist(block, work, plan.result, False)
+    next_turn = 0.0
+    for t in range(horizon):
+        if setup.drift:
+            next_turn = drift.advance(job, setup.drift, block, memory, t, next_turn)
+        head = tail = 0
+        if counting == FROM_QUEUE:
+            head = t % ring * block.episodes
+            tail = (t - setup.delay) % ring * block.episodes if t >= setup.delay else -1
+        if t < setup.opening:
+            _take_turn(block, work, head, t)
+        else:
+            few_arms.choose(job, block, work, _indices(plan, job, block, work, t, horizon), head, t)
+        few_arms.pull(counting, block, work, head, tail, to_spare)
+        if setup.drift or job.trace.shape[1]:
+            record(job, work.policy, setup, block, memory, work.pulled, head, t)
+        if counting == BY_BATCH:
+            if (t + 1) % setup.batch == 0:
+                count_batch(setup.rewards, block, memory, plan.uses[STD] != 0)
+                run(plan, STATE, memory, 0, states)
+        elif to_spare and tail >= 0:
+            run(plan, STATE, memory, states, states + block.episodes)
+            turns.write_back_any(block, work, work.moves.after_count, groups, tail)
+
+
+@separate()
+def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work, horizon: int) -> None:
+    """One block of episodes, through the spare arm."""
     memory, states, moves = work.memory, block.arms * block.episodes, work.moves
-    horizon = _reset(job, block, memory, work.keys)
-    run(plan, STATE, memory, 0, states)
-    _set_clock(plan, block, work, setup.opening, horizon)
     queued, by_batch = work.counting == FROM_QUEUE, work.counting == BY_BATCH
     plain = not (queued or uses_recent(plan) or work.ragged or setup.step_size or plan.uses[STD])
     streaks = job.rules[work.policy] == rules.GREEDY and has_streaks(plan, setup, work.counting)
@@ -136,10 +186,11 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
     until_update, next_turn = setup.batch, 0.0
     for t in range(horizon):
         if setup.drift:
-            if t >= next_turn:
-                next_turn = drift.aim(job, setup.drift, block, memory, t)
-            drift.move(block, memory, t)
-        _decide(plan, job, setup, block, work, groups, head, t, horizon)
+            next_turn = drift.advance(job, setup.drift, block, memory, t, next_turn)
+        if t < setup.opening:
+            _take_turn(block, work, head, t)
+        else:
+            turns.choose(job, block, work, groups, _indices(plan, job, block, work, t, horizon), head, t)
         if setup.drift or job.trace.shape[1]:
             record(job, work.policy, setup, block, memory, work.pulled, head, t)
         turns.fetch(block, work, moves.before_pull, groups, head)
@@ -172,29 +223,29 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work) -> None:
             turns.write_back(block, work, moves.after_count, groups, tail)
             tail = 0 if tail + block.episodes == ring else tail + block.episodes
             seen += 1
-    if work.counting != AT_ONCE:
-        show_pending(block, memory)
 
 
 @inline
-def _decide(
-    plan: Plan, job: Job, setup: Setup, block: Block, work: Work, groups: int, slot: int, t: int, horizon: int
-) -> None:
-    if t < setup.opening:
-        for i in range(0, block.episodes, WIDTH):
-            store(work.pulled, slot + i, t % block.arms)
-    else:
-        if work.ragged:
-            _count_down(block, work.memory, t)
-        if plan.uses[PENDING] and work.counting != AT_ONCE:
-            show_pending(block, work.memory)
-        run(plan, MIXED, work.memory, 0, block.arms * block.episodes)
-        _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
-        source, rule = plan.result, job.rules[work.policy]
-        if rule != rules.GREEDY:
-            rules.apply(rule, job.settings[work.policy], work.memory, block, work.keys, source, t)
-            source = INDEX * block.stride
-        turns.choose(job, block, work, groups, source, slot, t)
+def _take_turn(block: Block, work: Work, head: int, t: int) -> None:
+    for i in range(0, block.episodes, WIDTH):
+        store(work.pulled, head + i, t % block.arms)
+
+
+@inline
+def _indices(plan: Plan, job: Job, block: Block, work: Work, t: int, horizon: int) -> int:
+    """Compute every arm's index, and return where they are."""
+    if work.ragged:
+        _count_down(block, work.memory, t)
+    if plan.uses[PENDING] and work.counting != AT_ONCE:
+        show_pending(block, work.memory)
+    run(plan, MIXED, work.memory, 0, block.arms * block.episodes)
+    _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
+    if job.rules[work.policy] == rules.GREEDY:
+        return plan.result
+    rules.apply(
+        job.rules[work.policy], job.settings[work.policy], work.memory, block, work.keys, plan.result, t
+    )
+    return INDEX * block.stride
 
 
 @hot
@@ -206,14 +257,23 @@ def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
         for half in range(2):
             store(keys, half * block.episodes + i, load(job.keys, half * job.keys.shape[1] + block.first + i))
         store(memory, HORIZON * block.stride + i, convert(load(job.horizons, block.first + i), memory))
-        for offset in range(FIELDS - FIELD_LOCATION):
+        only_means = len(job.arms) == 1
+        for offset in range(1 if only_means else FIELDS - FIELD_LOCATION):
             for k in range(block.arms):
-                value = convert(field(job.arms, block, FIELD_LOCATION + offset, k, i), memory)
+                value = convert(
+                    field(job.arms, block, FIELD_MEAN if only_means else FIELD_LOCATION + offset, k, i),
+                    memory,
+                )
                 store(memory, (LOCATION + offset) * block.stride + place_of(block, k, i), value)
-    horizon = 0.0
-    for episode in range(block.first, block.first + block.episodes):
-        horizon = max(horizon, job.horizons[episode])
-    return int(horizon)
+    return _longest(job, block.first, block.first + block.episodes)
+
+
+@inline
+def _longest(job: Job, first: int, stop: int) -> int:
+    horizons = load(job.horizons, first)
+    for i in range(first, stop, WIDTH):
+        horizons = at_least(load(job.horizons, i), horizons)
+    return int(largest(horizons))
 
 
 @inline
@@ -224,7 +284,7 @@ def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> No
     run(plan, STEP, work.memory, 0, WIDTH)
 
 
-@hot
+@separate()
 def _count_down(block: Block, memory: Array, t: int) -> None:
     for i in range(0, block.episodes, WIDTH):
         left = at_least(load(memory, HORIZON * block.stride + i) - t, 1)

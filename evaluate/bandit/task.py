@@ -19,7 +19,7 @@ from formulasmith.evaluate.bandit.probes import reachable_states
 from formulasmith.evaluate.bandit.simulator import simulate
 from formulasmith.evaluate.core.capabilities import Explainer, Tracer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
-from formulasmith.evaluate.core.groups import Alike, in_whole_lanes
+from formulasmith.evaluate.core.groups import Alike, in_whole_lanes, put_in_place, random_keys
 from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
 from formulasmith.evaluate.core.policies import OPTIMAL, Family, Policy
 from formulasmith.evaluate.core.probes import ProbeStates
@@ -48,6 +48,13 @@ class Drawn(NamedTuple):
 
     numbers: Array  # (episodes,)
     arms: Array  # (layout.FIELDS + drift, arms, episodes)
+
+
+class Posterior(NamedTuple):
+    kind: int = layout.NO_POSTERIOR
+    support: tuple[float, float] = (0.0, 1.0)
+    prior: tuple[float, float] = (1.0, 1.0)
+    """Unless the drawn fields give each arm its own."""
 
 
 class BanditTask(Task):
@@ -101,9 +108,12 @@ class BanditTask(Task):
     def belief(self) -> Belief: ...
 
     @property
-    def posterior(self) -> tuple[int, float, float]:
-        """The kind of posterior that the drawn prior fields describe, and its support."""
-        return layout.NO_POSTERIOR, 0.0, 1.0
+    def posterior(self) -> Posterior:
+        return Posterior()
+
+    @property
+    def drawn_at_once(self) -> int:
+        return max(self.batching.at_once // 4, WIDTH)
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, split: Split, numbers: Array) -> list[Drawn]: ...
@@ -278,7 +288,7 @@ class BanditTask(Task):
             if policy.baseline:
                 codes[row] = rules.RULES.index(policy.rule)
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
-        posterior, low, high = self.posterior
+        posterior, support, prior = self.posterior
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
         for group in episode_groups(self, episodes):
@@ -294,8 +304,8 @@ class BanditTask(Task):
                 posterior
                 if reduce_variance and (arms == 2 or self.horizon[1] >= _PULLS_AN_ARM * arms)
                 else layout.NO_POSTERIOR,
-                low,
-                high,
+                *support,
+                *prior,
             )
             regrets = np.zeros((len(policies), len(group.lengths)))
             simulate(
@@ -304,7 +314,7 @@ class BanditTask(Task):
                 setup,
                 like,
             )
-            values[:, group.places] = regrets[:, : len(group.places)]
+            put_in_place(values, group.places, regrets)
             faults[:, COMPUTED] += arms * int(np.maximum(group.lengths - setup.opening, 0).sum())
         return Outcomes(values, faults)
 
@@ -347,10 +357,11 @@ def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 @functools.lru_cache(maxsize=20)
 def episode_groups(task: BanditTask, episodes: Episodes) -> list[Alike]:
     def drawn() -> Iterator[Alike]:
-        for rng, block_numbers in episodes.blocks(max(task.batching.at_once // 4, WIDTH)):
+        for rng, block_numbers in episodes.blocks(task.drawn_at_once):
             for numbers, arms in task.draw(rng, episodes.split, block_numbers):
-                keys = rng.integers(0, 1 << 32, (2, len(numbers)), np.uint32)
-                horizons = rng.integers(task.horizon[0], task.horizon[1] + 1, len(numbers)).astype(float)
-                yield Alike(numbers, arms, horizons, keys)
+                horizons = np.full(len(numbers), float(task.horizon[0]))
+                if task.horizon[0] < task.horizon[1]:
+                    horizons += rng.integers(0, task.horizon[1] - task.horizon[0] + 1, len(numbers))
+                yield Alike(numbers, arms, horizons, random_keys(rng, len(numbers)))
 
     return in_whole_lanes(drawn(), episodes)

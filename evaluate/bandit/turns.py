@@ -7,13 +7,15 @@ as that index stays above the runner-up's. Only the groups in which such a strea
 
 import numpy as np
 
-from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, episode_keys, place_of
+from formulasmith.evaluate.bandit.layout import MANY_ARMS, RUNNER_UP, Block, Job, Work, episode_keys, place_of
 from formulasmith.evaluate.core.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     WIDTH,
+    Lanes,
     every,
+    full,
     gather,
     lane_numbers,
     load,
@@ -22,9 +24,6 @@ from formulasmith.formulas.simd import (
     store_where,
     where,
 )
-
-_MANY_ARMS = 40
-"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
 
 
 @inline
@@ -68,25 +67,32 @@ def fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None
 @inline
 def write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     if block.arms == 2:
-        _write_back(_two_arms(block), work, rows, groups, slot)
+        write_back_any(_two_arms(block), work, rows, groups, slot)
     else:
-        _write_back(block, work, rows, groups, slot)
+        write_back_any(block, work, rows, groups, slot)
 
 
 @inline
 def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
     for group in range(groups):
         i = work.groups[group]
-        indices = source + place_of(block, 0, i)
-        arm, runner_up, all_finite = argmax(
-            work.memory, indices, block.arms, episode_keys(work.keys, block, i), t
-        )
+        arm, runner_up = best_arm(job, block, work, source, i, t)
         store(work.pulled, slot + i, arm)
         store(work.memory, RUNNER_UP * block.stride + i, runner_up)
-        if not all_finite:
-            playing = load(job.horizons, block.first + i) > t
-            for k in range(block.arms):
-                count_faults(load(work.memory, indices + k * WIDTH), playing, job.faults[work.policy])
+
+
+@inline
+def best_arm(job: Job, block: Block, work: Work, source: int, i: int, t: int) -> tuple[Lanes, Lanes]:
+    """The arm with the best index, and the runner-up's index."""
+    indices = source + place_of(block, 0, i)
+    arm, runner_up, all_finite = argmax(
+        work.memory, indices, block.arms, episode_keys(work.keys, block, i), t
+    )
+    if not all_finite:
+        playing = load(job.horizons, block.first + i) > t
+        for k in range(block.arms):
+            count_faults(load(work.memory, indices + k * WIDTH), playing, job.faults[work.policy])
+    return arm, runner_up
 
 
 @inline
@@ -97,22 +103,18 @@ def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> Non
         for group in range(groups):
             i = work.groups[group]
             arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
-            if block.arms >= _MANY_ARMS:
+            if block.arms >= MANY_ARMS:
                 places = arm * WIDTH + lane_numbers() + home
                 x, y, z = gather(memory, a, places), gather(memory, b, places), gather(memory, c, places)
             else:
-                x, y, z = load(memory, a + home), load(memory, b + home), load(memory, c + home)
-                for k in range(1, block.arms):
-                    x = where(arm == k, load(memory, a + home + k * WIDTH), x)
-                    y = where(arm == k, load(memory, b + home + k * WIDTH), y)
-                    z = where(arm == k, load(memory, c + home + k * WIDTH), z)
+                x, y, z = of_pulled(memory, block.arms, arm, (a + home, b + home, c + home))
             store(memory, a + spare + i, x)
             store(memory, b + spare + i, y)
             store(memory, c + spare + i, z)
 
 
 @inline
-def _write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
+def write_back_any(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
     for triple in range(len(rows)):
         a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
@@ -120,13 +122,35 @@ def _write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -
             i = work.groups[group]
             arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
             x, y, z = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
-            if block.arms >= _MANY_ARMS:
+            if block.arms >= MANY_ARMS:
                 places = arm * WIDTH + lane_numbers() + home
                 scatter(memory, a, places, x)
                 scatter(memory, b, places, y)
                 scatter(memory, c, places, z)
             else:
-                for k in range(block.arms):
-                    store_where(memory, a + home + k * WIDTH, arm == k, x)
-                    store_where(memory, b + home + k * WIDTH, arm == k, y)
-                    store_where(memory, c + home + k * WIDTH, arm == k, z)
+                set_pulled(memory, block.arms, arm, (a + home, b + home, c + home), (x, y, z))
+
+
+@inline
+def of_pulled(memory: Array, arms: int, arm: Lanes, rows: tuple[int, int, int]) -> tuple[Lanes, Lanes, Lanes]:
+    """The pulled arm's values, from three places at which the first arm's are."""
+    a, b, c = rows
+    x, y, z, number = load(memory, a), load(memory, b), load(memory, c), full(1, arm)
+    for k in range(WIDTH, arms * WIDTH, WIDTH):
+        is_pulled, number = arm == number, number + 1
+        x = where(is_pulled, load(memory, a + k), x)
+        y = where(is_pulled, load(memory, b + k), y)
+        z = where(is_pulled, load(memory, c + k), z)
+    return x, y, z
+
+
+@inline
+def set_pulled(
+    memory: Array, arms: int, arm: Lanes, rows: tuple[int, int, int], values: tuple[Lanes, Lanes, Lanes]
+) -> None:
+    number = full(0, arm)
+    for k in range(0, arms * WIDTH, WIDTH):
+        is_pulled, number = arm == number, number + 1
+        store_where(memory, rows[0] + k, is_pulled, values[0])
+        store_where(memory, rows[1] + k, is_pulled, values[1])
+        store_where(memory, rows[2] + k, is_pulled, values[2])

@@ -32,7 +32,7 @@ from formulasmith.evaluate.bandit.layout import (
 from formulasmith.evaluate.bandit.moves import uses_recent
 from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array, Plan
-from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.jit import inline, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
@@ -50,16 +50,29 @@ RECENT_FLOOR = 1e-9
 
 
 @inline
-def _luck(block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
+def luck_of(keys: noise.Keys, arm: Lanes, earlier_pulls: Lanes) -> Lanes:
     """It depends on the episode, the arm and how often the arm was pulled before."""
-    arm = convert(load(work.pulled, slot + i), np.uint32)
-    return noise.uniform(episode_keys(work.keys, block, i), convert(earlier, np.uint32), arm)
+    return noise.uniform(keys, convert(earlier_pulls, np.uint32), convert(arm, np.uint32))
+
+
+@inline
+def bernoulli_reward(chance: Lanes, u: Lanes) -> Lanes:
+    return where(convert(u, chance) < chance, 1, full(0, chance))
+
+
+@inline
+def bernoulli_deviation(mean: Lanes) -> Lanes:
+    return sqrt(at_least(mean - mean * mean, 0))
+
+
+@inline
+def _luck(block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
+    return luck_of(episode_keys(work.keys, block, i), load(work.pulled, slot + i), earlier)
 
 
 @inline
 def _bernoulli_reward(memory: Array, block: Block, i: int, u: Lanes) -> Lanes:
-    chance = load(memory, LOCATION * block.stride + block.arms * block.episodes + i)
-    return where(convert(u, memory) < chance, 1, full(0, memory))
+    return bernoulli_reward(load(memory, LOCATION * block.stride + block.arms * block.episodes + i), u)
 
 
 @inline
@@ -109,7 +122,7 @@ def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) ->
             _add_square(memory, COMING_SQUARES * stride + spare + i, reward, pulls, earlier)
 
 
-@hot
+@separate()
 def count_batch(rewards: int, block: Block, memory: Array, with_squares: bool) -> None:
     stride = block.stride
     for i in range(0, block.arms * block.episodes, WIDTH):
@@ -122,7 +135,7 @@ def count_batch(rewards: int, block: Block, memory: Array, with_squares: bool) -
             store(memory, STD * stride + i, _deviation(rewards, memory, COMING_SQUARES * stride + i, n, mean))
 
 
-@hot
+@separate()
 def show_pending(block: Block, memory: Array) -> None:
     for i in range(0, block.arms * block.episodes, WIDTH):
         pending = load(memory, COMING_N * block.stride + i) - load(memory, N * block.stride + i)
@@ -138,7 +151,7 @@ def _add_square(memory: Array, squares: int, reward: Lanes, n: Lanes, earlier_to
 
 @inline
 def _deviation(rewards: int, memory: Array, squares: int, n: Lanes, mean: Lanes) -> Lanes:
-    return sqrt(at_least(mean - mean * mean if rewards == BERNOULLI else load(memory, squares) / n, 0))
+    return bernoulli_deviation(mean) if rewards == BERNOULLI else sqrt(at_least(load(memory, squares) / n, 0))
 
 
 @inline
@@ -154,7 +167,7 @@ def _count(memory: Array, block: Block, i: int, pulls: Lanes, reward: Lanes) -> 
     return n, total
 
 
-@hot
+@separate()
 def _real_rewards(rewards: int, block: Block, memory: Array, luck: Array, paid: Array, head: int) -> None:
     """Normal variates from the part of their distribution that runs from LOW to LOW + SPAN.
 
@@ -220,7 +233,7 @@ def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: in
         _observe_recent(setup.retention, block, memory, work.paid, tail)
 
 
-@hot
+@separate()
 def _observe_recent(retention: float, block: Block, memory: Array, paid: Array, tail: int) -> None:
     weights, means, spare = RECENT_N * block.stride, RECENT_MEAN * block.stride, block.arms * block.episodes
     for i in range(0, spare + block.episodes, WIDTH):

@@ -14,21 +14,28 @@ from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, count, f
 from formulasmith.formulas.vector_math import at_least, at_most
 
 MAX_OPTIONS = 1 << 12
-_NUMBER = MAX_OPTIONS - 1
-_MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"ties").digest(4 * MAX_OPTIONS), "<i4") | 1
+_MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"ties").digest(4 * MAX_OPTIONS), "<u4") | 1
 
 
 @inline
 def _tie_luck(keys: Keys, step: int) -> Lanes:
     mixed = np.uint32((step + 1) * 0x9E3779B1)
     mixed = np.uint32((mixed ^ (mixed >> 16)) * 0x21F0AAAD)
-    return convert((keys[0] ^ (mixed ^ (mixed >> 15))) + keys[1], np.int32)
+    return (keys[0] ^ (mixed ^ (mixed >> 15))) + keys[1]
 
 
 @inline
-def _rank(luck: Lanes, option: int) -> Lanes:
-    """A random priority in the high bits, and the option's number in the low ones."""
-    return (luck * _MULTIPLIERS[option] & ~_NUMBER) | option
+def _draw_among(
+    memory: Array, start: int, options: int, best: Lanes, luck: Lanes, any_will_do: bool
+) -> Lanes:
+    """MAX_OPTIONS plus the number of an option whose value is `best`, below random bits. 0 if there is none."""
+    top, number, luck = full(0, luck), full(MAX_OPTIONS, luck), luck * (2 * MAX_OPTIONS)
+    for option in range(options):
+        rank, number = luck * _MULTIPLIERS[option] | number, number + 1
+        top = at_least(
+            rank if any_will_do else where(load(memory, start + option * WIDTH) == best, rank, 0), top
+        )
+    return top
 
 
 @inline
@@ -38,23 +45,23 @@ def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tu
     If they are not, the next best value is NaN. With discrete rewards some lane ties at most steps, so ties
     are broken without a branch.
     """
-    checksum = load(memory, start)
+    checksum, luck = load(memory, start), _tie_luck(keys, step)
+    if options == 2:
+        first, other = checksum, load(memory, start + WIDTH)
+        if not flag_bits((first - other) * 0 != 0):
+            choice = where(first == other, luck >> 31, where(other > first, 1, full(0, luck)))
+            return convert(choice, np.int32), at_most(first, other), True
     best, second = at_least(checksum, -np.inf), full(-np.inf, memory)
     for option in range(1, options):
         value = load(memory, start + option * WIDTH)
         best, second = at_least(value, best), at_least(at_most(value, best), second)
         checksum += value
-    luck = _tie_luck(keys, step)
-    lowest = top = full(-(1 << 31), np.int32)
-    for option in range(options):
-        top = at_least(where(load(memory, start + option * WIDTH) == best, _rank(luck, option), lowest), top)
+    top = _draw_among(memory, start, options, best, luck, False)
     all_finite = not flag_bits(checksum - checksum != 0)
     if not all_finite:
-        any_option = lowest
-        for option in range(options):
-            any_option = at_least(_rank(luck, option), any_option)
-        top, second = where(top == lowest, any_option, top), full(np.nan, memory)
-    return top & _NUMBER, second, all_finite
+        top = where(top == 0, _draw_among(memory, start, options, best, luck, True), top)
+        second = full(np.nan, memory)
+    return convert(top & (MAX_OPTIONS - 1), np.int32), second, all_finite
 
 
 @inline

@@ -39,8 +39,10 @@ def uniform(keys: Keys, counter: Lanes, stream: Lanes) -> Lanes:
     x = (x ^ (x >> 16)) * 0x21F0AAAD
     x ^= keys[1] + salt
     x = (x ^ (x >> 15)) * 0x735A2D97
-    x ^= x >> 15
-    return at_most(multiply_add(convert(x, np.float32), 2.0**-32, 2.0**-33), _BELOW_ONE)
+    # Without AVX-512, only signed integers convert in one instruction.
+    return at_most(
+        multiply_add(convert(convert(x >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32), _BELOW_ONE
+    )
 
 
 @inline

@@ -31,9 +31,9 @@ def estimate(values: Array, clusters: Sequence[Array] = (), observations: float 
     from scipy.special import stdtrit
 
     mean = float(values.mean())
-    if len(values) == 1 or values.min() == values.max():
+    if len(values) == 1 or (values[0] == values[-1] and values.min() == values.max()):
         return Estimate(mean, 0.0, mean, mean)
-    residuals = (values - mean) / len(values)
+    residuals = values - mean
     sums: list[Array] = [np.bincount(labels, residuals)[np.bincount(labels) > 0] for labels in clusters]
     ways = [(labels, found) for labels, found in zip(clusters, sums, strict=True) if len(found) > 1]
     sums = [found for _, found in ways] or [residuals]
@@ -43,13 +43,13 @@ def estimate(values: Array, clusters: Sequence[Array] = (), observations: float 
         cells = np.unique([labels for labels, _ in ways], axis=1, return_inverse=True)[1]
         shared = _variance(np.bincount(cells.ravel(), residuals))
         variance = max(variance - (len(ways) - 1) * shared, *map(_variance, sums))
-    stderr = math.sqrt(variance)
+    stderr = math.sqrt(variance) / len(values)
     reach = float(stdtrit(min(observations, *map(len, sums)) - 1, 0.975)) * stderr
     return Estimate(mean, stderr, mean - reach, mean + reach)
 
 
 def _variance(sums: Array) -> float:
-    return float(np.square(sums).sum()) * len(sums) / (len(sums) - 1)
+    return float(np.einsum("i,i", sums, sums)) * len(sums) / (len(sums) - 1)
 
 
 class Criterion(NamedTuple):

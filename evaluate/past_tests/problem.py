@@ -16,6 +16,7 @@ from formulasmith.evaluate.bandit.task import (
     TRAINING_RUN,
     BanditTask,
     Drawn,
+    Posterior,
 )
 from formulasmith.evaluate.core.episodes import Sampling, Split
 from formulasmith.evaluate.core.spans import span_text
@@ -102,11 +103,11 @@ class PastTests(BanditTask):
         return Belief(float(means.mean()), float(means.var()), noise)
 
     @property
-    def posterior(self) -> tuple[int, float, float]:
+    def posterior(self) -> Posterior:
         if self.shrink and self.reward_family == "bernoulli":
-            return layout.BETA_POSTERIOR, 0.0, 1.0
+            return Posterior(layout.BETA_POSTERIOR)
         if self.shrink and self.reward_family == "gaussian":
-            return layout.NORMAL_POSTERIOR, 0.0, 1.0
+            return Posterior(layout.NORMAL_POSTERIOR)
         return super().posterior
 
     def describe_arms(self, split: Split) -> str:

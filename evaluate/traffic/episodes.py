@@ -8,7 +8,7 @@ import numpy as np
 
 from formulasmith.evaluate.bandit.layout import FIELD_MEAN, FIELD_SCALE, FIELD_SPAN
 from formulasmith.evaluate.core.episodes import Episodes
-from formulasmith.evaluate.core.groups import Alike, in_whole_lanes
+from formulasmith.evaluate.core.groups import Alike, in_whole_lanes, random_keys
 from formulasmith.evaluate.traffic import layout
 from formulasmith.formulas.interpreter import Array
 
@@ -42,23 +42,28 @@ def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
     ((rng, all_numbers),) = block.blocks(block.length)
     for numbers, arms in task.variants.draw(rng, block.split, all_numbers):
         count, means = len(numbers), _means(task, arms[FIELD_MEAN])
-        fields, chance = np.zeros((layout.FACTS + len(means), count), np.float32), rng.random((4, count))
+        fields, chance = (
+            np.zeros((layout.FACTS + len(means), count), np.float32),
+            rng.random((4, count), np.float32),
+        )
         fields[layout.BEST_MEAN] = best = means.max(axis=0)
         fields[layout.FACTS :] = means - best
-        fields[layout.NOISE] = arms[FIELD_SCALE, 0] ** 2
+        if task.variants.reward_family != "bernoulli":
+            fields[layout.NOISE] = arms[FIELD_SCALE, 0] ** 2
         if task.variants.reward_family == "revenue":
             fields[layout.NOISE] = np.expm1(fields[layout.NOISE])
             fields[layout.SALE_CHANCE] = _with_odds_times(1 / arms[FIELD_SPAN, 0], task.rate_factor)
         fields[layout.PLANNED] = planned = task.periods[0] + np.floor(chance[0] * (np.ptp(task.periods) + 1))
         if task.visitors:
-            visitors = np.round(task.visitors[0] * (task.visitors[1] / task.visitors[0]) ** chance[1])
+            visitors = np.round(
+                task.visitors[0] * (task.visitors[1] / task.visitors[0]) ** chance[1].astype(float)
+            )
         else:
             visitors = task.variants.past_visitors(block.split, numbers) / planned
         fields[layout.VISITORS] = visitors * task.traffic_factor
         fields[layout.TREND] = task.trend[0] + chance[2] * np.ptp(task.trend)
         fields[layout.FIRST_WEEKDAY] = np.floor(7 * chance[3])
-        keys = rng.integers(0, 1 << 32, (2, count), np.uint32)
-        yield Alike(numbers, fields, np.ceil(planned * task.length_factor), keys)
+        yield Alike(numbers, fields, np.ceil(planned * task.length_factor), random_keys(rng, count))
 
 
 def _means(task: "Traffic", means: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulasmith.evaluate.traffic.export_estimates import CLEARLY_BEHIND, LARGEST_Z, NEW_BELOW
+from formulasmith.evaluate.traffic.export_estimates import CLEAR, LARGEST_Z, NEW_BELOW
 from formulasmith.evaluate.traffic.layout import (
     AMOUNTS,
     BEST_MEAN,
@@ -24,7 +24,7 @@ from formulasmith.evaluate.traffic.layout import (
     put,
 )
 from formulasmith.formulas.jit import hot, inline
-from formulasmith.formulas.simd import Lanes, full, load, sqrt, where
+from formulasmith.formulas.simd import Lanes, flag_bits, full, load, sqrt, where
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _HEAVIEST = 1e18
@@ -82,11 +82,14 @@ def compare(tests: Tests, setup: Setup, group: Group, period: int) -> tuple[Lane
     for arm in range(group.arms):
         mean = get(group, ESTIMATE, arm)
         spread = get(group, SPREAD, arm) + where(mean == top, second_spread, top_spread)
-        z = (mean - where(mean == top, second, top)) / sqrt(at_least(variance * spread, 1e-37))
+        other, n = where(mean == top, second, top), get(group, COUNTED, arm)
+        z = (mean - other) / sqrt(at_least(variance * spread, 1e-37))
         put(group, LEAD, arm, at_most(at_least(z, -LARGEST_Z), LARGEST_Z))
-        put(
-            group, IS_NEW, arm, where((get(group, COUNTED, arm) < few) & (z > -CLEARLY_BEHIND), 1, full(0, z))
-        )
+        is_new = full(0, z)
+        if flag_bits(n < few):
+            shortfall = other * n - get(group, TOTAL, arm)
+            is_new = where((n < few) & (shortfall <= CLEAR * sqrt(variance * n)), 1, is_new)
+        put(group, IS_NEW, arm, is_new)
     return visitors, variance
 
 

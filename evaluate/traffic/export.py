@@ -1,4 +1,5 @@
 import math
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,11 +26,12 @@ def weights(
         weights({"A": (1000, 11), "B": (1000, 16), "C": (0, 0)}, period=2)
 
     `counts` has each variant's (visitors, clicks) since the test began, or (visitors, total, sum of squares) for
-    amounts. `period` is the number of periods completed, and `periods` is the number planned.
+    amounts. If SETTINGS.wait is above 0, leave the visitors of that many latest periods out of it. `period` is the
+    number of periods completed, those too, and `periods` is the number planned.
     """
     variants = read_counts(counts, SETTINGS.rewards)
     for name, value, least in (("period", period, 0), ("periods", periods, 1)):
-        if not hasattr(value, "__float__") or not least <= value < math.inf or value % 1:
+        if not re.fullmatch(r"\d+(\.0*)?", str(value)) or isinstance(value, str) or value < least:
             raise ValueError(f"{name} must be a whole number of periods, {least} or more, not {value!r}.")
     even = 1 / len(variants)
     if period <= SETTINGS.wait or len(variants) == 1 or not any(variant.visitors for variant in variants):

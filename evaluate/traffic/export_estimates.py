@@ -22,8 +22,10 @@ LARGEST_Z = 20.0
 DONE_WHEN_OVERDUE = 0.5
 """A test that is past its planned end is taken to run as long again."""
 NEW_BELOW = 0.5
-"""A variant is new until it has this part of one period's even share of the visitors, unless it is clearly behind."""
-CLEARLY_BEHIND = 3.0
+"""A variant is new until it has this part of one period's even share of the visitors, unless its own
+rewards are clearly behind."""
+CLEAR = 3.0
+"""In standard errors."""
 FAR_BEHIND = -1e30
 CELLS = 32
 REACH = 4.0
@@ -72,6 +74,8 @@ def read_counts(counts: Mapping[Hashable, Sequence[Any]], rewards: str) -> list[
             cause = (
                 "clicks must be from 0 to the number of visitors. For amounts, export a problem with amounts"
             )
+        elif rewards == "clicks" and square > total:
+            cause = "that sum of squares is of amounts, and this file was exported for clicks"
         elif rewards == "clicks" and 0 < total < 1:
             cause = "that looks like a rate. Give the number of clicks"
         elif rewards != "clicks" and square * visitors < total * total * (1 - 1e-6):
@@ -117,7 +121,8 @@ def compared(variants: list[Variant], period: int, settings: Settings) -> Test:
         z.append(
             max(-LARGEST_Z, min((means[k] - means[other]) / math.hypot(errors[k], errors[other]), LARGEST_Z))
         )
-        is_new.append(variant.visitors < few and z[k] > -CLEARLY_BEHIND)
+        shortfall = means[other] * variant.visitors - variant.total
+        is_new.append(variant.visitors < few and shortfall <= CLEAR * math.sqrt(variance * variant.visitors))
     return Test(settings, period, variants, variance, means, errors, z, is_new)
 
 

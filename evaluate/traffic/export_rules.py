@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from formulasmith.evaluate.traffic.export_estimates import (
+    CLEAR,
     DONE_WHEN_OVERDUE,
     FAR_BEHIND,
     LEAST_CHANCE,
@@ -13,7 +14,7 @@ from formulasmith.evaluate.traffic.export_estimates import (
 
 
 def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...]) -> list[float]:
-    """In proportion to exp(formula). NaN counts as minus infinity."""
+    """In proportion to exp(formula). NaN counts as minus infinity, and a clear leader never gets less than another."""
     done = test.period / test.settings.periods if test.period < test.settings.periods else DONE_WHEN_OVERDUE
     visitors, values = sum(variant.visitors for variant in test.variants), []
     for k, variant in enumerate(test.variants):
@@ -30,7 +31,7 @@ def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...
         value = formula(*(known[name] for name in variables))
         values.append(-math.inf if test.is_new[k] or math.isnan(value) else value)
     top = max(values)
-    return [math.exp(value - top) if value < top else 1.0 for value in values]
+    return [math.exp(value - top) if value < top and z <= CLEAR else 1.0 for value, z in zip(values, test.z)]
 
 
 def flat_posteriors(test: Test) -> tuple[list[float], list[float]]:

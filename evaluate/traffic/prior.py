@@ -33,8 +33,9 @@ def effect_prior(variants: BanditTask) -> EffectPrior:
     for _, arms in variants.draw(np.random.default_rng(0), "train", numbers):
         means = arms[FIELD_MEAN]
         centre, variance = means.mean(axis=0), means.var(axis=0, ddof=1)
-        units = {"bernoulli": centre * (1 - centre), "revenue": centre, "gaussian": arms[FIELD_SCALE, 0]}
-        squares = variance / np.maximum(units[variants.reward_family], 1e-100) ** 2
+        unit = centre * (1 - centre) if variants.reward_family == "bernoulli" else centre
+        unit = arms[FIELD_SCALE, 0] if variants.reward_family == "gaussian" else unit
+        squares = variance / np.maximum(unit, 1e-100) ** 2
         measured.append([squares.clip(1e-18, 1e12), np.full(len(centre), len(means) - 1), variance])
     squares, freedom, variances = np.hstack(measured)
     size = float(np.sqrt(squares.mean()))

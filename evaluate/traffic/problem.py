@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, model_validator
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit.task import BanditTask
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
+from formulasmith.evaluate.core.groups import put_in_place
 from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import GREEDY, Family, Policy
 from formulasmith.evaluate.core.probes import ProbeStates
@@ -44,7 +45,7 @@ _VARIABLES = by_name(
     ),
     Variable("share", "Its share of the visitors counted so far."),
     Variable("done", "The share of the planned periods that are over."),
-    Variable("left", "The share that remain.", identity="1 - done"),
+    Variable("left", "The share that remain."),
     Variable("arms", "The number of variants."),
     Variable("mean", "The variant's posterior mean."),
     Variable("n", "Its visitors.", unbounded=True),
@@ -55,7 +56,12 @@ _VARIABLES = by_name(
 def _read_trend(value: Any) -> Any:
     ends = re.split(r":|\.\.|to", value) if isinstance(value, str) else value
     ends = ends if isinstance(ends, list | tuple) else [ends]
-    return tuple(ends) * 2 if len(ends) == 1 else ends
+    try:
+        return tuple(map(float, ends)) * (2 if len(ends) == 1 else 1)
+    except (TypeError, ValueError):
+        raise FormulasmithError(
+            f"Write the trend as a share, such as -0.2, or a range, such as -0.2:0.2, not {value!r}."
+        ) from None
 
 
 def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -113,8 +119,12 @@ class Traffic(Task):
             )
         require_between("after", self.after, 0, 10**14)
         require_between("the delay, in periods,", self.delay, 0, self.periods[1] - 1)
-        require_between("weekday", self.weekday, 0, 0.9)
-        require_span("trend", self.trend, -0.9, 10)
+        if self.count_at_once and not self.delay:
+            raise FormulasmithError(
+                "count_at_once is about conversions that arrive late. Give their --delay too."
+            )
+        require_between("weekday, where 0.2 is 20%,", self.weekday, 0, 0.9)
+        require_span("trend (0.2 is 20%)", self.trend, -0.9, 1)
         for name in ("rate_factor", "gap_factor", "traffic_factor", "length_factor"):
             require_between(name, getattr(self, name), 0.01, 10 if name == "length_factor" else 100)
         if self.late_variant and self.periods[0] < 2:
@@ -257,7 +267,7 @@ class Traffic(Task):
             regrets = np.empty((len(policies), tests.gaps.shape[1]))
             job = Job(codes, constants, regrets, outcomes.faults, trace)
             simulate(programs, tests, self._setup, job, np.empty(0, PRECISIONS[precision]))
-            outcomes.values[:, places] = regrets[:, : len(places)]
+            put_in_place(outcomes.values, places, regrets)
         return outcomes
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:

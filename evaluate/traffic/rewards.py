@@ -43,7 +43,7 @@ from formulasmith.formulas.simd import (
     store,
     where,
 )
-from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
+from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, moderate_exp, positive_log
 
 DRAWS = 3
 """For each variant and period: a uniform number, its normal quantile, and for revenue another normal number."""
@@ -114,7 +114,7 @@ def binomial_excess(n: Lanes, chance: Lanes, log_miss: Lanes, u: Lanes, w: Lanes
         whole = at_most(at_least(floor(expected + excess + 0.5), 0), n)
         excess = where(expected < _MANY_EVENTS, whole - expected, excess)
     if flag_bits(few):
-        mass, odds, events = bounded_exp(where(few, n * log_miss, 0)), p / q, full(0, n)
+        mass, odds, events = moderate_exp(where(few, n * log_miss, 0)), p / q, full(0, n)
         rest = u - mass
         for count in range(1, 6 * _FEW_EVENTS):
             beyond = rest > 0

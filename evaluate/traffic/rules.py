@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from formulasmith.evaluate.traffic.export_estimates import CELLS, FAR_BEHIND, LEAST_CHANCE, REACH
+from formulasmith.evaluate.traffic.export_estimates import CELLS, CLEAR, FAR_BEHIND, LEAST_CHANCE, REACH
 from formulasmith.evaluate.traffic.layout import (
     BEST_MEAN,
     CLICKS,
@@ -12,6 +12,7 @@ from formulasmith.evaluate.traffic.layout import (
     ESTIMATE,
     FIRST,
     IS_NEW,
+    LEAD,
     PLANNED,
     SECOND,
     SPREAD,
@@ -39,7 +40,7 @@ from formulasmith.formulas.simd import (
     sqrt,
     where,
 )
-from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp
+from formulasmith.formulas.vector_math import at_least, at_most, moderate_exp
 
 RULES = (
     "greedy",
@@ -58,14 +59,15 @@ _TAIL = (5.383e-6, 4.88906e-5, 3.80036e-5, 0.0032776263, 0.0211410061, 0.0498673
 
 @inline
 def softmax(group: Group, memory: Array, start: int) -> None:
-    """Of a formula's values. NaN counts as minus infinity."""
+    """Of a formula's values. NaN counts as minus infinity, and a clear leader as the largest."""
     top = full(-np.inf, memory)
     for arm in range(group.arms):
         top = at_least(where(get(group, IS_NEW, arm) > 0, top, load(memory, start + arm * WIDTH)), top)
     for arm in range(group.arms):
         value = at_least(load(memory, start + arm * WIDTH), -np.inf)
         behind = convert(where(value < top, value - top, 0), group.table)
-        put(group, WEIGHT, arm, bounded_exp(at_least(behind, -60)))
+        behind = where(get(group, LEAD, arm) > CLEAR, 0, at_least(behind, -60))
+        put(group, WEIGHT, arm, moderate_exp(behind))
 
 
 @hot

@@ -34,7 +34,7 @@ class Course(NamedTuple):
 class TrafficTracer(Tracer):
     step = "period"
     wrong = "ships a wrong variant"
-    key = "The variant with the best posterior mean is shipped."
+    key = "The variant with the least expected loss is shipped."
     same_size = (_WEEKDAY, _TREND.format("rise"), _TREND.format("fall"))
 
     def __init__(self, task: "Traffic") -> None:

@@ -1,15 +1,14 @@
 """`export`."""
 
-import contextlib
 import os
 from pathlib import Path
 from typing import Any, cast
 
 from formulasmith.api.files import is_unedited, output_file, signed
-from formulasmith.api.runs import Run, is_run, show
+from formulasmith.api.runs import Run
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
-from formulasmith.errors import FormulasmithError, require_choice
+from formulasmith.errors import require_choice
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import Split
 from formulasmith.evaluate.core.policies import GREEDY, short_name
@@ -37,23 +36,11 @@ def export(
     to = to or ("latex" if str(out).endswith(".tex") else "python")
     require_choice("export target", to, TARGETS)
     about = subject(source, formula, rank, **options)
-    if formula is not None and is_run(source):
-        about = _with_stored_score(about, source, str(formula))
     text = exported(about, to)
     if out is not None:
         with output_file(out, force or is_unedited(Path(out))) as path:
             path.write_text(text, "utf-8")
     return text
-
-
-def _with_stored_score(about: Subject, source: Any, text: str) -> Subject:
-    """A row of the run's table has its score already, so exporting it runs none of the run's code."""
-    with contextlib.suppress(FormulasmithError):  # The run may have no table yet.
-        run = show(source)
-        for found in (*run.formulas, *run.baselines):
-            if found.formula == text and about.task == run.problem:
-                return about._replace(run=run, result=found)
-    return about
 
 
 def exported(about: Subject, to: str = "python") -> str:

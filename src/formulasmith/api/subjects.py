@@ -1,5 +1,6 @@
 """The formula that a command is about: a rank of a run, or one that the user typed, with its problem."""
 
+import contextlib
 import functools
 from typing import Any, NamedTuple, cast
 
@@ -25,7 +26,7 @@ class Subject(NamedTuple):
     def formula(self) -> Formula:
         if self.policy.rule != GREEDY:
             raise FormulasmithError(
-                f"{self.policy} is not a plain formula. Give one, or a baseline that is one, such as ucb1."
+                f"{self.policy} is not a plain formula, which this needs. Give a formula in its place."
             )
         return self.policy.formula
 
@@ -65,6 +66,21 @@ def subject(
         raise FormulasmithError("Give either a rank or a formula, not both.")
     task = load_problem(source, **options)
     policy = task.policy(formula)
+    stored, row = _run_of(source, task), None
+    for found in (*stored.formulas, *stored.baselines) if stored else ():
+        # A baseline's bare name means that baseline as the run tuned it.
+        if str(policy) == found.formula or (
+            found.is_baseline and str(policy) == found.formula.partition("(")[0]
+        ):
+            policy, row = task.policy(found.formula), found
     if policy.rule == GREEDY:
         policy = Policy(policy.formula.written_for(task.variables))
-    return Subject(task, policy, None, None)
+    return Subject(task, policy, stored if row else None, row)
+
+
+def _run_of(source: Any, task: Task) -> Run | None:
+    """The run that `source` names, if it has a table and no option changed its problem."""
+    with contextlib.suppress(FormulasmithError):
+        if is_run(source) and (run := show(source)).problem == task:
+            return run
+    return None

@@ -182,7 +182,7 @@ def all_figures(about: Subject, workers: int | None = None) -> dict[str, Figure]
         figures["The formula as a map"] = index_map(about)
     figures |= about.task.explainer.figures(about.formula, rivals[0])
     figures["Expression graph"] = graphs.expression_figure(about.formula)
-    if run and about.result:
+    if run and about.result in run.formulas:
         figures["Lineage"] = graphs.lineage_figure(run, run.formulas.index(about.result) + 1)
     if run and run.record.milestones:
         figures["The search's progress"] = progress(run)
