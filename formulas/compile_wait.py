@@ -1,10 +1,11 @@
 """The wait for a compile: it shows progress, it can be interrupted, and it is kept off a search's clock."""
 
+import contextlib
 import gc
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 _NOTICE_AFTER, _NOTICE_EVERY = 0.3, 5.0
 _lock = threading.Lock()
+_actions: list[Callable[[], None]] = []
 _seconds, _next_notice = 0.0, _NOTICE_AFTER
 
 
@@ -20,10 +22,22 @@ def seconds_compiling() -> float:
     return _seconds
 
 
+@contextlib.contextmanager
+def before_first_compile(action: Callable[[], None]) -> Iterator[None]:
+    """Do this once, if a kernel that is needed within the block is not in the cache."""
+    _actions.append(action)
+    try:
+        yield
+    finally:
+        _actions.clear()
+
+
 def waited_for(compile_kernel: Callable[[], T]) -> T:
     """On a thread of its own, because LLVM's callbacks would swallow Ctrl-C or leave it in a broken state."""
     global _seconds, _next_notice
     with _lock:
+        while _actions:
+            _actions.pop()()
         pool, collecting = ThreadPoolExecutor(1, "formulasmith-compiler"), gc.isenabled()
         gc.disable()  # A compile makes millions of objects, and looking for cycles among them takes a fifth of it.
         try:

@@ -79,14 +79,25 @@ def allocate(programs: Programs, own_rows: int, stride: int, like: Array) -> Arr
 
 # Columns of the table of values from which a plan is made.
 _TOKEN, _A, _B, _LEVEL, _READERS, _KEPT, _ROW = range(7)
-_NUMBERS = np.empty(0, np.int64)
+_NUMBERS, _TABLE = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 
 
-@separate(Plan(np.empty((0, 0), np.int64), _NUMBERS, 0, _NUMBERS, _NUMBERS), allocates=True)
+@helper
 def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride: int) -> Plan:
     """Plan one program and compute its constant parts. Variable i has row i and `levels[i]`."""
+    plan, values = _planned(programs, index, levels, stride)
+    for number in range(len(values)):
+        if values[number, _TOKEN] == CONSTANT:
+            store(memory, number * stride, programs.constants[values[number, _A]])
+    run(plan, FIXED, memory, 0, WIDTH)
+    return plan
+
+
+@separate((Plan(_TABLE, _NUMBERS, 0, _NUMBERS, _NUMBERS), _TABLE), allocates=True)
+def _planned(programs: Programs, index: int, levels: Array, stride: int) -> tuple[Plan, Array]:
+    """With the table of values, in which a constant's `_A` is its place in the programs."""
     own = len(levels)
-    values, root, uses = _distinct_values(programs, index, levels, memory, stride)
+    values, root, uses = _distinct_values(programs, index, levels)
     code, bounds = zeros((len(values) - own, 6), np.int64), zeros(MIXED + 2, np.int64)
     kept, length = zeros(len(values), np.int64), 0
     for level in range(MIXED + 1):
@@ -107,15 +118,11 @@ def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride
                 length += 1
             kept[values[number, _ROW]] |= values[number, _KEPT]
         bounds[level + 1] = length
-    plan = Plan(code[:length], bounds, values[root, _ROW] * stride, uses, kept)
-    run(plan, FIXED, memory, 0, WIDTH)
-    return plan
+    return Plan(code[:length], bounds, values[root, _ROW] * stride, uses, kept), values
 
 
 @helper
-def _distinct_values(
-    programs: Programs, index: int, levels: Array, memory: Array, stride: int
-) -> tuple[Array, int, Array]:
+def _distinct_values(programs: Programs, index: int, levels: Array) -> tuple[Array, int, Array]:
     """The variables and then the program's subtrees, operands first; the formula's number; and `Plan.uses`."""
     first, last, own = programs.starts[index], programs.starts[index + 1], len(levels)
     values = zeros((own + last - first + 1, _ROW + 1), np.int64)
@@ -130,8 +137,7 @@ def _distinct_values(
             uses[number] = 1
         elif token == CONSTANT:
             number, end = end, end + 1
-            values[number, _TOKEN] = CONSTANT
-            store(memory, number * stride, programs.constants[position])
+            values[number, _TOKEN], values[number, _A] = CONSTANT, position
         else:
             a, b = stack[depth - 1], stack[depth - _ARITIES[token]]
             depth -= _ARITIES[token]

@@ -153,8 +153,13 @@ def _ask_python(context: Any, builder: Any, request: Callable[[int], int], numbe
 
 
 def _address(name: str, signature: Any, has_variants: bool, variant: int) -> int:
+    # A constant array is passed as any other is, so it needs no code of its own.
+    arguments = [
+        kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in signature.args
+    ]
     if has_variants:
-        signature = signature.replace(args=(types.literal(variant), *signature.args[1:]))
+        arguments[0] = types.literal(variant)
+    signature = signature.replace(args=tuple(arguments))
     dispatcher = pkgutil.resolve_name(name).dispatcher
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature.args]

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from formulasmith.evaluate.core.episodes import Episodes
-from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.formulas.compile_wait import seconds_compiling
 from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.program import PRECISIONS
 from formulasmith.search.evolution import Evolution
 from formulasmith.search.finishing import finish, finishing_work
 from formulasmith.search.record import FORMAT, Milestone, Record, Report, write_record
+from formulasmith.search.warming import warm_up
 
 CHECKPOINT_SECONDS = 2.0
 _SYMPY_SECONDS = 0.8
@@ -31,15 +30,9 @@ class Status(NamedTuple):
     finishing: bool = False
 
 
-def _compile(search: Evolution) -> None:
-    """Before the clock starts, so that a first run searches as long as any other."""
-    formula, task = Formula.of(search.grammar.variables[0]), search.task
-    search.screen.passing([formula])
-    for precision in PRECISIONS:
-        task.play([Policy(formula)], Episodes(0, "train", 0, 1), precision, True)
-        if search.scorer.exact_cost < 0.05:
-            task.exact.outcomes([Policy(formula)], precision)
-    task.best_possible()
+def _clock() -> float:
+    """It stands still during a compile, so that a first run searches as long as any other."""
+    return time.monotonic() - seconds_compiling()
 
 
 def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], None]) -> Record:
@@ -56,15 +49,17 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
         }
     )
     write_record(folder, record)
-    _compile(search)
-    began = saved = time.monotonic()
+    warm_up(
+        search.task,
+        lambda: search.screen.passing([Formula.of(search.grammar.variables[0])]),
+        scorer.workers.count > 1,
+    )
+    began = saved = _clock()
     earlier, work_before, milestones = record.seconds, scorer.work, list(record.milestones)
 
     def status(finishing: bool = False) -> Status:
         best = milestones[-1] if milestones else None
-        return Status(
-            earlier + time.monotonic() - began, search.generations, search.candidates, best, finishing
-        )
+        return Status(earlier + _clock() - began, search.generations, search.candidates, best, finishing)
 
     def save() -> Record:
         changes = {
@@ -78,7 +73,7 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
     def has_time(last_step: float) -> bool:
         if record.time_limit is None or not search.generations:
             return True
-        pace = (time.monotonic() - began) / max(scorer.work - work_before, 1e-9) if last_step else 1
+        pace = (_clock() - began) / max(scorer.work - work_before, 1e-9) if last_step else 1
         ahead = last_step * (_SIZE_GROWTH if record.settings.method == "exhaustive" else 1)
         ending = _SYMPY_SECONDS + min(pace, 3 / scorer.workers.count) * finishing_work(search)
         return status().seconds + ahead + min(ending, 0.6 * (record.time_limit - earlier)) < record.time_limit
@@ -90,9 +85,9 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
             and not search.exhausted
             and has_time(last_step)
         ):
-            started = time.monotonic()
+            started = _clock()
             search.step()
-            last_step = time.monotonic() - started
+            last_step = _clock() - started
             best = search.best
             if best and (not milestones or milestones[-1].formula != str(best.formula)):
                 value = scorer.sign * best.record.loss
@@ -105,9 +100,9 @@ def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], 
                     )
                 )
             watch(status())
-            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+            if _clock() - saved > CHECKPOINT_SECONDS:
                 save()
-                saved = time.monotonic()
+                saved = _clock()
     except KeyboardInterrupt:
         interrupted = True
     record = save()

@@ -22,7 +22,7 @@ from formulasmith.evaluate.bandit.layout import (
 from formulasmith.formulas.interpreter import (
     Array,
 )
-from formulasmith.formulas.jit import separate
+from formulasmith.formulas.jit import hot, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
@@ -64,7 +64,7 @@ def record(
             job.trace[policy, t, TRACE_BEST_LAST_PULLS] += count(last & (lost == 0))
 
 
-@separate()
+@hot
 def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, counts: Array) -> None:
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):
@@ -73,5 +73,13 @@ def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, cou
             store(counts, 3 * k * WIDTH, n + convert(load(memory, PENDING * block.stride + place), counts))
             store(counts, (3 * k + 1) * WIDTH, n)
             store(counts, (3 * k + 2) * WIDTH, convert(load(memory, TOTAL * block.stride + place), counts))
-        lost = posterior.regret(counts, job.arms, block, setup, i)
-        store(job.regrets, policy * job.regrets.shape[1] + block.first + i, lost)
+        _store_regret(counts, job.arms, block, setup, i, job.regrets, policy)
+
+
+@separate()
+def _store_regret(
+    counts: Array, arms: Array, block: Block, setup: Setup, i: int, regrets: Array, policy: int
+) -> None:
+    store(
+        regrets, policy * regrets.shape[1] + block.first + i, posterior.regret(counts, arms, block, setup, i)
+    )

@@ -29,7 +29,7 @@ from formulasmith.evaluate.bandit.layout import (
     Setup,
 )
 from formulasmith.formulas.interpreter import MIXED, Array, Plan
-from formulasmith.formulas.jit import helper, inline
+from formulasmith.formulas.jit import helper, inline, separate
 from formulasmith.formulas.simd import zeros
 
 _PULLS_FOR_STREAKS = 60
@@ -69,7 +69,7 @@ def suits_one_pass(plan: Plan, setup: Setup, counting: int, arms: int, horizon: 
     return is_plain and arms < MANY_ARMS and not long_streaks
 
 
-@helper
+@separate(Moves(*[np.empty((0, 3), np.int64)] * 4), allocates=True)
 def moves_for(plan: Plan, setup: Setup, stride: int, counting: int, in_one_pass: bool) -> Moves:
     marks, pulled = zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
     marks[LOCATION] = _BEFORE_PULL

@@ -15,10 +15,10 @@ from formulasmith.formulas.interpreter import Array
 if TYPE_CHECKING:
     from formulasmith.evaluate.traffic.problem import Traffic
 
-_BLOCK_VARIANTS = 1 << 15
+_BLOCK_VARIANTS = 1 << 17
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
     """For each number of variants, the episodes' places in the range and the episodes themselves."""
     size = 1 << int(np.log2(_BLOCK_VARIANTS / task.typical_arms))
@@ -33,7 +33,7 @@ def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Te
     return groups
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=16)
 def _block(task: "Traffic", block: Episodes) -> list[Alike]:
     return list(_drawn(task, block))
 
@@ -42,10 +42,7 @@ def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
     ((rng, all_numbers),) = block.blocks(block.length)
     for numbers, arms in task.variants.draw(rng, block.split, all_numbers):
         count, means = len(numbers), _means(task, arms[FIELD_MEAN])
-        fields, chance = (
-            np.zeros((layout.FACTS + len(means), count), np.float32),
-            rng.random((4, count), np.float32),
-        )
+        fields = np.zeros((layout.FACTS + len(means), count), np.float32)
         fields[layout.BEST_MEAN] = best = means.max(axis=0)
         fields[layout.FACTS :] = means - best
         if task.variants.reward_family != "bernoulli":
@@ -53,17 +50,20 @@ def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
         if task.variants.reward_family == "revenue":
             fields[layout.NOISE] = np.expm1(fields[layout.NOISE])
             fields[layout.SALE_CHANCE] = _with_odds_times(1 / arms[FIELD_SPAN, 0], task.rate_factor)
-        fields[layout.PLANNED] = planned = task.periods[0] + np.floor(chance[0] * (np.ptp(task.periods) + 1))
+        fields[layout.PLANNED] = planned = np.floor(_between(rng, *task.periods, count, 1))
         if task.visitors:
-            visitors = np.round(
-                task.visitors[0] * (task.visitors[1] / task.visitors[0]) ** chance[1].astype(float)
-            )
+            visitors = np.exp(_between(rng, *np.log(task.visitors), count)).round()
         else:
             visitors = task.variants.past_visitors(block.split, numbers) / planned
         fields[layout.VISITORS] = visitors * task.traffic_factor
-        fields[layout.TREND] = task.trend[0] + chance[2] * np.ptp(task.trend)
-        fields[layout.FIRST_WEEKDAY] = np.floor(7 * chance[3])
-        yield Alike(numbers, fields, np.ceil(planned * task.length_factor), random_keys(rng, count))
+        fields[layout.TREND] = _between(rng, *task.trend, count)
+        fields[layout.FIRST_WEEKDAY] = rng.integers(0, 7, count, np.uint8)
+        lengths = np.full(count, np.ceil(planned * task.length_factor), np.float32)
+        yield Alike(numbers, fields, lengths, random_keys(rng, count))
+
+
+def _between(rng: np.random.Generator, low: float, high: float, count: int, beyond: int = 0) -> Array | float:
+    return low if low == high else rng.uniform(low, high + beyond, count)
 
 
 def _means(task: "Traffic", means: Array) -> Array:
@@ -71,7 +71,7 @@ def _means(task: "Traffic", means: Array) -> Array:
         centre = means.mean(axis=0)
         means = centre + task.gap_factor * (means - centre)
     if task.variants.reward_family == "bernoulli":
-        return _with_odds_times(means.clip(0, 1), task.rate_factor)
+        return _with_odds_times(means, task.rate_factor)
     return means * task.rate_factor
 
 

@@ -31,11 +31,12 @@ BEST_MEAN, NOISE, SALE_CHANCE, PERIODS, PLANNED, VISITORS, TREND, FIRST_WEEKDAY,
     GAP,
     CHANCE,
     LOG_MISS,
+    ODDS,
     FIRST,
     SECOND,
     THIRD,
     ROWS,
-) = range(14)
+) = range(15)
 
 
 class Setup(NamedTuple):

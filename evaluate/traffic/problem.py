@@ -126,7 +126,9 @@ class Traffic(Task):
         require_between("weekday, where 0.2 is 20%,", self.weekday, 0, 0.9)
         require_span("trend (0.2 is 20%)", self.trend, -0.9, 1)
         for name in ("rate_factor", "gap_factor", "traffic_factor", "length_factor"):
-            require_between(name, getattr(self, name), 0.01, 10 if name == "length_factor" else 100)
+            require_between(
+                name, getattr(self, name), 0.01, {"gap_factor": 1, "length_factor": 10}.get(name, 100)
+            )
         if self.late_variant and self.periods[0] < 2:
             raise FormulasmithError("A late variant needs two or more periods.")
         return self

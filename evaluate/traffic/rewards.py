@@ -10,14 +10,19 @@ from formulasmith.evaluate.traffic.layout import (
     BEST_MEAN,
     CHANCE,
     CLICKS,
+    FIRST,
     FIRST_WEEKDAY,
     GAP,
     LOG_MISS,
     NOISE,
+    ODDS,
     PERIODS,
     REVENUE,
     SALE_CHANCE,
+    SECOND,
+    THIRD,
     TREND,
+    WEIGHT,
     Group,
     Setup,
     Tests,
@@ -26,19 +31,19 @@ from formulasmith.evaluate.traffic.layout import (
     put,
 )
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.jit import hot, inline, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
     absolute,
     convert,
-    every,
     flag_bits,
     floor,
     full,
     gather,
     load,
     multiply_add,
+    negate,
     sqrt,
     store,
     where,
@@ -50,25 +55,29 @@ DRAWS = 3
 _FEW_EVENTS = 4
 _MANY_EVENTS = 10_000
 """Rounding to whole events no longer matters, and single precision could not do it much further."""
+_INVERSES = 1 / np.arange(1, 6 * _FEW_EVENTS + 1, dtype=np.float32)
 _WEEK = np.sin(2 * math.pi * np.arange(7) / 7).astype(np.float32)
 _WEEK /= _WEEK.max()
 
 
-@hot
+@separate()
 def draw_numbers(tests: Tests, first: int, periods: int, rewards: int, numbers: Array, start: int) -> None:
     """A group's random numbers, which every policy then meets. Each period's first lanes round its visitors."""
     keys, arms = (load(tests.keys, first), load(tests.keys, tests.keys.shape[1] + first)), len(tests.gaps)
     for period in range(periods):
         place = start + period * (DRAWS * arms + 1) * WIDTH
         store(numbers, place, noise.uniform(keys, period, 2 * arms))
+        # In several passes, because the processor overlaps short chains of operations and not one long one.
+        own = range(place + WIDTH, place + (DRAWS * arms + 1) * WIDTH, DRAWS * WIDTH)
         for arm in range(arms):
-            u, own = noise.uniform(keys, period, arm), place + (DRAWS * arm + 1) * WIDTH
-            store(numbers, own, u)
-            store(numbers, own + WIDTH, noise.normal_quantile(u))
-            if rewards == REVENUE:
-                store(
-                    numbers, own + 2 * WIDTH, noise.normal_quantile(noise.uniform(keys, period, arms + arm))
-                )
+            store(numbers, own.start + arm * own.step, noise.uniform(keys, period, arm))
+        for i in own:
+            store(numbers, i + WIDTH, noise.remoteness(load(numbers, i)))
+        for i in own:
+            store(numbers, i + WIDTH, noise.quantile_from(load(numbers, i), load(numbers, i + WIDTH)))
+        for arm in range(arms if rewards == REVENUE else 0):
+            w = noise.normal_quantile(noise.uniform(keys, period, arms + arm))
+            store(numbers, own.start + arm * own.step + 2 * WIDTH, w)
 
 
 @hot
@@ -86,7 +95,9 @@ def set_rates(tests: Tests, setup: Setup, group: Group, period: int) -> Lanes:
         chance = (best + gap if setup.rewards == CLICKS else fact(tests, group, SALE_CHANCE)) * level
         chance = at_most(at_least(chance, 0), 1)
         put(group, CHANCE, arm, chance)
-        put(group, LOG_MISS, arm, _log_of_one_plus(0 - at_most(chance, 1 - chance)))
+        rarer = at_most(chance, 1 - chance)
+        put(group, LOG_MISS, arm, _log_of_one_plus(0 - rarer))
+        put(group, ODDS, arm, rarer / (1 - rarer))
     return level
 
 
@@ -96,54 +107,82 @@ def _log_of_one_plus(x: Lanes) -> Lanes:
 
 
 @inline
-def binomial_excess(n: Lanes, chance: Lanes, log_miss: Lanes, u: Lanes, w: Lanes) -> Lanes:
-    """A binomial draw less its mean, by inverting the distribution at `u`, whose normal quantile is `w`.
-
-    `log_miss` is the logarithm of the likelier outcome's chance. A few expected events are counted exactly.
-    More are drawn from the Cornish–Fisher expansion, which is then within 0.001 of the distribution function.
-    """
-    p = at_most(chance, 1 - chance)
-    q, expected = 1 - p, n * p
-    few, excess = expected < _FEW_EVENTS, full(0, n)
-    if not every(few):
-        deviation, square, pq = sqrt(at_least(expected * q, 1)), w * w, p * q
-        third = (
-            w * multiply_add(multiply_add(pq, -2, -1), square, multiply_add(pq, 14, -2)) / (72 * deviation)
+def draw_noise(tests: Tests, rewards: int, group: Group, level: Lanes, numbers: Array, place: int) -> None:
+    """From each variant's visitors in FIRST, SECOND gets their total reward less its mean. It overwrites WEIGHT."""
+    if rewards == AMOUNTS:
+        for arm in range(group.arms):
+            deviation = sqrt(get(group, FIRST, arm) * fact(tests, group, NOISE))
+            put(group, SECOND, arm, deviation * _number(numbers, place, arm, 1))
+        return
+    # Each binomial draw inverts the distribution of the rarer outcome, so similar shares give similar counts.
+    any_few = 0
+    for arm in range(group.arms):
+        n, p = get(group, FIRST, arm), at_most(get(group, CHANCE, arm), 1 - get(group, CHANCE, arm))
+        put(group, THIRD, arm, n * p)
+        put(group, SECOND, arm, _excess_of_many(n, p, _number(numbers, place, arm, 1)))
+        any_few |= flag_bits(n * p < _FEW_EVENTS)
+    for arm in range(group.arms if any_few else 0):
+        few = get(group, THIRD, arm) < _FEW_EVENTS
+        put(
+            group,
+            WEIGHT,
+            arm,
+            moderate_exp(where(few, get(group, FIRST, arm) * get(group, LOG_MISS, arm), 0)),
         )
-        excess = multiply_add(deviation, w, multiply_add((q - p) * (1 / 6), square - 1, third))
-        whole = at_most(at_least(floor(expected + excess + 0.5), 0), n)
-        excess = where(expected < _MANY_EVENTS, whole - expected, excess)
-    if flag_bits(few):
-        mass, odds, events = moderate_exp(where(few, n * log_miss, 0)), p / q, full(0, n)
-        rest = u - mass
-        for count in range(1, 6 * _FEW_EVENTS):
-            beyond = rest > 0
-            if not flag_bits(beyond):
-                break
-            events = where(beyond, events + 1, events)
-            mass *= (n - (count - 1)) * (odds * (np.float32(1) / np.float32(count)))
-            rest -= where(beyond, mass, 0)
-            mass = where(beyond, mass, 0)
-        excess = where(few, at_most(events, n) - expected, excess)
-    return where(chance > 0.5, 0 - excess, excess)
+    for arm in range(group.arms):
+        excess = get(group, SECOND, arm)
+        if any_few:
+            events = _few_events(
+                get(group, FIRST, arm),
+                get(group, ODDS, arm),
+                get(group, WEIGHT, arm),
+                _number(numbers, place, arm, 0),
+            )
+            excess = where(get(group, THIRD, arm) < _FEW_EVENTS, events - get(group, THIRD, arm), excess)
+        put(group, SECOND, arm, where(get(group, CHANCE, arm) > 0.5, negate(excess), excess))
+    if rewards == REVENUE:
+        _draw_amounts(tests, group, level, numbers, place)
 
 
 @inline
-def reward_noise(
-    tests: Tests, rewards: int, group: Group, arm: int, n: Lanes, level: Lanes, numbers: Array, place: int
-) -> Lanes:
-    """The total reward of a variant's `n` visitors, less its mean."""
-    w = load(numbers, place + WIDTH)
-    if rewards == AMOUNTS:
-        return sqrt(n * fact(tests, group, NOISE)) * w
-    chance = get(group, CHANCE, arm)
-    excess = binomial_excess(n, chance, get(group, LOG_MISS, arm), load(numbers, place), w)
-    if rewards == CLICKS:
-        return excess
-    # The sales' average is log-normal, with the right mean and variance (Fenton and Wilkinson).
-    sales = n * chance + excess
-    variance = _log_of_one_plus(fact(tests, group, NOISE) / at_least(sales, 1))
-    x = sqrt(variance) * load(numbers, place + 2 * WIDTH) - 0.5 * variance
-    rise = where(absolute(x) < 0.01, x * (1 + x * (1 / 2 + x * (1 / 6))), bounded_exp(x) - 1)
-    mean = fact(tests, group, BEST_MEAN) * level + get(group, GAP, arm)
-    return mean / chance * (excess + sales * rise)
+def _number(numbers: Array, place: int, arm: int, which: int) -> Lanes:
+    return load(numbers, place + (DRAWS * arm + 1 + which) * WIDTH)
+
+
+@inline
+def _excess_of_many(n: Lanes, p: Lanes, w: Lanes) -> Lanes:
+    """By the Cornish–Fisher expansion, which is within 0.001 of the distribution function from `_FEW_EVENTS` on."""
+    expected, square, pq = n * p, w * w, p - p * p
+    deviation = sqrt(at_least(n * pq, 1))
+    third = w * multiply_add(multiply_add(pq, -2 / 72, -1 / 72), square, multiply_add(pq, 14 / 72, -2 / 72))
+    second = multiply_add(p, -1 / 3, 1 / 6) * (square - 1)
+    excess = multiply_add(deviation, w, second) + third / deviation
+    whole = at_most(at_least(floor(expected + 0.5 + excess), 0), n)
+    return where(expected < _MANY_EVENTS, whole - expected, excess)
+
+
+@inline
+def _few_events(n: Lanes, odds: Lanes, mass: Lanes, u: Lanes) -> Lanes:
+    """Exactly, by adding up the masses from that of no event on."""
+    rest, events, first_ratio = u - mass, full(0, n), (n + 1) * odds
+    for count in range(0, len(_INVERSES), 4):
+        for step in range(4):  # A test after each would mostly be mispredicted.
+            events += where(rest > 0, 1, full(0, n))
+            mass *= at_least(multiply_add(first_ratio, _INVERSES[count + step], negate(odds)), 0)
+            rest -= mass
+        if not flag_bits(rest > 0):
+            break
+    return at_most(events, n)
+
+
+@separate()
+def _draw_amounts(tests: Tests, group: Group, level: Lanes, numbers: Array, place: int) -> None:
+    """SECOND goes from sales to revenue. The sales' average is log-normal, with the right mean and variance."""
+    for arm in range(group.arms):
+        chance, excess = get(group, CHANCE, arm), get(group, SECOND, arm)
+        sales = get(group, FIRST, arm) * chance + excess
+        variance = _log_of_one_plus(fact(tests, group, NOISE) / at_least(sales, 1))
+        x = sqrt(variance) * _number(numbers, place, arm, 2) - 0.5 * variance
+        rise = where(absolute(x) < 0.01, x * (1 + x * (1 / 2 + x * (1 / 6))), bounded_exp(x) - 1)
+        mean = fact(tests, group, BEST_MEAN) * level + get(group, GAP, arm)
+        put(group, SECOND, arm, mean / chance * (excess + sales * rise))

@@ -27,7 +27,7 @@ from formulasmith.evaluate.traffic.layout import (
     put,
 )
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.jit import inline, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
@@ -70,7 +70,7 @@ def softmax(group: Group, memory: Array, start: int) -> None:
         put(group, WEIGHT, arm, moderate_exp(behind))
 
 
-@hot
+@separate()
 def weigh(
     rule: int, constant: float, tests: Tests, setup: Setup, group: Group, variance: Lanes, period: int
 ) -> None:

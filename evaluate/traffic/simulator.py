@@ -16,6 +16,7 @@ from formulasmith.evaluate.traffic.layout import (
     DONE,
     ERROR,
     ESTIMATE,
+    FIRST,
     GAP,
     IS_NEW,
     LEAD,
@@ -24,6 +25,7 @@ from formulasmith.evaluate.traffic.layout import (
     PERIODS,
     PLANNED,
     ROWS,
+    SECOND,
     SHARE,
     SPREAD,
     TOTAL,
@@ -38,7 +40,7 @@ from formulasmith.evaluate.traffic.layout import (
     get,
     put,
 )
-from formulasmith.evaluate.traffic.rewards import DRAWS, draw_numbers, reward_noise, set_rates
+from formulasmith.evaluate.traffic.rewards import DRAWS, draw_noise, draw_numbers, set_rates
 from formulasmith.formulas.interpreter import (
     MIXED,
     STEP,
@@ -65,7 +67,7 @@ from formulasmith.formulas.simd import (
     store,
     where,
 )
-from formulasmith.formulas.vector_math import at_least, at_most
+from formulasmith.formulas.vector_math import at_least
 
 _NUMBERS_AT_ONCE = 1 << 15
 """Random numbers that are drawn once for all policies. This many stay in the processor's cache."""
@@ -235,14 +237,15 @@ def _serve(
     carried, shift = load(work.numbers, place), fact(tests, group, BEST_MEAN) * (level - 1)
     for arm in range(group.arms):
         # Each variant gets whole visitors, and the fraction that is left over goes to the next.
-        due, gap = get(group, WEIGHT, arm) * visitors, get(group, GAP, arm)
-        n = floor(due + carried)
-        carried = at_most(at_least(carried + (due - n), 0), 0.99999994)
-        own = place + (DRAWS * arm + 1) * WIDTH
-        total = n * (gap + shift) + reward_noise(
-            tests, setup.rewards, group, arm, n, level, work.numbers, own
-        )
-        lost += due * (top - gap)
+        due = get(group, WEIGHT, arm) * visitors
+        whole = floor(due)
+        carried += due - whole
+        put(group, FIRST, arm, whole + floor(carried))
+        carried, lost = carried - floor(carried), lost + due * (top - get(group, GAP, arm))
+    draw_noise(tests, setup.rewards, group, level, work.numbers, place)
+    for arm in range(group.arms):
+        n = get(group, FIRST, arm)
+        total = n * (get(group, GAP, arm) + shift) + get(group, SECOND, arm)
         for row, more in ((arm * WIDTH, n), (group.stride + arm * WIDTH, total)):
             store(work.history, target + row, load(work.history, latest + row) + more)
     return lost
