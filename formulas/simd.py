@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np import arrayobj
+from numpy.typing import NDArray
 
 WIDTH = 16
 
@@ -250,7 +251,9 @@ gather = _operation(lambda array, offset, places: _LanesType(array.dtype), _gath
 scatter = _operation(lambda array, offset, places, value: types.none, _scatter)
 
 # `like` is lanes, an array or a NumPy type: whatever has the wanted dtype.
-zeros = _operation(lambda shape, like: types.Array(like.dtype, getattr(shape, "count", 1), "C"), _zeros)
+zeros: Callable[[Any, Any], NDArray[Any]] = _operation(
+    lambda shape, like: types.Array(like.dtype, getattr(shape, "count", 1), "C"), _zeros
+)
 """As `np.zeros` for int64 sizes, which numba would compile anew for each type."""
 full = _operation(lambda scalar, like: _LanesType(like.dtype), lambda e: e.lanes(0, e.result))
 convert = _operation(lambda x, like: _LanesType(like.dtype), _convert)

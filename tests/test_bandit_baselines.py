@@ -131,14 +131,16 @@ def special_functions(a, b, x, out):
     first, second, third = simd.load(a, 0), simd.load(b, 0), simd.load(x, 0)
     simd.store(out, 0, posterior.beta_tail(first, second, posterior.log_beta(first, second), third)[0])
     simd.store(out, 16, rules._upper_quantile(first, second, 1e-4, third))
-    simd.store(out, 32, rules._kl_bound(third, 5 / (first + second)))
+    earlier = rules._kl_bound(third, (5 - 1e-8) / (first + second), simd.full(0, first))
+    simd.store(out, 64, earlier)
+    simd.store(out, 32, rules._kl_bound(third, 5 / (first + second), earlier))
     simd.store(out, 48, simd.convert(noise.normal_quantile(simd.convert(third, np.float32)), out))
 
 
 def test_special_functions_match_scipy():
     a, b = np.geomspace(0.3, 2e5, 16), np.roll(np.geomspace(0.9, 1e6, 16), 5)
     x = stats.beta.ppf(np.linspace(0.02, 0.98, 16), a, b)
-    special_functions(a, b, x, out := np.zeros((4, 16)))
+    special_functions(a, b, x, out := np.zeros((5, 16)))
     kl = [
         optimize.brentq(
             lambda p, r=r, n=n: special.rel_entr([r, 1 - r], [p, 1 - p]).sum() - 5 / n,
@@ -151,6 +153,7 @@ def test_special_functions_match_scipy():
     np.testing.assert_allclose(out[0], stats.beta.sf(x, a, b), atol=1e-8)
     np.testing.assert_allclose(out[1], stats.beta.isf(1e-4, a, b), rtol=1e-6)
     np.testing.assert_allclose(out[2], kl, rtol=1e-8)
+    np.testing.assert_allclose(out[4], kl, rtol=1e-8)
     np.testing.assert_allclose(
         out[3, 1:], special.ndtri(np.float32(x[1:]).astype(float)), rtol=2e-6, atol=1e-6
     )
@@ -182,6 +185,6 @@ def test_the_talks_small_formula_rows_are_reproduced():
 
 
 def test_the_testbed_is_reproduced(tmp_path):
-    cells = formulasmith.reproduce("testbed", episodes=4000, out="figure.png").cells
+    cells = formulasmith.reproduce("testbed", episodes=20_000, out="figure.png").cells
     assert len(cells) == 6 and all(cell.matches for cell in cells)
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -239,3 +239,20 @@ def test_the_planning_study(tmp_path):
     found = {(cell.table, cell.row, cell.column): cell.value for cell in cells}
     assert found["hiv, acute", "optimistic", "B = 100"] == pytest.approx(3.45e9, rel=0.01)
     assert (tmp_path / "hiv.svg").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("cost", [0, 0.7])
+def test_a_large_tree_plans_as_its_export_does(cost):
+    task = own(
+        f"""
+state_names, actions, discount, horizon, starts = ["x"], [-1, 0, 1], 0.9, 3, [(0.3,), (-0.8,)]
+def step(state, action):
+    x = 3.7*state[0] % 1 - 0.2*action
+    return (x,), x*x - {cost}, x > 1.15
+""",
+        budget=4000,
+    )
+    step = runpy.run_path("system.py")["step"]
+    policy = imported(formulasmith.export(task, "x - 0.05*depth")).Policy(step)
+    expected = np.mean([plain_return(policy, step, start, 3, 0.9) for start in ((0.3,), (-0.8,))])
+    assert returns(task, ["x - 0.05*depth"]) == pytest.approx([expected], rel=1e-12)

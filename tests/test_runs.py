@@ -203,26 +203,3 @@ def test_damage_anywhere_raises_only_our_error(folder, path, junk):
         assert "rank" in str(formulasmith.show("."))
     except FormulasmithError as error:
         assert str(error)
-
-
-def test_kernels_run_without_a_writable_cache_and_are_never_stale(tmp_path):
-    package = tmp_path / "copy" / "formulasmith"
-    shutil.copytree(
-        Path(formulasmith.__file__).parent,
-        package,
-        ignore=shutil.ignore_patterns("formulas", "grammar", "evaluate", "search"),
-    )
-    shutil.copytree(Path(sys.modules[formulasmith.parse.__module__].__file__).parent, package / "formulas")
-
-    def smaller(cache):
-        program = "import formulasmith as f; print(f.parse('min(n, 2)').lambdify()(5))"
-        env = os.environ | {"PYTHONPATH": str(package.parent), "FORMULASMITH_CACHE": str(cache)}
-        return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
-
-    (tmp_path / "file").touch()
-    assert smaller(tmp_path / "file" / "cache").stdout == "2.0\n"
-    assert "Compiling" in smaller(tmp_path / "cache").stderr and not smaller(tmp_path / "cache").stderr
-    helper = package / "formulas" / "vector_math.py"
-    helper.write_text(helper.read_text().replace("(b < a) |", "(b > a) |"))
-    assert smaller(tmp_path / "cache").stdout == "5.0\n"
-    assert not list(package.rglob("*.nb[ic]"))

@@ -8,7 +8,6 @@ from formulasmith.evaluate.bandit.layout import (
     LOCATION,
     PENDING,
     TOTAL,
-    TRACE_BEST_LAST_PULLS,
     TRACE_BEST_PULLS,
     TRACE_REGRET,
     TRACE_REWARD,
@@ -19,10 +18,11 @@ from formulasmith.evaluate.bandit.layout import (
     field,
     place_of,
 )
+from formulasmith.evaluate.core.outcomes import WINNERS, WRONG_WINNERS
 from formulasmith.formulas.interpreter import (
     Array,
 )
-from formulasmith.formulas.jit import hot, separate
+from formulasmith.formulas.jit import hot, inline, separate
 from formulasmith.formulas.simd import (
     WIDTH,
     convert,
@@ -32,6 +32,12 @@ from formulasmith.formulas.simd import (
     where,
 )
 from formulasmith.formulas.vector_math import at_least, lane_sum
+
+
+@inline
+def must_record(job: Job, setup: Setup, block: Block, t: int) -> bool:
+    may_be_last = setup.judges_last_pull and t + 1 >= job.horizons[block.first]
+    return bool(setup.drift > 0 or job.trace.shape[1] > 0 or may_be_last)
 
 
 @separate()
@@ -56,12 +62,14 @@ def record(
         lost = where(playing, best - chosen, 0)
         place = policy * job.regrets.shape[1] + block.first + i
         store(job.regrets, place, load(job.regrets, place) + lost)
+        if setup.judges_last_pull:
+            last = load(job.horizons, block.first + i) == t + 1
+            job.faults[policy, WINNERS] += count(last)
+            job.faults[policy, WRONG_WINNERS] += count(last & (lost != 0))
         if job.trace.shape[1]:
             job.trace[policy, t, TRACE_REGRET] += lane_sum(lost)
             job.trace[policy, t, TRACE_BEST_PULLS] += count(playing & (lost == 0))
             job.trace[policy, t, TRACE_REWARD] += lane_sum(where(playing, chosen, 0))
-            last = load(job.horizons, block.first + i) == t + 1
-            job.trace[policy, t, TRACE_BEST_LAST_PULLS] += count(last & (lost == 0))
 
 
 @hot

@@ -45,7 +45,7 @@ AT_ONCE, BY_BATCH, FROM_QUEUE = range(3)
 MANY_ARMS = 40
 """From here on, a gather or scatter is quicker than a masked pass over the arms."""
 
-TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_BEST_LAST_PULLS, TRACE_SUMS = range(5)
+TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_SUMS = range(4)
 
 NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
 
@@ -69,6 +69,8 @@ class Setup(NamedTuple):
     support_high: float
     prior_a: float
     prior_b: float
+    judges_last_pull: bool
+    """Whether an episode's last pull counts as its choice of a winner."""
 
 
 class Block(NamedTuple):

@@ -14,11 +14,13 @@ from formulasmith.formulas.simd import (
     Lanes,
     absolute,
     convert,
+    every,
     flag_bits,
     floor,
     full,
     is_single,
     load,
+    opposite,
     sqrt,
     store,
     where,
@@ -84,11 +86,8 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
                 value = value / first if rule == _SOFTMAX else log(value)
                 value += convert(noise.gumbel(noise.uniform(luck, t, stream)), value)
             elif rule == _BETA_DRAW:
-                # The draw's log-odds, which orders the arms as the draw does.
                 wins, losses = convert(total + first, np.float32), convert(n - total + second, np.float32)
-                odds = noise.log_gamma_draw(wins, luck, t, stream)
-                odds -= noise.log_gamma_draw(losses, luck, t, stream + noise.GAMMA_STREAMS)
-                value = convert(odds, value)
+                value = convert(noise.beta_log_odds(wins, losses, luck, t, stream), value)
             elif rule in (_NORMAL_DRAW, _NORMAL_QUANTILE):
                 u = (
                     noise.uniform(luck, t, stream)
@@ -103,7 +102,9 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
                 store(memory, QUANTILE * block.stride + place, value)
             elif rule == _KL:
                 level = log_t + first * math.log(log_t) if first and log_t else log_t
-                value = where(n > 0, _kl_bound(value, max(level, 0) / n), 2)
+                last = load(memory, QUANTILE * block.stride + place)
+                value = where(n > 0, _kl_bound(value, max(level, 0) / at_least(n, 1), last), 2)
+                store(memory, QUANTILE * block.stride + place, value)
             elif rule == _FORCED:
                 value = where(n < max(8 * log_t, 2), 1e30 / (k + 1), value)
             else:
@@ -111,23 +112,36 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
             store(memory, INDEX * block.stride + place, value)
 
 
-@hot
-def _kl_bound(mean: Lanes, divergence: Lanes) -> Lanes:
-    """The largest p with kl(mean, p) ≤ divergence, by Newton's method from above, where it is monotone."""
+@inline
+def _kl_bound(mean: Lanes, divergence: Lanes, last: Lanes) -> Lanes:
+    """The largest p with kl(mean, p) ≤ divergence, by Newton's method.
+
+    One step from the `last` bound is enough for most arms. The others start from above, where the method is monotone.
+    """
     tiny = 1e-7 if is_single(mean) else 1e-15
     r = at_most(at_least(mean, tiny * tiny), 1 - tiny)
-    p = r + at_most(sqrt(divergence / 2), divergence + sqrt(divergence * (divergence + 2 * r)))
-    p = at_most(p, 1 - (1 - r) * bounded_exp((r * positive_log(r) - divergence) / (1 - r)))
-    p = at_most(p, 1 - tiny)
-    moving = p > r
+    last = at_most(last, 1 - tiny)
+    step = _kl_step(r, last, divergence)
+    near, p = absolute(step) < math.sqrt(tiny) * at_most(last - r, 1 - last), last - step
+    if every(near):
+        return p
+    above = r + at_most(sqrt(divergence / 2), divergence + sqrt(divergence * (divergence + 2 * r)))
+    above = at_most(above, 1 - (1 - r) * bounded_exp((r * positive_log(r) - divergence) / (1 - r)))
+    p = where(near, p, at_most(above, 1 - tiny))
+    moving = (p > r) & opposite(near)
     for _ in range(20):
-        excess = r * positive_log(r / p) + (1 - r) * positive_log((1 - r) / (1 - p)) - divergence
-        step = where(moving, at_least(excess * p * (1 - p) / (p - r), 0), 0)
+        step = where(moving, at_least(_kl_step(r, p, divergence), 0), 0)
         p -= step
         moving = step > math.sqrt(tiny) * at_most(p - r, 1 - p)
         if not flag_bits(moving):
             break
     return at_least(p, mean)
+
+
+@inline
+def _kl_step(r: Lanes, p: Lanes, divergence: Lanes) -> Lanes:
+    excess = r * positive_log(r / p) + (1 - r) * positive_log((1 - r) / (1 - p)) - divergence
+    return excess * p * (1 - p) / (p - r)
 
 
 @hot

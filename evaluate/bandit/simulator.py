@@ -3,7 +3,7 @@
 import numpy as np
 
 from formulasmith.evaluate.bandit import drift, few_arms, rules, turns
-from formulasmith.evaluate.bandit.accounts import record, settle
+from formulasmith.evaluate.bandit.accounts import must_record, record, settle
 from formulasmith.evaluate.bandit.layout import (
     ARMS,
     AT_ONCE,
@@ -163,7 +163,7 @@ def _play_few_arms(
         else:
             few_arms.choose(job, block, work, _indices(plan, job, block, work, t, horizon), head, t)
         few_arms.pull(counting, block, work, head, tail, to_spare)
-        if setup.drift or job.trace.shape[1]:
+        if must_record(job, setup, block, t):
             record(job, work.policy, setup, block, memory, work.pulled, head, t)
         if counting == BY_BATCH:
             if (t + 1) % setup.batch == 0:
@@ -191,7 +191,7 @@ def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work, horizon:
             _take_turn(block, work, head, t)
         else:
             turns.choose(job, block, work, groups, _indices(plan, job, block, work, t, horizon), head, t)
-        if setup.drift or job.trace.shape[1]:
+        if must_record(job, setup, block, t):
             record(job, work.policy, setup, block, memory, work.pulled, head, t)
         turns.fetch(block, work, moves.before_pull, groups, head)
         until_update = (until_update or setup.batch) - 1

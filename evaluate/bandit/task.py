@@ -41,6 +41,7 @@ TRAINING_RUN = WIDTH
 """Training episodes come in runs with one number of arms, so that a race's short stages fill their lanes."""
 _PULLS_AN_ARM = 8
 """With fewer, variance reduction gains little on a score, and adds noise to the difference of two."""
+_NO_TRACE = np.zeros((0, 0, 0))
 
 
 class Drawn(NamedTuple):
@@ -270,7 +271,7 @@ class BanditTask(Task):
     def play(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
-        return self.simulate(policies, episodes, precision, reduce_variance, np.zeros((len(policies), 0, 0)))
+        return self.simulate(policies, episodes, precision, reduce_variance)
 
     def simulate(
         self,
@@ -278,7 +279,8 @@ class BanditTask(Task):
         episodes: Episodes,
         precision: str,
         reduce_variance: bool,
-        trace: Array,
+        trace: Array = _NO_TRACE,
+        judges_last_pull: bool = False,
     ) -> Outcomes:
         programs = encode([policy.formula for policy in policies], layout.VARIABLES)
         codes, settings = np.zeros(len(policies), np.int64), np.zeros((len(policies), rules.SETTINGS))
@@ -306,6 +308,7 @@ class BanditTask(Task):
                 else layout.NO_POSTERIOR,
                 *support,
                 *prior,
+                judges_last_pull,
             )
             regrets = np.zeros((len(policies), len(group.lengths)))
             simulate(

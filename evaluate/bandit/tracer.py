@@ -12,10 +12,9 @@ from formulasmith.evaluate.bandit.problem import Bandit
 from formulasmith.evaluate.bandit.task import MAX_ARMS, MAX_DRIFT, MAX_WAIT, BanditTask, episode_groups
 from formulasmith.evaluate.core.capabilities import Curves, Tracer
 from formulasmith.evaluate.core.episodes import Episodes
-from formulasmith.evaluate.core.outcomes import WINNERS, WRONG_WINNERS, Outcomes
+from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.interpreter import Array
 
 
 class BanditTracer(Tracer):
@@ -26,38 +25,25 @@ class BanditTracer(Tracer):
     def __init__(self, task: BanditTask) -> None:
         self.task = task
 
-    def _traced(self, policies: Sequence[Policy], episodes: Episodes) -> tuple[Outcomes, Array, Array]:
-        """With the sums of the trace, and how many episodes are still playing at each step."""
-        task, parts = self.task, []
-        trace, playing = (
+    def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves:
+        task = self.task
+        trace, ending = (
             np.zeros((len(policies), task.horizon[1], layout.TRACE_SUMS)),
             np.zeros(task.horizon[1] + 1),
         )
-        for start in range(0, episodes.length, task.batching.at_once):
-            part = episodes.part(start, min(start + task.batching.at_once, episodes.length))
-            parts.append(task.simulate(policies, part, "double", False, trace))
+        for part in episodes.parts(task.batching.at_once):
+            task.simulate(policies, part, "double", False, trace)
             for group in episode_groups(task, part):
-                playing += np.bincount(group.lengths.astype(int), minlength=len(playing))
-        outcomes = Outcomes(
-            np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
-        )
-        return outcomes, trace, np.maximum(playing[::-1].cumsum()[::-1][1:], 1)
-
-    def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves:
-        _, trace, playing = self._traced(policies, episodes)
+                ending += np.bincount(group.lengths.astype(int), minlength=len(ending))
+        playing = np.maximum(ending[::-1].cumsum()[::-1][1:], 1)
         return Curves(
             trace[..., layout.TRACE_REGRET].cumsum(axis=1) / episodes.length,
             trace[..., layout.TRACE_BEST_PULLS] / playing,
             trace[..., layout.TRACE_REWARD] / playing,
         )
 
-    def stressed(self, policies: Sequence[Policy], episodes: Episodes) -> Outcomes:
-        outcomes, trace, _ = self._traced(policies, episodes)
-        outcomes.faults[:, WINNERS] = episodes.length
-        outcomes.faults[:, WRONG_WINNERS] = episodes.length - trace[..., layout.TRACE_BEST_LAST_PULLS].sum(
-            axis=1
-        )
-        return outcomes
+    def stressed(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
+        return self.task.simulate([policy], episodes, precision, False, judges_last_pull=True)
 
     def standard_policy(self) -> Policy:
         family = self.task.baselines["thompson"]

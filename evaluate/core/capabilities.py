@@ -62,7 +62,7 @@ class Tracer(ABC):
     def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves: ...
 
     @abstractmethod
-    def stressed(self, policies: Sequence[Policy], episodes: Episodes) -> Outcomes:
+    def stressed(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
         """Plain regrets, with the wrong winners counted."""
 
     @abstractmethod

@@ -39,6 +39,15 @@ def _draw_among(
 
 
 @inline
+def _better_of_two(first: Lanes, second: Lanes, coin: Lanes) -> tuple[Lanes, Lanes, bool]:
+    option = where(first == second, coin, where(second > first, 1, full(0, coin)))
+    if not flag_bits((first - second) * 0 != 0):
+        return convert(option, np.int32), at_most(first, second), True
+    option = where(first == first, option, where(second == second, 1, coin))
+    return convert(option, np.int32), full(np.nan, first), False
+
+
+@inline
 def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tuple[Lanes, Lanes, bool]:
     """The best option, the next best value, and whether all values are surely finite.
 
@@ -47,10 +56,7 @@ def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tu
     """
     checksum, luck = load(memory, start), _tie_luck(keys, step)
     if options == 2:
-        first, other = checksum, load(memory, start + WIDTH)
-        if not flag_bits((first - other) * 0 != 0):
-            choice = where(first == other, luck >> 31, where(other > first, 1, full(0, luck)))
-            return convert(choice, np.int32), at_most(first, other), True
+        return _better_of_two(checksum, load(memory, start + WIDTH), luck * _MULTIPLIERS[0] >> 31)
     best, second = at_least(checksum, -np.inf), full(-np.inf, memory)
     for option in range(1, options):
         value = load(memory, start + option * WIDTH)

@@ -38,6 +38,9 @@ class Episodes(NamedTuple):
         """Counting from its own first episode."""
         return self._replace(start=self.start + start, stop=self.start + stop)
 
+    def parts(self, length: int) -> "list[Episodes]":
+        return [self.part(start, min(start + length, self.length)) for start in range(0, self.length, length)]
+
     def blocks(self, size: int) -> Iterator[tuple[np.random.Generator, Array]]:
         """The whole blocks that cover the range: each one's own generator, and its episodes' numbers."""
         for block in range(self.start // size, -(-self.stop // size)):

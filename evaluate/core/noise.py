@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     Lanes,
     convert,
@@ -85,26 +85,48 @@ GAMMA_STREAMS = 32
 """How many streams, from the one given, a gamma draw may use."""
 
 
-@hot
-def log_gamma_draw(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
-    """The logarithm of a Gamma(shape, 1) draw, by Marsaglia and Tsang (2000)."""
-    small = shape < 1
-    d = where(small, shape + 1, shape) - 1 / 3
+@inline
+def _gamma_from_one_up(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
+    """By Marsaglia and Tsang (2000). A shape below 1 is raised by 1."""
+    d = where(shape < 1, shape + 1, shape) - 1 / 3
     c = 1 / sqrt(9 * d)
     cube_root = full(1, d)
     waiting = d == d
     for attempt in range(1, GAMMA_STREAMS - 1, 2):
         w = c * normal_quantile(uniform(keys, counter, stream + attempt))
-        # Their acceptance bound is 3d·(ln(1 + w) − w + w²/2 − w³/3), which cancels for small w.
-        series = w * w * w * w * multiply_add(w, multiply_add(w, -1 / 6, 1 / 5), -1 / 4)
-        direct = positive_log(1 + w) - w * multiply_add(w, multiply_add(w, 1 / 3, -1 / 2), 1)
-        bound = 3 * d * where(w * w < 0.01, series, direct)
-        accepted = (w > -0.999) & (positive_log(uniform(keys, counter, stream + attempt + 1)) < bound)
+        u, square = uniform(keys, counter, stream + attempt + 1), w * w
+        # They accept if ln u < 3d·(ln(1 + w) − w + w²/2 − w³/3). Bounding that series mostly saves the logarithms.
+        accepted = (1 - u) * (1 + at_most(w, 0)) > 0.75 * d * square * square
+        if flag_bits(waiting & opposite(accepted)):
+            series = square * square * multiply_add(w, multiply_add(w, -1 / 6, 1 / 5), -1 / 4)
+            direct = positive_log(1 + w) - w * multiply_add(w, multiply_add(w, 1 / 3, -1 / 2), 1)
+            accepted |= (w > -0.999) & (positive_log(u) < 3 * d * where(square < 0.01, series, direct))
         cube_root = where(waiting & accepted, 1 + w, cube_root)
         waiting &= opposite(accepted)
         if not flag_bits(waiting):
             break
-    drawn = positive_log(d * cube_root * cube_root * cube_root)
-    if flag_bits(small):
-        drawn = where(small, drawn + positive_log(uniform(keys, counter, stream)) / shape, drawn)
+    return d * cube_root * cube_root * cube_root
+
+
+@inline
+def _lowered(drawn: Lanes, shape: Lanes, keys: Keys, counter: Lanes, stream: int, sign: int) -> Lanes:
+    """The logarithm `drawn`, with the factor that undoes the raising of a shape below 1."""
+    if flag_bits(shape < 1):
+        return where(shape < 1, drawn + sign * positive_log(uniform(keys, counter, stream)) / shape, drawn)
     return drawn
+
+
+@inline
+def log_gamma_draw(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
+    """The logarithm of a Gamma(shape, 1) draw."""
+    return _lowered(
+        positive_log(_gamma_from_one_up(shape, keys, counter, stream)), shape, keys, counter, stream, 1
+    )
+
+
+@inline
+def beta_log_odds(a: Lanes, b: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
+    """Of a Beta(a, b) draw. It may use twice `GAMMA_STREAMS` streams."""
+    other = stream + GAMMA_STREAMS
+    odds = _gamma_from_one_up(a, keys, counter, stream) / _gamma_from_one_up(b, keys, counter, other)
+    return _lowered(_lowered(positive_log(odds), a, keys, counter, stream, 1), b, keys, counter, other, -1)

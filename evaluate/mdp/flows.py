@@ -10,7 +10,7 @@ import numpy as np
 
 from formulasmith.formulas.interpreter import Array, aligned_zeros
 from formulasmith.formulas.jit import helper, hot, inline
-from formulasmith.formulas.simd import WIDTH, Lanes, load, multiply_add, store
+from formulasmith.formulas.simd import WIDTH, Lanes, load, multiply_add, store, zeros
 
 
 class Flows(NamedTuple):
@@ -25,8 +25,8 @@ class Flows(NamedTuple):
 @helper
 def new_flows(states: int, pairs: int, like: Array) -> Flows:
     room, chunks = states + 2, pairs // WIDTH
-    successors, slots = np.zeros((chunks, room), np.uint16), np.zeros((chunks, room), np.uint16)
-    return Flows(room, aligned_zeros(room * pairs, like), np.zeros(chunks, np.int64), successors, slots)
+    successors, slots = zeros((chunks, room), np.uint16), zeros((chunks, room), np.uint16)
+    return Flows(room, aligned_zeros(room * pairs, like), zeros(chunks, np.int64), successors, slots)
 
 
 @hot

@@ -12,7 +12,7 @@ from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXE
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
-from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.simd import WIDTH, zeros
 
 VARIABLES = (*(letter + suffix for suffix in SUFFIXES for letter in "QV"), "mean", "n", "t", "discount")
 _MEAN, _N, _T, _DISCOUNT = range(2 * len(SUFFIXES), len(VARIABLES))
@@ -64,13 +64,13 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
     memory, levels = allocate(programs, len(VARIABLES), stride, job.returns), np.full(len(VARIABLES), MIXED)
     shape, like, tolerance = family.weights.shape, job.returns, resolution / 256
     episode = _Episode(
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros((states, actions, 2)),
-        np.zeros((2, states + WIDTH)),
-        np.zeros(2, np.int64),
+        zeros(shape, np.float64),
+        zeros(shape, np.float64),
+        zeros(shape, np.float64),
+        zeros(shape, np.float64),
+        zeros((states, actions, 2), np.float64),
+        zeros((2, states + WIDTH), np.float64),
+        zeros(2, np.int64),
         memory,
         stride,
         resolution,

@@ -15,7 +15,7 @@ from formulasmith.evaluate.mdp import flows
 from formulasmith.evaluate.mdp.flows import Flows
 from formulasmith.formulas.interpreter import Array, aligned_zeros
 from formulasmith.formulas.jit import helper, hot, inline
-from formulasmith.formulas.simd import WIDTH, flag_bits, load, multiply_add, store
+from formulasmith.formulas.simd import WIDTH, flag_bits, load, multiply_add, store, zeros
 from formulasmith.formulas.vector_math import at_least
 
 _NARROW = 2 * WIDTH
@@ -55,7 +55,7 @@ def new_solver(states: int, actions: int, tolerance: float, like: Array) -> Solv
         mass=aligned_zeros(pairs, like),
         q=aligned_zeros(pairs, like),
         v=aligned_zeros(width + 1, like),
-        policy=np.zeros(states, np.int64),
+        policy=zeros(states, np.int64),
         inverse=aligned_zeros((states + 1) * width, like),
         scratch=aligned_zeros(width, like),
     )

@@ -92,7 +92,7 @@ def _decide(address: int, options: int) -> int:
     )
     if options <= WIDTH:
         return _best_of_few(memory, block[RESULT], options, block)
-    execute(code, block[FIRST_OPTION_LINE], block[LINES], memory, 0, options)
+    execute_inline(code, block[FIRST_OPTION_LINE], block[LINES], memory, 0, options)
     return _best_of_many(memory, block[RESULT], options, block)
 
 
@@ -135,5 +135,5 @@ def _count_faults(memory: Array, start: int, options: int, block: Array) -> None
 
 @functools.cache
 def decide() -> int:
-    """The address of a C function of the block's address and the number of options. It gives the best option, or ENDLESS."""
+    """Where a C function is, from the block's address and the number of options to the best option or ENDLESS."""
     return c_address(_decide, numba.int64(numba.int64, numba.int64))

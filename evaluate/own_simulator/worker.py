@@ -13,7 +13,7 @@ import numpy as np
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.episodes import Episodes
-from formulasmith.evaluate.core.outcomes import Outcomes
+from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN, Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.own_simulator import deciding
 from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
@@ -120,7 +120,9 @@ class Served:
             fatal = [deciding.NANS, deciding.INFINITIES][: 1 if policy.baseline else 2] * is_raced
             try:
                 outcomes.values[row] = player.scores(seeds, instances, fatal)
-                outcomes.faults[row] = BLOCK[[deciding.NANS, deciding.INFINITIES, deciding.VALUES]]
+                outcomes.faults[row, [NAN, INFINITE, COMPUTED]] = BLOCK[
+                    [deciding.NANS, deciding.INFINITIES, deciding.VALUES]
+                ]
             except Failure as failure:
                 self._require_the_formulas(failure, policy)
                 outcomes.values[row], failures[row] = np.nan, str(failure)

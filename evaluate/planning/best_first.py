@@ -43,24 +43,32 @@ from formulasmith.formulas.jit import hot, inline, kernel
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
+    absolute,
     convert,
     count,
     flag_bits,
+    floor,
     full,
     gather,
     lane_numbers,
     load,
+    scatter,
     store,
     where,
+    zeros,
 )
 from formulasmith.formulas.vector_math import at_least
 
 _NODES_AT_ONCE = 4096
+_NUMBERS_IN_CACHE = 1 << 19
+"""In larger trees, a node's fields lie together. That is slower to write, but reading one misses the cache once."""
 _UNDEFINED_KEY = -sys.float_info.max
 _LOWEST_KEY = math.nextafter(_UNDEFINED_KEY, 0)
 
-# A node's fields. `_FIRST` is the root's child that it descends from.
-_GAIN, _DEPTH, _FIRST, _ENDED, _STATE = range(5)
+# A node's fields. To save memory, `_PLACE` holds its depth times `_LEVEL`, plus the root's child that it descends from.
+# It is negative if the episode ends at that node.
+_GAIN, _PLACE, _STATE = range(3)
+_LEVEL = 1024
 # Rows with one entry an episode.
 _PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _CHEAPEST, _ROWS = range(8)
 
@@ -84,8 +92,10 @@ class Job(NamedTuple):
 class _Trees(NamedTuple):
     width: int
     node_size: int
+    field_step: int
+    episode_step: int
     nodes: Array
-    """Field f of node n is at `n*node_size + f*width`."""
+    """Field f of episode e's node n is at `n*node_size + f*field_step + e*episode_step`."""
     rows: Array
     open: Frontier
     powers: Array
@@ -102,14 +112,17 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
     stride, node_size = width * model.actions, (_STATE + model.state_size) * width
     own_rows, like = STATE_ROW + max(model.state_size + model.extras, 2), job.returns
     memory, levels = allocate(programs, own_rows, stride, like), np.full(own_rows, MIXED)
-    powers = np.empty(max(job.budget, job.horizon) + 2)
-    spans = np.empty_like(powers)
+    powers = zeros(max(job.budget, job.horizon) + 2, np.float64)
+    spans = zeros(len(powers), powers)
     for power in range(len(powers)):
         powers[power], spans[power] = math.pow(model.discount, power), _span(model.discount, power)
     open_nodes = frontier.new_frontier(nodes, width, like)
+    is_large = nodes * node_size > _NUMBERS_IN_CACHE
     trees = _Trees(
         width,
         node_size,
+        1 if is_large else width,
+        node_size // width if is_large else 1,
         aligned_zeros(nodes * node_size, like),
         aligned_zeros(_ROWS * width, like),
         open_nodes,
@@ -118,7 +131,7 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
         memory,
         stride,
     )
-    cache = Cache(job.cache, aligned_zeros(own_rows * stride, like), np.zeros((stride, 2), np.int64))
+    cache = Cache(job.cache, aligned_zeros(own_rows * stride, like), zeros((stride, 2), np.int64))
     for policy in range(len(job.returns)):
         plan = lay_out(programs, policy, levels, memory, stride)
         for first in range(0, episodes, width):
@@ -131,14 +144,18 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
 def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _Trees, cache: Cache) -> bool:
     width, nodes, playing = trees.width, trees.nodes, min(trees.width, len(job.starts) - first)
     for e in range(width):
-        nodes[_ENDED * width + e] = e >= playing
+        root = trees.nodes[_start_of(trees, 0, e) :: trees.field_step]
+        root[_PLACE] = -1.0 if e >= playing else 0.0
         for row in range(model.state_size):
-            nodes[(_STATE + row) * width + e] = job.starts[first + min(e, playing - 1), row]
+            root[_STATE + row] = job.starts[first + min(e, playing - 1), row]
     for step in range(job.horizon):
         frontier.clear(trees.open)
         for i in range(0, width, WIDTH):
             frontier.add(
-                trees.open, 0, i, where(load(nodes, _ENDED * width + i) == 0, 0, full(CLOSED, nodes))
+                trees.open,
+                0,
+                i,
+                where(_read(trees, full(0, np.int32), _PLACE, i) == 0, 0, full(CLOSED, nodes)),
             )
             store(trees.rows, _BEST_GAIN * width + i, -math.inf)
             store(trees.rows, _BEST_FIRST * width + i, 1)
@@ -159,25 +176,41 @@ def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _T
             for i in range(0, width, WIDTH):
                 _open_children(model.actions, trees, made, i, plan.result, job.faults[policy])
         for e in range(playing):
-            if not nodes[_ENDED * width + e]:
+            root = trees.nodes[_start_of(trees, 0, e) :: trees.field_step]
+            if not root[_PLACE]:
                 first_node = int(trees.rows[_BEST_FIRST * width + e])
                 if trees.rows[_FLOOR * width + e] < 0:
                     first_node = _first_under_costs(trees, 1 + model.actions * job.budget, job.horizon, e)
-                child, state = first_node * trees.node_size + e, _STATE * width
-                reward = nodes[child + _GAIN * width]
+                child = trees.nodes[_start_of(trees, first_node, e) :: trees.field_step]
                 if model.system == OWN and not repeats(
-                    model,
-                    nodes[state + e :: width],
-                    first_node - 1,
-                    nodes[state + child :: width],
-                    reward,
-                    job.scratch,
+                    model, root[_STATE:], first_node - 1, child[_STATE:], child[_GAIN], job.scratch
                 ):
                     return False
-                job.returns[policy, first + e] += trees.powers[step] * reward
-                for field in range(_ENDED, _STATE + model.state_size):
-                    nodes[field * width + e] = nodes[child + field * width]
+                job.returns[policy, first + e] += trees.powers[step] * child[_GAIN]
+                root[_PLACE] = -1.0 if child[_PLACE] < 0 else 0.0
+                for field in range(_STATE, _STATE + model.state_size):
+                    root[field] = child[field]
     return True
+
+
+@inline
+def _start_of(trees: _Trees, node: int, episode: int) -> int:
+    return node * trees.node_size + episode * trees.episode_step
+
+
+@inline
+def _read(trees: _Trees, nodes: Lanes, field: int, i: int) -> Lanes:
+    places = nodes * trees.node_size + lane_numbers() * trees.episode_step
+    return gather(trees.nodes, field * trees.field_step + i * trees.episode_step, places)
+
+
+@inline
+def _write(trees: _Trees, node: int, field: int, i: int, value: Lanes) -> None:
+    start = _start_of(trees, node, i) + field * trees.field_step
+    if trees.episode_step == 1:
+        store(trees.nodes, start, value)
+    else:
+        scatter(trees.nodes, start, lane_numbers() * trees.episode_step, value)
 
 
 @hot
@@ -199,13 +232,13 @@ def _first_under_costs(trees: _Trees, count: int, horizon: int, e: int) -> int:
     width, floor = trees.width, trees.rows[_FLOOR * trees.width + e]
     going, going_gain, going_span, ended, ended_gain = 0, 0.0, 0.0, 0, -math.inf
     for node in range(1, count):
-        fields = trees.nodes[node * trees.node_size + e :: width]
-        gain, depth = fields[_GAIN], int(fields[_DEPTH])
+        fields = trees.nodes[_start_of(trees, node, e) :: trees.field_step]
+        gain, (depth, first) = fields[_GAIN], divmod(int(abs(fields[_PLACE])), _LEVEL)
         if frontier.is_open(trees.open, node, e):
             if not going or gain - going_gain > floor * (trees.spans[depth] - going_span):
-                going, going_gain, going_span = int(fields[_FIRST]), gain, trees.spans[depth]
-        elif depth and fields[_ENDED] and gain > ended_gain:
-            ended, ended_gain = int(fields[_FIRST]), gain
+                going, going_gain, going_span = first, gain, trees.spans[depth]
+        elif depth and fields[_PLACE] < 0 and gain > ended_gain:
+            ended, ended_gain = first, gain
     if not going:
         return ended
     outlook = going_gain + min(trees.rows[_CHEAPEST * width + e], 0) * (trees.spans[horizon] - going_span)
@@ -217,19 +250,19 @@ def _take_parent(model: Model, trees: _Trees, made: int, i: int) -> None:
     """Put each lane's best open node into the batch, once for each action."""
     width, memory, stride = trees.width, trees.memory, trees.stride
     parent, found = frontier.take_best(trees.open, made, i)
-    places = parent * trees.node_size + lane_numbers()
-    depth = gather(trees.nodes, _DEPTH * width + i, places)
+    place = absolute(_read(trees, parent, _PLACE, i))
+    depth = floor(place * (1 / _LEVEL))
     discount = gather(trees.powers, 1, convert(depth, np.int32))
     store(trees.rows, _WEIGHT * width + i, gather(trees.powers, 0, convert(depth, np.int32)))
-    store(trees.rows, _PARENT_GAIN * width + i, gather(trees.nodes, _GAIN * width + i, places))
-    store(trees.rows, _PARENT_FIRST * width + i, gather(trees.nodes, _FIRST * width + i, places))
+    store(trees.rows, _PARENT_GAIN * width + i, _read(trees, parent, _GAIN, i))
+    store(trees.rows, _PARENT_FIRST * width + i, place - depth * _LEVEL)
     for action in range(model.actions):
         slot = action * width + i
         store(memory, ACTION * stride + slot, where(found, action, full(-1, memory)))
         store(memory, DEPTH * stride + slot, where(found, depth + 1, 0))
         store(memory, DISCOUNT * stride + slot, discount)
     for row in range(model.state_size):
-        value = gather(trees.nodes, (_STATE + row) * width + i, places)
+        value = _read(trees, parent, _STATE + row, i)
         for action in range(model.actions):
             store(memory, (STATE_ROW + row) * stride + action * width + i, value)
 
@@ -244,18 +277,17 @@ def _make_children(model: Model, trees: _Trees, made: int, i: int) -> None:
     width, memory, stride, rows = trees.width, trees.memory, trees.stride, trees.rows
     best_gain, best_first = load(rows, _BEST_GAIN * width + i), load(rows, _BEST_FIRST * width + i)
     for action in range(model.actions):
-        slot, node = action * width + i, (made + action) * trees.node_size + i
+        slot, node = action * width + i, made + action
         gain = load(rows, _PARENT_GAIN * width + i) + load(rows, _WEIGHT * width + i) * load(
             memory, REWARD * stride + slot
         )
         first = full(1 + action, rows) if made == 1 else load(rows, _PARENT_FIRST * width + i)
         store(memory, GAIN * stride + slot, gain)
-        store(trees.nodes, node + _GAIN * width, gain)
-        store(trees.nodes, node + _DEPTH * width, load(memory, DEPTH * stride + slot))
-        store(trees.nodes, node + _FIRST * width, first)
-        store(trees.nodes, node + _ENDED * width, load(memory, DONE * stride + slot))
+        _write(trees, node, _GAIN, i, gain)
+        place = load(memory, DEPTH * stride + slot) * _LEVEL + first
+        _write(trees, node, _PLACE, i, where(load(memory, DONE * stride + slot) == 0, place, 0 - place))
         for row in range(model.state_size):
-            store(trees.nodes, node + (_STATE + row) * width, load(memory, (STATE_ROW + row) * stride + slot))
+            _write(trees, node, _STATE + row, i, load(memory, (STATE_ROW + row) * stride + slot))
         better = _is_real(trees, slot) & (gain > best_gain)
         best_gain, best_first = where(better, gain, best_gain), where(better, first, best_first)
     store(rows, _BEST_GAIN * width + i, best_gain)

@@ -2,6 +2,9 @@
 
 Nodes are the leaves of a few binary trees of maxima. The trees' roots are scanned, so a small queue is a
 plain scan. Tree g has its root at `g*2*leaves + 1`, and place p has its children at 2p and 2p + 1.
+
+A large queue would miss the processor's cache at each of its last levels. There a leaf stands for a bucket of
+nodes, whose keys fill one cache line for each lane.
 """
 
 import math
@@ -12,10 +15,11 @@ import numpy as np
 from formulasmith.formulas.interpreter import Array, aligned_zeros
 from formulasmith.formulas.jit import helper, inline
 from formulasmith.formulas.simd import WIDTH, Lanes, full, gather, lane_numbers, load, scatter, store, where
-from formulasmith.formulas.vector_math import at_least
+from formulasmith.formulas.vector_math import at_least, at_most
 
 CLOSED = -math.inf
 _MOST_ROOTS = 96
+_BUCKET, _MOST_WITHOUT_BUCKETS = 8, 4096
 
 
 class Frontier(NamedTuple):
@@ -25,15 +29,26 @@ class Frontier(NamedTuple):
     keys: Array
     passed: Array
     """The keys of the branches not taken on the way down."""
+    bucket: int
+    bucketed: Array
 
 
 @helper
 def new_frontier(nodes: int, width: int, like: Array) -> Frontier:
-    depth = 0
+    bucket = _BUCKET if nodes > _MOST_WITHOUT_BUCKETS else 1
+    bucketed = aligned_zeros((nodes + bucket) * width * (bucket > 1), like)
+    depth, nodes = 0, -(-nodes // bucket)
     while nodes > _MOST_ROOTS << depth:
         depth += 1
     length = ((nodes >> depth) + 1 << depth + 1) * width
-    return Frontier(width, depth, aligned_zeros(length, like)[:length], aligned_zeros(depth * WIDTH, like))
+    return Frontier(
+        width,
+        depth,
+        aligned_zeros(length, like)[:length],
+        aligned_zeros(depth * WIDTH, like),
+        bucket,
+        bucketed,
+    )
 
 
 @inline
@@ -44,9 +59,19 @@ def clear(frontier: Frontier) -> None:
 
 @inline
 def add(frontier: Frontier, node: int, i: int, key: Lanes) -> None:
-    leaves, width = 1 << frontier.depth, frontier.width
+    leaves, width, is_first = 1 << frontier.depth, frontier.width, True
+    if frontier.bucket > 1:
+        node, slot = node // _BUCKET, node % _BUCKET
+        start, is_first = (node * width + i) * _BUCKET, slot == 0
+        for offset in range(0, _BUCKET * WIDTH * is_first, WIDTH):
+            store(frontier.bucketed, start + offset, CLOSED)
+        scatter(frontier.bucketed, start + slot, lane_numbers() * _BUCKET, key)
     tree, place = (node >> frontier.depth) * 2 * leaves * width + i, leaves + (node & leaves - 1)
-    store(frontier.keys, tree + place * width, key)
+    store(
+        frontier.keys,
+        tree + place * width,
+        key if is_first else at_least(key, load(frontier.keys, tree + place * width)),
+    )
     while place > 1:
         place >>= 1
         store(frontier.keys, tree + place * width, at_least(key, load(frontier.keys, tree + place * width)))
@@ -54,6 +79,11 @@ def add(frontier: Frontier, node: int, i: int, key: Lanes) -> None:
 
 @inline
 def is_open(frontier: Frontier, node: int, episode: int) -> bool:
+    if frontier.bucket > 1:
+        return bool(
+            frontier.bucketed[(node // _BUCKET * frontier.width + episode) * _BUCKET + node % _BUCKET]
+            > CLOSED
+        )
     leaves = 1 << frontier.depth
     place = (node >> frontier.depth) * 2 * leaves + leaves + (node & leaves - 1)
     return frontier.keys[place * frontier.width + episode] > CLOSED  # type: ignore[no-any-return]
@@ -63,9 +93,9 @@ def is_open(frontier: Frontier, node: int, episode: int) -> bool:
 def take_best(frontier: Frontier, nodes: int, i: int) -> tuple[Lanes, Lanes]:
     """Close each lane's best of the first `nodes`. Returns its number, and whether the lane had any open."""
     keys, width, depth = frontier.keys, frontier.width, frontier.depth
-    tree_size = (2 << depth) * width
+    tree_size, last_leaf = (2 << depth) * width, (nodes - 1) // _BUCKET if frontier.bucket > 1 else nodes - 1
     best, tree = load(keys, width + i), full(0, np.int32)
-    for other in range(1, (nodes - 1 >> depth) + 1):
+    for other in range(1, (last_leaf >> depth) + 1):
         key = load(keys, other * tree_size + width + i)
         tree, best = where(key > best, other, tree), at_least(key, best)
     start, place = tree * tree_size + lane_numbers(), full(1, np.int32)
@@ -75,8 +105,23 @@ def take_best(frontier: Frontier, nodes: int, i: int) -> tuple[Lanes, Lanes]:
         place = where(right > left, place * 2 + 1, place * 2)
         store(frontier.passed, level * WIDTH, where(right > left, left, right))
     node, key = (tree << depth) + (place - (1 << depth)), full(CLOSED, keys)
+    if frontier.bucket > 1:
+        node, key = _take_from_bucket(frontier, node, i)
     scatter(keys, i, start + place * width, key)
     for level in range(depth - 1, -1, -1):
         place, key = place >> 1, at_least(load(frontier.passed, level * WIDTH), key)
         scatter(keys, i, start + place * width, key)
     return node, best > CLOSED
+
+
+@inline
+def _take_from_bucket(frontier: Frontier, bucket: Lanes, i: int) -> tuple[Lanes, Lanes]:
+    """The node that it closes, and the best key that remains."""
+    start = (bucket * frontier.width + lane_numbers() + i) * _BUCKET
+    best, second, slot = gather(frontier.bucketed, 0, start), full(CLOSED, frontier.keys), full(0, np.int32)
+    for other in range(1, _BUCKET):
+        key = gather(frontier.bucketed, other, start)
+        slot, second = where(key > best, other, slot), at_least(at_most(key, best), second)
+        best = at_least(key, best)
+    scatter(frontier.bucketed, 0, start + slot, full(CLOSED, best))
+    return bucket * _BUCKET + slot, second

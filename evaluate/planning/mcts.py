@@ -26,7 +26,7 @@ from formulasmith.evaluate.planning.dynamics import (
 )
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
-from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.simd import WIDTH, zeros
 
 _NODES_AT_ONCE = 1 << 19
 
@@ -65,12 +65,12 @@ def search_episodes(programs: Programs, model: Model, job: Job) -> bool:
     stride = (width * model.actions + WIDTH - 1) // WIDTH * WIDTH
     memory, levels = allocate(programs, STATE_ROW, stride, job.returns), np.full(STATE_ROW, MIXED)
     trees = _Trees(
-        np.zeros((width, nodes, model.state_size)),
-        np.zeros((width, nodes, 5)),
-        np.zeros((width, nodes, _CHILDREN + model.actions), np.int64),
-        np.zeros((width, 3), np.int64),
-        np.zeros((width, 2), np.int64),
-        np.zeros((STATE_ROW + 2 + model.state_size + model.extras) * WIDTH),
+        zeros((width, nodes, model.state_size), np.float64),
+        zeros((width, nodes, 5), np.float64),
+        zeros((width, nodes, _CHILDREN + model.actions), np.int64),
+        zeros((width, 3), np.int64),
+        zeros((width, 2), np.int64),
+        zeros((STATE_ROW + 2 + model.state_size + model.extras) * WIDTH, np.float64),
     )
     for policy in range(len(job.returns)):
         plan = lay_out(programs, policy, levels, memory, stride)

@@ -1,6 +1,7 @@
 """The tests that the simulator plays, drawn from past tests or from a prior."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -52,7 +53,9 @@ def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
             fields[layout.SALE_CHANCE] = _with_odds_times(1 / arms[FIELD_SPAN, 0], task.rate_factor)
         fields[layout.PLANNED] = planned = np.floor(_between(rng, *task.periods, count, 1))
         if task.visitors:
-            visitors = np.exp(_between(rng, *np.log(task.visitors), count)).round()
+            visitors = np.exp(
+                _between(rng, math.log(task.visitors[0]), math.log(task.visitors[1]), count)
+            ).round()
         else:
             visitors = task.variants.past_visitors(block.split, numbers) / planned
         fields[layout.VISITORS] = visitors * task.traffic_factor

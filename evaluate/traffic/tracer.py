@@ -43,10 +43,8 @@ class TrafficTracer(Tracer):
 
     def courses(self, policies: Sequence[Policy], episodes: Episodes) -> Iterator[Course]:
         length = max(int(_SHARES_AT_ONCE / (len(policies) * self.periods * self.task.typical_arms)), 16)
-        for start in range(0, episodes.length, length):
-            for places, tests in tests_of(
-                self.task, episodes.part(start, min(start + length, episodes.length))
-            ):
+        for part in episodes.parts(length):
+            for places, tests in tests_of(self.task, part):
                 trace = np.zeros(
                     (len(policies), self.periods, len(tests.gaps) + 1, len(tests.keys[0])), np.float32
                 )
@@ -68,8 +66,8 @@ class TrafficTracer(Tracer):
         playing = np.maximum(playing, 1)
         return Curves(lost.cumsum(axis=1) / episodes.length, best / playing, reward / playing)
 
-    def stressed(self, policies: Sequence[Policy], episodes: Episodes) -> Outcomes:
-        return self.task.play(policies, episodes, "double", False)
+    def stressed(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
+        return self.task.play([policy], episodes, precision, False)
 
     def standard_policy(self) -> Policy:
         return self.task.policy("thompson")

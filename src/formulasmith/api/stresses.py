@@ -1,5 +1,6 @@
 """`stress`: where a policy breaks."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,13 +15,18 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.capabilities import Tracer
 from formulasmith.evaluate.core.episodes import Episodes, require_sampling
+from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import GREEDY, Policy
 from formulasmith.evaluate.core.statistics import Estimate, estimate
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.core.workers import Threads
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.program import whole_lanes
 
-SECONDS_A_SCENARIO = 0.5
+SECONDS_A_SCENARIO = 0.15
+_MOST_EPISODES = 50_000
+_FEWEST_FOR_TAIL = 64
 
 
 class Outcome(NamedTuple):
@@ -33,6 +39,7 @@ class Outcome(NamedTuple):
     """The chance that the last pull, or the variant that is shipped, is not the best."""
     nan_share: float
     formula_minus_this: Estimate | None
+    episodes: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,12 +72,19 @@ class Stress(Tabular):
         for ours, *rivals in self._by_scenario():
             best = min(rivals, key=lambda rival: rival.regret.value)
             safest = min(rivals, key=lambda rival: rival.worst_5_percent)
-            if best.formula_minus_this and best.formula_minus_this.low > 0:
+            if (
+                best.formula_minus_this
+                and best.formula_minus_this.low > 0
+                and ours.regret.value > best.regret.value
+            ):
                 lines.append(
                     f"With {ours.scenario}, it loses to {best.policy}: "
                     f"a regret of {ours.regret.value:.3g} against {best.regret.value:.3g}."
                 )
-            elif ours.worst_5_percent > 1.25 * safest.worst_5_percent:
+            elif (
+                min(ours.episodes, safest.episodes) >= _FEWEST_FOR_TAIL
+                and ours.worst_5_percent > 1.25 * safest.worst_5_percent
+            ):
                 lines.append(
                     f"With {ours.scenario}, its bad days are worse than those of {safest.policy}: "
                     f"{ours.worst_5_percent:.3g} against {safest.worst_5_percent:.3g} at the 95th percentile."
@@ -97,7 +111,7 @@ class Stress(Tabular):
                         o.scenario * (row == 0),
                         o.policy if row or not self.formula else "the formula",
                         interval(o.regret, style),
-                        format(o.worst_5_percent, style),
+                        format(o.worst_5_percent, style) * (o.episodes >= _FEWEST_FOR_TAIL),
                         f"{o.wrong_arm:.1%}",
                     ]
                     for row, o in enumerate(outcomes)
@@ -108,38 +122,45 @@ class Stress(Tabular):
             *([f"The formula: {self.formula.pretty}"] if self.formula else []),
         ]
         key = f"Nothing is tuned again for a scenario. {self._tracer.key}"
+        if (fewest := min(outcome.episodes for outcome in self.outcomes)) < _FEWEST_FOR_TAIL:
+            key += f" Rows without a percentile rest on as few as {fewest} episodes. --episodes plays more."
         columns = ["scenario", "policy", ">mean regret", ">95th percentile", f">{self._tracer.wrong}"]
         return [Table(above, columns, sections, [*self.verdicts, key])]
 
 
-def _play(
-    _: None,
-    named: dict[str, Policy],
-    name: str,
-    task: Task,
-    episodes: int | None,
-    seed: int,
-    seconds: float,
-) -> list[Outcome]:
+def _episodes(
+    task: Task, policy: Policy, precision: str, seconds: float, seed: int, count: int | None
+) -> Episodes:
+    """As many as the policy can play in that much work, so that one slow baseline does not hold up the rest."""
+    count = count or whole_lanes(int(np.clip(seconds / task.cost(policy, precision), 1, _MOST_EPISODES)))
+    if distinct := task.sampling("all").problems:
+        count = count - count % distinct or count
+    return Episodes(seed, "all", 0, count)
+
+
+def _play(_: None, task: Task, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
     assert task.tracer
-    policies, sampling = list(named.values()), task.sampling("all")
-    each = sum(task.cost(policy, "double") for policy in policies)
-    played = Episodes(seed, "all", 0, episodes or int(np.clip(seconds / each, 64, 50_000)))
-    if distinct := sampling.problems:
-        played = played.part(0, played.length - played.length % distinct or played.length)
-    scores, clusters = task.tracer.stressed(policies, played), sampling.clusters(played) or ()
-    return [
-        Outcome(
-            name,
-            label,
-            estimate(scores.values[row], clusters),
-            float(np.quantile(scores.values[row], 0.95)),
-            scores.wrong_winner_share(row) or 0.0,
-            float(scores.nan_shares[row]),
-            estimate(scores.values[0] - scores.values[row], clusters) if row else None,
-        )
-        for row, label in enumerate(named)
-    ]
+    parts = [task.tracer.stressed(policy, part, precision) for part in episodes.parts(task.batching.at_once)]
+    return Outcomes(
+        np.hstack([part.values for part in parts]), np.sum([part.faults for part in parts], axis=0)
+    )
+
+
+def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcomes) -> Outcome:
+    def mean(values: Array) -> Estimate:
+        return estimate(values, task.sampling("all").clusters(Episodes(0, "all", 0, len(values))) or ())
+
+    regrets, shared = own.values[0], min(own.values.size, first.values.size)
+    return Outcome(
+        scenario,
+        label,
+        mean(regrets),
+        float(np.quantile(regrets, 0.95)),
+        own.wrong_winner_share(0) or 0.0,
+        float(own.nan_shares[0]),
+        None if own is first else mean(first.values[0, :shared] - regrets[:shared]),
+        len(regrets),
+    )
 
 
 def stress_of(
@@ -163,16 +184,23 @@ def stress_of(
     jobs = [(policies(parts[0]), name, task) for name, task in tracers[parts[0]].scenarios().items()]
     if parts[1:]:
         jobs[:1] = [(policies(part), f"{part.name} as given ({part.describe()})", part) for part in parts]
-    pool = Threads(None, workers)
-    try:
-        found = pool.map(_play, [(*job, episodes, seed, seconds) for job in jobs])
-        return Stress(
-            about.task,
-            about.formula if about.policy.rule == GREEDY else None,
-            [outcome for outcomes in found for outcome in outcomes],
-        )
-    finally:
-        pool.close()
+    plays = {}
+    for named, scenario, task in jobs:
+        for row, (label, policy) in enumerate(named.items()):
+            # A baseline is not exported from here, so single precision will do for it.
+            precision = "single" if row else "double"
+            played = _episodes(task, policy, precision, seconds / len(named), seed, episodes)
+            plays[scenario, label] = task, policy, played, precision
+    work = {key: task.cost(policy) * played.length for key, (task, policy, played, _) in plays.items()}
+    longest_first = sorted(plays, key=lambda key: -work[key])
+    with contextlib.closing(Threads(None, workers)) as pool:
+        found = dict(zip(longest_first, pool.map(_play, [plays[key] for key in longest_first]), strict=True))
+    outcomes = [
+        _outcome(scenario, label, task, found[scenario, label], found[scenario, about.name])
+        for named, scenario, task in jobs
+        for label in named
+    ]
+    return Stress(about.task, about.formula if about.policy.rule == GREEDY else None, outcomes)
 
 
 def stress(
