@@ -93,7 +93,7 @@ ASSEMBLY = """
 import collections, gc, json, re, formulasmith, numba
 from formulasmith.evaluate.own_simulator.deciding import decide
 for precision in ("single", "double"):
-    for settings in ({}, {"arms": 5, "horizon": 1000}, {"periods": 3}):
+    for settings in ({}, {"arms": 5}, {"arms": 50}, {"periods": 3}):
         formulasmith.score("bernoulli", "thompson", "2", episodes=16, precision=precision, **settings)
 formulasmith.score("bernoulli", "mean", exact=True)
 for name in ("double-integrator", "function-search", "chain"):
