@@ -19,6 +19,7 @@ from formulasmith.evaluate.bandit import task as bandit_task
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.mdp import simulator as mdp_simulator
 from formulasmith.evaluate.planning import best_first
+from formulasmith.evaluate.traffic import problem as traffic_problem
 from formulasmith.grammar import fingerprint
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.evolution import Evolution
@@ -82,9 +83,28 @@ def commands():
             both_ways(name, "run")
         for name in ("inspect", "stress", "report"):
             both_ways(name, "bernoulli", "mean+2/n", arms=100, horizon=10_000)
+        for name in ("score", "inspect", "stress", "report"):
+            both_ways(name, "bernoulli", "4*(z-share)", arms=5, periods=14)
+        for name in ("stress", "report"):
+            both_ways(name, "bernoulli", "4*(z-share)", arms=50, periods=1000)
         for name in ("inspect", "report"):
             both_ways(name, "hiv", "E/T1", budget=50)
             both_ways(name, "random-mdp", "Q_opt(60)", states=100)
+
+
+def first_runs():
+    """With an empty cache, and then again."""
+    header("command", "first run, s", "second run", "the wait")
+    for words in (
+        "score bernoulli ucb1",
+        "discover bernoulli --generations 1",
+        "discover bernoulli --periods 14 --generations 1",
+        "score double-integrator optimistic",
+        "score chain greedy",
+    ):
+        with in_scratch_folder(), mock.patch.dict(os.environ, FORMULASMITH_CACHE="cache"):
+            first, second = (command(*words.split())[0] for _ in range(2))
+        row(f"`{words}`", f"{first:.1f}", f"{second:.1f}", f"{first - second:.1f}")
 
 
 def scaling():
@@ -100,6 +120,7 @@ def scaling():
             1000,
             10,
         ),
+        "periods": ("bernoulli z --episodes 400000 --arms 5 --periods {}", 100, 10),
         "MCTS budget": ("function-search uct --episodes 1000 --budget {}", 2000, 10),
         "MDP horizon": ("grid greedy --episodes 400 --horizon {}", 10_000, 10),
         "MDP states": ("random-mdp r-max --episodes 200 --states {}", 50, 100),
@@ -178,6 +199,7 @@ def kernel_clock():
 
     kernels = (
         (bandit_task, "simulate"),
+        (traffic_problem, "simulate"),
         (exact, "_earnings"),
         (fingerprint, "_fingerprint"),
         (best_first, "plan_episodes"),
@@ -196,6 +218,7 @@ def searches():
         "`bernoulli`": {},
         "`bernoulli`, horizon 1,000": {"horizon": 1000},
         "`bernoulli`, 10 arms, horizon 1,000": {"arms": 10, "horizon": 1000},
+        "`bernoulli`, traffic weights, 5 variants": {"arms": 5, "periods": 14, "prior": "beta(20, 980)"},
         "`double-integrator`": {},
         "`hiv`, budget 10": {"budget": 10},
         "`random-mdp`": {},

@@ -16,7 +16,7 @@ from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.past_tests.problem import PastTests
 from formulasmith.formulas import interpreter
 from formulasmith.formulas.operators import OPERATORS
-from formulasmith.formulas.program import PRECISIONS
+from formulasmith.formulas.program import PRECISIONS, whole_lanes
 
 
 @contextlib.contextmanager
@@ -29,14 +29,19 @@ def one_core():
         os.sched_setaffinity(0, cores)
 
 
-def episode_seconds(task, text, precision="single", episodes=None, work=0.03):
-    policy = task.policy(text)
+def episode_seconds(task, text, precision="single", episodes=None, work=0.04):
+    """Through `score` on one thread. Each call has a new seed, so it draws its episodes as a user's does."""
+    seeds = itertools.count()
     count = (
-        episodes
-        or task.sampling("test").fixed
-        or int(np.clip(work / task.cost(policy), 1, task.batching.at_once)) + 15 & -16
+        task.sampling("all").fixed or episodes or whole_lanes(int(work / task.cost(task.policy(text))) + 1)
     )
-    return best_time(lambda: task.play([policy], Episodes(0, "test", 0, count), precision, False)) / count
+
+    def call():
+        formulasmith.score(
+            task, text, episodes=max(count, 2), precision=precision, seed=next(seeds), workers=1
+        )
+
+    return best_time(call, 3) / (task.sampling("all").fixed or max(count, 2))
 
 
 def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", **settings):
@@ -46,48 +51,63 @@ def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", 
 
 def against_jax():
     """Each peer gets its better batch size, and JAX its better layout."""
-    header("case", "formula", "precision", "ours, ns a pull", "JAX", "NumPy")
+    header("case", "formula", "precision", "`score`, ns a pull", "JAX", "NumPy")
     cases = {
         "2 arms": {},
+        "5 arms": {"arms": 5},
         "10 arms": {"arms": 10},
         "100 arms": {"arms": 100},
-        "1,000 arms, horizon 3,000": {"arms": 1000, "horizon": 3000},
         "horizon 100": {"horizon": 100},
-        "horizon 10,000": {"horizon": 10_000},
         "Gaussian rewards": {"name": "gaussian"},
         "batches of 100": {"batch": 100},
         "delay 100": {"delay": 100},
         "drift 1": {"drift": 1},
     }
     with one_core():
-        for (label, case), text, precision in itertools.product(
-            cases.items(), ("ucb1", "mean + 2/n"), PRECISIONS
-        ):
+        for (label, case), text, precision in itertools.product(cases.items(), peers.INDICES, PRECISIONS):
+            if precision == "double" and (text != "ucb1" or "arms" not in label):
+                continue
             arms, horizon, dtype = case.get("arms", 2), case.get("horizon", 1000), PRECISIONS[precision]
-            batches = [
-                np.random.default_rng(0).random((arms, max(size // arms, 16)), dtype)
-                for size in (2048, 16384)
-            ]
+            batches = [np.random.default_rng(0).random((arms, size // arms), dtype) for size in (2048, 16384)]
 
             def nanoseconds(simulators, batches=batches, horizon=horizon):
                 each = itertools.product(simulators, batches)
                 return min(
-                    1e9 * best_time(functools.partial(f, m), 3) / m.shape[1] / horizon for f, m in each
+                    1e9 * best_time(functools.partial(f, m), 2) / m.shape[1] / horizon for f, m in each
                 )
 
             ours = pull_nanoseconds(text, precision, **case)
             variant = {key: case[key] for key in ("name", "batch", "delay", "drift") if key in case}
-            theirs = [
-                nanoseconds(
-                    [peers.jax_ucb1(horizon, first, text == "ucb1", **variant) for first in (True, False)]
-                )
-            ]
+            layouts = (True, False) if arms > 10 else (True,)
+            theirs = [nanoseconds([peers.jax_bandit(horizon, first, text, **variant) for first in layouts])]
             if text == "ucb1" and not variant:
                 theirs.append(
                     nanoseconds([functools.partial(peers.numpy_ucb1, horizon=horizon, dtype=dtype)])
                 )
             cells = [f"{time:.2f} ({time / ours:.1f}×)" for time in theirs]
-            row(label, f"`{text}`", precision, f"{ours:.2f}", *[*cells, ""][:2])
+            shown = f"`{text}`" if len(text) < 12 else "found"
+            row(label, shown, precision, f"{ours:.2f}", *[*cells, ""][:2])
+
+
+def overhead():
+    """The kernel's time is that of episodes which are already drawn."""
+    header("horizon", "kernel, ns an episode", "with variance reduction", "`score`", "ratios")
+    with one_core():
+        for horizon in (30, 100, 1000):
+            task, episodes = formulasmith.problem("bernoulli", horizon=horizon), Episodes(0, "all", 0, 16_384)
+            plays = [
+                functools.partial(task.play, [task.policy("ucb1")], episodes, "single", on)
+                for on in (False, True)
+            ]
+            kernels = [1e9 * best_time(play) / episodes.length for play in plays]
+            whole = 1e9 * episode_seconds(task, "ucb1", work=0.1)
+            ratios = " and ".join(f"{whole / kernel:.2f}" for kernel in kernels)
+            row(horizon, *(f"{time:.0f}" for time in (*kernels, whole)), ratios)
+
+
+@numba.njit
+def _aligned_zeros(length, like):
+    return interpreter.aligned_zeros(length, like)
 
 
 @numba.njit
@@ -102,7 +122,7 @@ def operators():
     length, times, rng = 1024, 2000, np.random.default_rng(0)
 
     def nanoseconds(name, operands, dtype):
-        memory = interpreter.aligned_zeros(3 * length, np.empty(0, dtype))
+        memory = _aligned_zeros(3 * length, np.empty(0, dtype))
         memory[: 2 * length] = operands
         code = np.array([[interpreter.OPCODES[OPERATORS[name]], 2 * length, 0, -1, length, -1]])
         return 1e9 * best_time(lambda: _repeat_instruction(code, memory, length, times)) / (length * times)
@@ -127,7 +147,7 @@ def bandits():
     cases |= {
         f"horizon {horizon:,}": ("ucb1", {"horizon": horizon}) for horizon in (10, 100, 10_000, 1_000_000)
     }
-    cases |= {f"{count:,} episodes": ("ucb1", {"episodes": count}) for count in (16, 256, 16_384)}
+    cases |= {f"{count:,} episodes": ("ucb1", {"episodes": count}) for count in (256, 16_384)}
     cases |= {
         "batches of 100": ("ucb1", {"batch": 100}),
         "delay 100": ("ucb1", {"delay": 100}),
@@ -169,12 +189,12 @@ def threads():
 def planners():
     header("problem", "budget", "ours, ns an expansion", "numba, formula compiled in", "plain Python")
     for budget in (2, 5, 20, 100, 1000, 10_000):
-        starts = np.random.default_rng(0).uniform(-1, 1, (max(5000 // budget // 16, 1) * 16, 2))
+        starts = np.random.default_rng(0).uniform(-1, 1, (max(50_000 // budget // 16, 1) * 16, 2))
         task, expansions = (
-            formulasmith.problem("double-integrator", budget=budget, initial=starts.tolist()),
+            formulasmith.problem("double-integrator", budget=budget, initial="random"),
             50 * budget,
         )
-        ours = 1e9 * episode_seconds(task, "-abs(y + v)") / expansions
+        ours = 1e9 * episode_seconds(task, "-abs(y + v)", episodes=len(starts)) / expansions
         compiled = (
             1e9
             * best_time(lambda s=starts, b=budget: peers.compiled_planner(s, b, 50), 3)
@@ -195,22 +215,15 @@ def planners():
             f"{compiled:.0f} ({compiled / ours:.1f}×)",
             f"{plain:,.0f} ({plain / ours:.0f}×)",
         )
-    integrator = formulasmith.problem("double-integrator", budget=20)
-    for text in integrator.baselines:
-        row(
-            f"double integrator, `{text}`",
-            20,
-            f"{1e9 * episode_seconds(integrator, text) / (50 * 20):.0f}",
-            "",
-            "",
-        )
     for name, label in (("pendulum", "pendulum"), ("hiv", "HIV, 64 new starts")):
-        task, seeds = formulasmith.problem(name, budget=10, initial="random"), iter(range(99))
-        policy = [task.policy("optimistic")]
-        time = best_time(
-            lambda t=task, p=policy, s=seeds: t.play(p, Episodes(next(s), "test", 0, 64), "double", False), 2
+        task = formulasmith.problem(name, budget=10, initial="random")
+        row(
+            label,
+            10,
+            f"{1e9 * episode_seconds(task, 'optimistic', episodes=64) / task.steps / 10:.0f}",
+            "",
+            "",
         )
-        row(label, 10, f"{1e9 * time / 64 / task.steps / 10:.0f}", "", "")
     row(
         "function search, a simulation",
         500,

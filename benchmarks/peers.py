@@ -1,4 +1,4 @@
-"""What we are timed against. The JAX and NumPy simulators of UCB1 pay for neither random ties nor NaN."""
+"""What we are timed against. The JAX and NumPy bandit simulators pay for neither random ties nor NaN."""
 
 import functools
 import heapq
@@ -22,11 +22,21 @@ def numpy_ucb1(means, horizon, dtype=np.float32):
     return (n * (means.max(0) - means)).sum(0)
 
 
+# A textbook index, a short one, and one that a search found. Each is a function of NumPy's kind of library.
+INDICES = {
+    "ucb1": lambda xp, total, n, t, left: total / n + xp.sqrt(2 * xp.log(t) / n),
+    "mean + 2/n": lambda xp, total, n, t, left: total / n + 2 / n,
+    "exp(mean**2)*(mean + (1.8 - (12.3/left + 0.563)*exp(mean)/n)/n)": lambda xp, total, n, t, left: (
+        xp.exp((total / n) ** 2) * (total / n + (1.8 - (12.3 / left + 0.563) * xp.exp(total / n) / n) / n)
+    ),
+}
+
+
 @functools.cache
-def jax_ucb1(horizon, arms_first, uses_t=True, name="bernoulli", batch=1, delay=0, drift=0):
+def jax_bandit(horizon, arms_first, formula, name="bernoulli", batch=1, delay=0, drift=0):
     """A compiled function of `means`, which has shape (arms, episodes).
 
-    Without `uses_t` the index is mean + 2/n. Rewards come from an integer hash, which is several times
+    `formula` is one of `INDICES`. Rewards come from an integer hash, which is several times
     quicker than `jax.random`, and like ours they are made in single precision.
     """
     import jax
@@ -54,7 +64,8 @@ def jax_ucb1(horizon, arms_first, uses_t=True, name="bernoulli", batch=1, delay=
         def pull(known, t):
             """What the pull at time t adds to the counts and to the totals, and the means then."""
             n, total = known
-            index = total / n + (jnp.sqrt(2 * jnp.log(t.astype(means.dtype)) / n) if uses_t else 2 / n)
+            time = t.astype(means.dtype)
+            index = INDICES[formula](jnp, total, n, time, horizon - time)
             best = (
                 jnp.take(index, 1, axis) > jnp.take(index, 0, axis)
                 if arms == 2

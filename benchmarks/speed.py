@@ -10,11 +10,14 @@ import features
 import kernels
 import simulators
 import traffic
+from numba.core.registry import cpu_target
 
+VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "neon": "NEON"}
 SECTIONS = {
     function.__name__: function
     for function in (
         kernels.against_jax,
+        kernels.overhead,
         kernels.against_smpybandits,
         kernels.threads,
         kernels.operators,
@@ -26,6 +29,7 @@ SECTIONS = {
         simulators.compiled_simulators,
         simulators.example_simulators,
         simulators.simulators_against_deap,
+        features.first_runs,
         features.commands,
         features.scaling,
         features.deployment,
@@ -36,9 +40,19 @@ SECTIONS = {
     )
 }
 
+
+def processor():
+    _, name, features = cpu_target.target_context.codegen().magic_tuple()
+    widest = next(
+        (shown for flag, shown in VECTORS.items() if f"+{flag}," in f"{features},"), "no wide vectors"
+    )
+    return f"Compiled for {name}, with {widest}."
+
+
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):
         sys.exit(f"Unknown: {', '.join(unknown)}. The sections are {', '.join(SECTIONS)}.")
+    print(processor())
     for name in sys.argv[1:] or SECTIONS:
         print(f"\n## {name}\n", flush=True)
         SECTIONS[name]()

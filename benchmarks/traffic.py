@@ -1,25 +1,15 @@
 """Traffic weights on one core, through `score`."""
 
 import functools
-import itertools
 
 import numpy as np
 import peers
 from common import best_time, header, row
-from kernels import one_core
+from kernels import episode_seconds, one_core
 
 import formulasmith
 
 FORMULA = "4.5*(z - share)/left"
-
-
-def score_microseconds(task, text, episodes, **options):
-    seeds = itertools.count()  # A new seed each time, so that the episodes are drawn afresh.
-
-    def call():
-        return formulasmith.score(task, text, episodes=episodes, seed=next(seeds), workers=1, **options)
-
-    return 1e6 * best_time(call, 3) / episodes
 
 
 def traffic_against_jax():
@@ -35,9 +25,7 @@ def traffic_against_jax():
     with one_core():
         for visitors in (1000, 1_000_000):
             task = formulasmith.problem("bernoulli", arms=5, prior="uniform(0.006, 0.014)", visitors=visitors)
-            ours = [
-                score_microseconds(task, FORMULA, 400_000, precision=name) for name in ("double", "single")
-            ]
+            ours = [1e6 * episode_seconds(task, FORMULA, name, 400_000) for name in ("double", "single")]
             rates = [
                 np.random.default_rng(0).uniform(0.006, 0.014, (5, size)).astype("f")
                 for size in (2048, 32768)
@@ -74,6 +62,7 @@ def traffic_cases():
             )
             size = task.typical_arms * task.periods[0]
             times = [
-                1e3 * score_microseconds(task, text, int(1e7 / size)) / size for text in (FORMULA, "thompson")
+                1e9 * episode_seconds(task, text, "double", int(1e7 / size)) / size
+                for text in (FORMULA, "thompson")
             ]
             row(label, *(f"{time:.1f}" for time in times))

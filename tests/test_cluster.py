@@ -12,6 +12,8 @@ import pytest
 import formulasmith
 from formulasmith import FormulasmithError
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 CART = Path(__file__).parent.parent / "examples" / "cart.py"
 
 

@@ -16,6 +16,8 @@ from scipy import stats
 import formulasmith
 from formulasmith import FormulasmithError
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 SYSTEM = """
 import math
 state_names, discount, horizon = ["θ", "left"], 0.9, 12

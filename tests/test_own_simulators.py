@@ -13,6 +13,8 @@ from scipy import stats
 import formulasmith
 from formulasmith import FormulasmithError, Simulator, problem, score
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 HEAD = 'import random\nimport numpy as np\nvariables = ["x", "y"]\nminimise = "cost"\nclass Plain: pass\n'
 PICK = "x, y = rng.random(3), rng.random(3)\nk = formula.best(x, y)\n"

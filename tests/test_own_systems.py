@@ -13,6 +13,8 @@ from helpers import imported, plain_return
 import formulasmith
 from formulasmith import FormulasmithError, export, problem, score
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 HEAD = """
 state_names, discount, horizon, budget = ["y", "v"], 0.9, 15, 4
 starts = [(-0.7, 0.3), (0.5, -0.2), (0.9, 0.1)]

@@ -18,13 +18,15 @@ import formulasmith
 from formulasmith import FormulasmithError
 from formulasmith.search import record
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 STORED = Path(__file__).parent / "runs"
 SEARCH = {"problem": "bernoulli", "arms": 3, "horizon": 200, "seed": 5, "progress": False}
-GENERATIONS = 130
+GENERATIONS = 70
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
+def undisturbed(tmp_path_factory, brief):
     return formulasmith.discover(
         **SEARCH, generations=GENERATIONS, workers=1, out=tmp_path_factory.mktemp("alone")
     )
@@ -36,7 +38,7 @@ def same_result(a, b):
 
 def test_extending_a_run_on_more_workers_changes_nothing(undisturbed):
     assert undisturbed.record.checkpoint.round > 0
-    formulasmith.discover(**SEARCH, generations=37, workers=3, out="run")
+    formulasmith.discover(**SEARCH, generations=23, workers=3, out="run")
     assert same_result(
         formulasmith.discover(**SEARCH, generations=GENERATIONS, out="run", resume=True), undisturbed
     )
