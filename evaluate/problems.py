@@ -13,6 +13,7 @@ from formulasmith.evaluate.core.own_code import OwnCode, Program
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.mixture import mixed
 from formulasmith.evaluate.registry import BUILT_IN, KINDS, task_class
+from formulasmith.formulas.jit import require_jit
 
 
 class Frame(Protocol):
@@ -122,6 +123,7 @@ def _text(path: Path) -> str:
 
 
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
+    require_jit()
     program = Program(OwnCode.read(path), str(path.resolve().parent))
     # A system may have a helper called `episode`, and a simulator one called `step`.
     kind = max(KINDS, key=lambda kind: len(program.names.keys() & kind.python_names))

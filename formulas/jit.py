@@ -17,13 +17,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _refuse(*_: object) -> None:
-    raise FormulasmithError("This needs compiled kernels, which NUMBA_DISABLE_JIT turns off. Unset it.")
+def require_jit() -> None:
+    if numba.config.DISABLE_JIT:
+        raise FormulasmithError("This needs compiled kernels, which NUMBA_DISABLE_JIT turns off. Unset it.")
 
 
 def _compiled_once(function: F, **flags: Any) -> Any:
     if numba.config.DISABLE_JIT:
-        return _refuse
+        return lambda *_: require_jit()
     dispatcher = numba.njit(**_FLAGS | flags, pipeline_class=linking.LeanCompiler)(function)
     cache, compile_or_load = keep_compiled(dispatcher, cache_folder()), dispatcher.compile
 

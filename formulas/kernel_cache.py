@@ -24,6 +24,8 @@ _COMPILED_ELSEWHERE = (
     "own_compiling.py",
 )
 """Files that hold code or constants of the kernels, although they import no decorator."""
+_LONGEST_WAIT = 12
+"""Seconds for another process's compile. After that it may be suspended, and this one compiles for itself."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -75,7 +77,7 @@ class KernelCache:
                 import filelock
 
                 with suppress(OSError, NotImplementedError):
-                    held.enter_context(filelock.FileLock(f"{self._path(signature)}.lock"))
+                    held.enter_context(filelock.FileLock(f"{self._path(signature)}.lock", _LONGEST_WAIT))
             yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -89,10 +91,19 @@ class KernelCache:
             return
         payload, path = serialize.dumps(result._reduce()), self._path(signature)
         partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        with suppress(OSError):
-            try:
-                self.cache_path.mkdir(parents=True, exist_ok=True)
-                partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        try:
+            self.cache_path.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(path)
+        except OSError as error:
+            _say_once(
+                f"Cannot keep compiled kernels in {cache_folder().parent}: {error.strerror}. Every run will compile "
+                "them again. Make room there, or set FORMULASMITH_CACHE to another folder."
+            )
+            with suppress(OSError):
+                partial.unlink()
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import json
+import os
 import subprocess
 import sys
-import tempfile
+import threading
 from collections.abc import Callable
 
 from formulasmith.evaluate.core.episodes import Episodes
@@ -40,15 +41,15 @@ def warm_up(task: Task, first: Callable[[], object], has_spare_core: bool) -> No
     with contextlib.ExitStack() as stack:
 
         def start_other() -> None:
-            with contextlib.suppress(OSError), tempfile.TemporaryFile() as problem:
-                problem.write(task.model_dump_json().encode())
-                problem.seek(0)
-                silent = subprocess.DEVNULL
-                command = [sys.executable, "-P", "-m", __name__]
-                other = stack.enter_context(
-                    subprocess.Popen(command, stdin=problem, stdout=silent, stderr=silent)
+            silent, command = subprocess.DEVNULL, [sys.executable, "-P", "-m", __name__]
+            with contextlib.suppress(OSError):
+                other = subprocess.Popen(
+                    command, bufsize=0, stdin=subprocess.PIPE, stdout=silent, stderr=silent
                 )
+                stack.enter_context(other)
                 stack.callback(other.kill)
+                assert other.stdin
+                other.stdin.write(task.model_dump_json().encode() + b"\n")
 
         if has_spare_core:
             stack.enter_context(before_first_compile(start_other))
@@ -56,7 +57,14 @@ def warm_up(task: Task, first: Callable[[], object], has_spare_core: bool) -> No
             trial()
 
 
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
 if __name__ == "__main__":
     # A stored task refuses to run a user's code, so this process never does.
-    for step in reversed(_trials(stored_task(json.load(sys.stdin.buffer)))):
+    problem = stored_task(json.loads(sys.stdin.buffer.readline()))
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    for step in reversed(_trials(problem)):
         step()

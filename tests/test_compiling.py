@@ -66,7 +66,7 @@ def test_kernels_run_on_a_full_disk_and_without_a_cache():
         start("-c", SMALLER, FORMULASMITH_CACHE="file/cache"),
     ):
         printed, notice = process.communicate()
-        assert printed == "2.0\n" and "Error" not in notice
+        assert printed == "2.0\n" and "Cannot keep compiled kernels" in notice and "Traceback" not in notice
     assert not entries("cache")
 
 

@@ -15,6 +15,7 @@ from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.core.workers import start_workers
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import require_jit
 from formulasmith.formulas.program import whole_lanes
 from formulasmith.formulas.simd import WIDTH
 
@@ -51,6 +52,7 @@ class Scorer:
         workers: int | None = None,
         scheduler: Any = None,
     ) -> None:
+        require_jit()
         self.task = task
         self.criterion = criterion or Criterion()
         self.sign = task.objective.sign

@@ -42,6 +42,10 @@ class Outcome(NamedTuple):
     episodes: int
 
 
+def _style(outcomes: Sequence[Outcome]) -> str:
+    return decimals([o.regret.value for o in outcomes], [o.regret.high - o.regret.value for o in outcomes])
+
+
 @dataclass(frozen=True, repr=False)
 class Stress(Tabular):
     problem: Task
@@ -71,6 +75,7 @@ class Stress(Tabular):
         lines = []
         for ours, *rivals in self._by_scenario():
             best = min(rivals, key=lambda rival: rival.regret.value)
+            style = _style([ours, *rivals])
             safest = min(rivals, key=lambda rival: rival.worst_5_percent)
             if (
                 best.formula_minus_this
@@ -79,7 +84,7 @@ class Stress(Tabular):
             ):
                 lines.append(
                     f"With {ours.scenario}, it loses to {best.policy}: "
-                    f"a regret of {ours.regret.value:.3g} against {best.regret.value:.3g}."
+                    f"a regret of {ours.regret.value:{style}} against {best.regret.value:{style}}."
                 )
             elif (
                 min(ours.episodes, safest.episodes) >= _FEWEST_FOR_TAIL
@@ -87,7 +92,7 @@ class Stress(Tabular):
             ):
                 lines.append(
                     f"With {ours.scenario}, its bad days are worse than those of {safest.policy}: "
-                    f"{ours.worst_5_percent:.3g} against {safest.worst_5_percent:.3g} at the 95th percentile."
+                    f"{ours.worst_5_percent:{style}} against {safest.worst_5_percent:{style}} at the 95th percentile."
                 )
             if ours.scenario in self._tracer.same_size and ours.regret.low > self.outcomes[0].regret.high > 0:
                 rise = ours.regret.value / self.outcomes[0].regret.value - 1
@@ -102,9 +107,7 @@ class Stress(Tabular):
     def tables(self) -> list[Table]:
         sections = []
         for outcomes in self._by_scenario():
-            style = decimals(
-                [o.regret.value for o in outcomes], [o.regret.high - o.regret.value for o in outcomes]
-            )
+            style = _style(outcomes)
             sections.append(
                 [
                     [
