@@ -79,6 +79,10 @@ class _Emitter:
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.{suffix}")
         return self.builder.call(function, operands)
 
+    @property
+    def has_mask_registers(self) -> bool:
+        return "+avx512f" in self.context.codegen().magic_tuple()[2]
+
     def flag_bits(self) -> Any:
         return self.builder.bitcast(self.values[0], ir.IntType(WIDTH))
 
@@ -175,7 +179,7 @@ def _store_where(e: _Emitter) -> Any:
     address = e.address()
     old = e.builder.load(address, align=1)
     # LLVM would fold all three into a masked store, which AMD's processors without AVX-512 run very slowly.
-    if "+avx512f" not in e.context.codegen().magic_tuple()[2]:
+    if not e.has_mask_registers:
         old.__class__ = _VolatileLoad
     e.builder.store(e.builder.select(*e.values[2:], old), address, align=1)
     return e.context.get_dummy_value()
@@ -259,6 +263,7 @@ full = _operation(lambda scalar, like: _LanesType(like.dtype), lambda e: e.lanes
 convert = _operation(lambda x, like: _LanesType(like.dtype), _convert)
 from_bits = _operation(lambda x, like: _LanesType(like.dtype), _reinterpret)
 bits = _operation(lambda x: _LanesType(types.Integer.from_bitwidth(x.dtype.bitwidth)), _reinterpret)
+has_mask_registers = _operation(lambda: types.boolean, lambda e: ir.IntType(1)(e.has_mask_registers))
 is_single = _operation(lambda x: types.boolean, lambda e: ir.IntType(1)(e.types[0].dtype.bitwidth == 32))
 
 where = _operation(

@@ -13,6 +13,7 @@ from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import (
     WIDTH,
     Lanes,
+    has_mask_registers,
     load,
     store,
 )
@@ -41,9 +42,6 @@ BERNOULLI, GAUSSIAN, TRUNCATED_GAUSSIAN, REVENUE = range(len(REWARDS))
 
 AT_ONCE, BY_BATCH, FROM_QUEUE = range(3)
 """How rewards are counted. Summing a batch as it comes is quicker than queueing it, but loses their order."""
-
-MANY_ARMS = 40
-"""From here on, a gather or scatter is quicker than a masked pass over the arms."""
 
 TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_SUMS = range(4)
 
@@ -120,6 +118,12 @@ class Work(NamedTuple):
     ragged: bool
     """Whether the horizons differ."""
     counting: int
+
+
+@inline
+def are_many(arms: int) -> bool:
+    """Whether moving each episode's pulled arm by itself is quicker than a masked pass over all arms."""
+    return arms >= (40 if has_mask_registers() else 9)
 
 
 @inline

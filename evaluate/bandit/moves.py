@@ -14,7 +14,6 @@ from formulasmith.evaluate.bandit.layout import (
     LEFT,
     LOCATION,
     LOW,
-    MANY_ARMS,
     MEAN,
     PENDING,
     RECENT_MEAN,
@@ -27,6 +26,7 @@ from formulasmith.evaluate.bandit.layout import (
     Moves,
     N,
     Setup,
+    are_many,
 )
 from formulasmith.formulas.interpreter import MIXED, Array, Plan
 from formulasmith.formulas.jit import helper, inline, separate
@@ -66,7 +66,7 @@ def suits_one_pass(plan: Plan, setup: Setup, counting: int, arms: int, horizon: 
     counts_singly = counting == BY_BATCH or setup.batch == 1
     is_plain = setup.rewards == BERNOULLI and counts_singly and not (setup.step_size or uses_recent(plan))
     long_streaks = is_greedy and has_streaks(plan, setup, counting) and horizon > _PULLS_FOR_STREAKS * arms
-    return is_plain and arms < MANY_ARMS and not long_streaks
+    return is_plain and not are_many(arms) and not long_streaks
 
 
 @separate(Moves(*[np.empty((0, 3), np.int64)] * 4), allocates=True)

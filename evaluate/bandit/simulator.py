@@ -148,7 +148,9 @@ def _play_few_arms(
     counting = variant // 2
     block = Block(2 if variant % 2 else block.arms, block.episodes, block.stride, block.first)
     memory, states = work.memory, block.arms * block.episodes
-    to_spare = 2 if plan.uses[STD] else int(plan.bounds[STATE] < plan.bounds[STATE + 1])
+    # A few instructions are quicker to repeat on both of two arms than to move through the spare one.
+    most_in_place = 3 * (block.arms == 2)
+    to_spare = 2 if plan.uses[STD] else int(plan.bounds[STATE + 1] - plan.bounds[STATE] > most_in_place)
     ring, groups = min(setup.delay + 1, horizon), turns.relist(block, work, plan.result, False)
     next_turn = 0.0
     for t in range(horizon):
@@ -172,6 +174,8 @@ def _play_few_arms(
         elif to_spare and tail >= 0:
             run(plan, STATE, memory, states, states + block.episodes)
             turns.write_back_any(block, work, work.moves.after_count, groups, tail)
+        elif not to_spare:
+            run(plan, STATE, memory, 0, states)
 
 
 @separate()

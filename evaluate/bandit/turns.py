@@ -7,7 +7,7 @@ as that index stays above the runner-up's. Only the groups in which such a strea
 
 import numpy as np
 
-from formulasmith.evaluate.bandit.layout import MANY_ARMS, RUNNER_UP, Block, Job, Work, episode_keys, place_of
+from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, are_many, episode_keys, place_of
 from formulasmith.evaluate.core.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline
@@ -16,10 +16,7 @@ from formulasmith.formulas.simd import (
     Lanes,
     every,
     full,
-    gather,
-    lane_numbers,
     load,
-    scatter,
     store,
     store_where,
     where,
@@ -102,12 +99,15 @@ def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> Non
         a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
         for group in range(groups):
             i = work.groups[group]
-            arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
-            if block.arms >= MANY_ARMS:
-                places = arm * WIDTH + lane_numbers() + home
-                x, y, z = gather(memory, a, places), gather(memory, b, places), gather(memory, c, places)
-            else:
-                x, y, z = of_pulled(memory, block.arms, arm, (a + home, b + home, c + home))
+            home = place_of(block, 0, i)
+            if are_many(block.arms):
+                for lane in range(WIDTH):
+                    pulled = _pulled_place(work, slot + i, home, lane)
+                    _copy(memory, (a, b, c), pulled, spare + i + lane)
+                continue
+            x, y, z = of_pulled(
+                memory, block.arms, load(work.pulled, slot + i), (a + home, b + home, c + home)
+            )
             store(memory, a + spare + i, x)
             store(memory, b + spare + i, y)
             store(memory, c + spare + i, z)
@@ -120,15 +120,28 @@ def write_back_any(block: Block, work: Work, rows: Array, groups: int, slot: int
         a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
         for group in range(groups):
             i = work.groups[group]
-            arm, home = load(work.pulled, slot + i), place_of(block, 0, i)
-            x, y, z = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
-            if block.arms >= MANY_ARMS:
-                places = arm * WIDTH + lane_numbers() + home
-                scatter(memory, a, places, x)
-                scatter(memory, b, places, y)
-                scatter(memory, c, places, z)
-            else:
-                set_pulled(memory, block.arms, arm, (a + home, b + home, c + home), (x, y, z))
+            home = place_of(block, 0, i)
+            if are_many(block.arms):
+                for lane in range(WIDTH):
+                    _copy(memory, (a, b, c), spare + i + lane, _pulled_place(work, slot + i, home, lane))
+                continue
+            values = load(memory, a + spare + i), load(memory, b + spare + i), load(memory, c + spare + i)
+            set_pulled(
+                memory, block.arms, load(work.pulled, slot + i), (a + home, b + home, c + home), values
+            )
+
+
+@inline
+def _pulled_place(work: Work, slot: int, home: int, lane: int) -> int:
+    return home + lane + int(work.pulled[np.uint64(slot + lane)]) * WIDTH
+
+
+@inline
+def _copy(memory: Array, rows: tuple[int, int, int], source: int, target: int) -> None:
+    """Unsigned places spare numba its test for negative ones."""
+    a, b, c = rows
+    x, y, z = memory[np.uint64(a + source)], memory[np.uint64(b + source)], memory[np.uint64(c + source)]
+    memory[np.uint64(a + target)], memory[np.uint64(b + target)], memory[np.uint64(c + target)] = x, y, z
 
 
 @inline
