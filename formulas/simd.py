@@ -164,25 +164,27 @@ def _reinterpret(e: _Emitter) -> Any:
     return e.builder.bitcast(e.values[0], e.context.get_value_type(e.result))
 
 
-def _store(e: _Emitter) -> Any:
-    e.builder.store(e.lanes(2, _LanesType(e.types[0].dtype)), e.address(), align=1)
+class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store ", "store volatile ", 1)
+
+
+def _write(e: _Emitter, value: Any, address: Any) -> Any:
+    written = e.builder.store(value, address, align=1)
+    # LLVM would fold a load, a choice and a store into a masked store, which AMD before Zen 4 runs very slowly.
+    if not e.has_mask_registers:
+        written.__class__ = _VolatileStore
     return e.context.get_dummy_value()
 
 
-class _VolatileLoad(ir.LoadInstr):  # type: ignore[misc]
-    def descr(self, text: list[str]) -> None:
-        super().descr(text)
-        text[-1] = text[-1].replace("load ", "load volatile ", 1)
+def _store(e: _Emitter) -> Any:
+    return _write(e, e.lanes(2, _LanesType(e.types[0].dtype)), e.address())
 
 
 def _store_where(e: _Emitter) -> Any:
     address = e.address()
-    old = e.builder.load(address, align=1)
-    # LLVM would fold all three into a masked store, which AMD's processors without AVX-512 run very slowly.
-    if not e.has_mask_registers:
-        old.__class__ = _VolatileLoad
-    e.builder.store(e.builder.select(*e.values[2:], old), address, align=1)
-    return e.context.get_dummy_value()
+    return _write(e, e.builder.select(*e.values[2:], e.builder.load(address, align=1)), address)
 
 
 def _load_first(e: _Emitter) -> Any:

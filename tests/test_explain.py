@@ -177,6 +177,7 @@ def test_the_report_in_a_browser(marked_up, tmp_path):
         ("chain", "Q_opt(50) + 1/(n + 1)", 3),
     ],
 )
+@pytest.mark.usefixtures("brief")
 def test_reports_on_other_tasks(name, formula, pictures):
     page = formulasmith.report(name, formula).read_text()
     assert page.count("<img") == pictures and "What each part is worth" in page and "class Policy" in page
