@@ -151,7 +151,7 @@ def _number(numbers: Array, place: int, arm: int, which: int) -> Lanes:
 
 @inline
 def _excess_of_many(n: Lanes, p: Lanes, w: Lanes) -> Lanes:
-    """By the Cornish–Fisher expansion, which is within about 0.001 of the distribution function from `_FEW_EVENTS` on."""
+    """By the Cornish–Fisher expansion. From `_FEW_EVENTS` on, its distribution function errs by about 0.001."""
     expected, square, pq = n * p, w * w, p - p * p
     deviation = sqrt(at_least(n * pq, 1))
     third = w * multiply_add(multiply_add(pq, -2 / 72, -1 / 72), square, multiply_add(pq, 14 / 72, -2 / 72))
