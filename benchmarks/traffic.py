@@ -60,7 +60,7 @@ def traffic_cases():
             task = formulasmith.problem(
                 "bernoulli", **{"arms": 5, "prior": "beta(20, 980)", "periods": 14} | settings
             )
-            size = task.typical_arms * task.periods[0]
+            size = task.variants.typical_arms * task.periods[0]
             times = [
                 1e9 * episode_seconds(task, text, "double", int(1e7 / size)) / size
                 for text in (FORMULA, "thompson")

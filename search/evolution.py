@@ -52,7 +52,7 @@ class Evolution:
         self._use_probes_of([parse(text, self.task.variables) for text in checkpoint.incumbents])
         is_thorough = self.screen.is_recorded and settings.method == "exhaustive"
         self._first_probes = Screen(
-            self.task, settings.must_rise_with(self.task), SEARCH_OPTIONS * (16 if is_thorough else 1)
+            self.task, settings.rising, SEARCH_OPTIONS * (16 if is_thorough else 1)
         ).probes
         self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
         self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
@@ -147,7 +147,7 @@ class Evolution:
     def _use_probes_of(self, incumbents: Sequence[Formula]) -> None:
         self.incumbents, self.screen = (
             incumbents,
-            Screen(self.task, self.settings.must_rise_with(self.task), incumbents=incumbents),
+            Screen(self.task, self.settings.rising, incumbents=incumbents),
         )
         self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
 

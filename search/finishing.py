@@ -63,7 +63,7 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
     """In a hurry, nothing is polished or tuned, and few episodes are played."""
     scorer, task, settings = search.scorer, search.task, search.settings
     work = _HURRIED_WORK if hurried else max(scorer.work, _LEAST_WORK)
-    screen = ThoroughScreen(task, settings.must_rise_with(task), hurried, search.incumbents)
+    screen = ThoroughScreen(task, settings.rising, hurried, search.incumbents)
 
     def episodes(
         split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0

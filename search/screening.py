@@ -29,7 +29,7 @@ class Screen:
         self.probes = Probes(self.states, decisions, acts_on)
         self.is_recorded = decisions is not None
         """Whether the states come from some policies' episodes, and so may miss what tells formulas apart."""
-        self._raised = [task.raised(self.states, name) for name in rising]
+        self._raised = [task.raised(self.states, name) for name in (*task.rising, *rising)]
 
     def rises(self, formula: Formula) -> bool:
         """Whether it never falls when one of the variables that should raise it goes up."""

@@ -53,9 +53,6 @@ class Settings(Model):
     def read(self, text: str, variables: Variables) -> Formula:
         return parse(text, variables, map(parse_operator, self.define))
 
-    def must_rise_with(self, task: Task) -> tuple[str, ...]:
-        return (*task.rising, *self.rising)
-
     def grammar(self, task: Task) -> Grammar:
         own = [parse_operator(text) for text in self.define]
         operators: dict[str, Operator] = OPERATORS | {op.name: op for op in own}

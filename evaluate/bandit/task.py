@@ -157,7 +157,7 @@ class BanditTask(Task):
         return math.ceil((arms + self.delay) / self.batch) * self.batch if self.opening else 0
 
     @functools.cached_property
-    def _typical_arms(self) -> float:
+    def typical_arms(self) -> float:
         return float(self.arm_counts.mean())
 
     @functools.cached_property
@@ -217,8 +217,8 @@ class BanditTask(Task):
     def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         size = 12 if policy is None else len(policy.formula.nodes)
         per_arm = 0.14 + 0.012 * size + (0 if policy is None else rules.NANOSECONDS.get(policy.rule, 0.4))
-        per_pull = 0.3 + 0.5 * self.delayed + self._typical_arms * (per_arm + 0.5 * bool(self.drift))
-        seconds = 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self._typical_arms)
+        per_pull = 0.3 + 0.5 * self.delayed + self.typical_arms * (per_arm + 0.5 * bool(self.drift))
+        seconds = 1e-9 * (sum(self.horizon) / 2 * per_pull + 25 * self.typical_arms)
         return seconds if precision == "single" else seconds * 2.2 + self._cost_of_functions(policy)
 
     @property
@@ -232,7 +232,7 @@ class BanditTask(Task):
             names = set(formula.subtree(place).variables)
             if names - {"t", "left", "arms"}:
                 calls += (
-                    self._typical_arms if names & {"t", "left", "pending", "recent_mean", "recent_n"} else 1
+                    self.typical_arms if names & {"t", "left", "pending", "recent_mean", "recent_n"} else 1
                 )
         return 2.7e-9 * calls * sum(self.horizon) / 2
 
@@ -246,7 +246,7 @@ class BanditTask(Task):
 
     @functools.cached_property
     def batching(self) -> Batching:
-        at_once = 1 << int(math.log2(32768 / (self._typical_arms * (1 + self.drift / 7))))
+        at_once = 1 << int(math.log2(32768 / (self.typical_arms * (1 + self.drift / 7))))
         return Batching(max(32, 4 * self._training_run), WIDTH, max(WIDTH, at_once))
 
     @property

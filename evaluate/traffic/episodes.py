@@ -22,7 +22,7 @@ _BLOCK_VARIANTS = 1 << 17
 @functools.lru_cache(maxsize=32)
 def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
     """For each number of variants, the episodes' places in the range and the episodes themselves."""
-    size = 1 << int(np.log2(_BLOCK_VARIANTS / task.typical_arms))
+    size = 1 << int(np.log2(_BLOCK_VARIANTS / task.variants.typical_arms))
     blocks = range(episodes.start // size * size, episodes.stop, size)
     drawn = (
         piece for start in blocks for piece in _block(task, episodes._replace(start=start, stop=start + size))

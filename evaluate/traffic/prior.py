@@ -29,7 +29,7 @@ class EffectPrior(NamedTuple):
 @functools.lru_cache(maxsize=32)
 def effect_prior(variants: BanditTask) -> EffectPrior:
     """From training episodes alone, by maximum likelihood on a grid of sizes (the EM algorithm)."""
-    numbers, measured = np.arange(int(_VARIANTS_DRAWN / variants.arm_counts.mean())), []
+    numbers, measured = np.arange(int(_VARIANTS_DRAWN / variants.typical_arms)), []
     for _, arms in variants.draw(np.random.default_rng(0), "train", numbers):
         means = arms[FIELD_MEAN]
         centre, variance = means.mean(axis=0), means.var(axis=0, ddof=1)

@@ -163,10 +163,6 @@ class Traffic(Task):
         return effect_prior(self.variants)
 
     @functools.cached_property
-    def typical_arms(self) -> float:
-        return float(self.variants.arm_counts.mean())
-
-    @functools.cached_property
     def typical_visitors(self) -> float:
         if self.visitors:
             return float(np.sqrt(self.visitors[0] * float(self.visitors[1])))
@@ -227,8 +223,8 @@ class Traffic(Task):
         size = 12 if policy is None else len(policy.formula.nodes)
         each = 4 + size * (0.06 if precision == "single" else 0.25)
         if policy and policy.rule != GREEDY:
-            each += 30 if policy.rule in rules.NEED_CHANCES else 2 + 0.2 * self.typical_arms
-        return 1e-9 * each * self.typical_arms * (sum(self.periods) / 2 * self.length_factor + 3)
+            each += 30 if policy.rule in rules.NEED_CHANCES else 2 + 0.2 * self.variants.typical_arms
+        return 1e-9 * each * self.variants.typical_arms * (sum(self.periods) / 2 * self.length_factor + 3)
 
     @property
     def duration(self) -> tuple[str, int]:

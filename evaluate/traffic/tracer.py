@@ -42,7 +42,9 @@ class TrafficTracer(Tracer):
         self.periods = math.ceil(task.periods[1] * task.length_factor)
 
     def courses(self, policies: Sequence[Policy], episodes: Episodes) -> Iterator[Course]:
-        length = max(int(_SHARES_AT_ONCE / (len(policies) * self.periods * self.task.typical_arms)), 16)
+        length = max(
+            int(_SHARES_AT_ONCE / (len(policies) * self.periods * self.task.variants.typical_arms)), 16
+        )
         for part in episodes.parts(length):
             for places, tests in tests_of(self.task, part):
                 trace = np.zeros(

@@ -57,7 +57,7 @@ def discover(
         _require_unchanged(earlier, task, settings)
         task = task.resuming(earlier.problem)
     settings.grammar(task)
-    Screen(task, settings.must_rise_with(task)).require_passing(
+    Screen(task, settings.rising).require_passing(
         [settings.read(text, task.variables) for text in settings.start]
     )
     if progress and task.notes:
