@@ -1,23 +1,36 @@
-"""What each part of the search is worth: the true regret that it reaches on one core with that part removed.
+"""What each part of the search is worth: the true score that a search reaches with that part removed or changed.
 
-python benchmarks/ablation.py [--seconds 15] [--seeds 4] [VARIANT ...]
+python benchmarks/ablation.py [--seconds 100] [--seeds 8] [--problems A,B] [VARIANT ...]
+
+Each search runs on one core, for that many seconds of processor time, and the cores run searches side by side.
+A line of JSON for each is added to `--log`, and searches that are already there are not run again.
 """
 
 import argparse
+import json
 import multiprocessing
 import statistics
 import time
+from pathlib import Path
 from unittest import mock
 
-from common import header, row, true_score
+from common import EXAMPLES, header, row, true_score
 
 import formulasmith
-from formulasmith.evaluate.bandit.problem import Bandit
-from formulasmith.evaluate.core.capabilities import ExactScorer
-from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.search import breeding, evolution, racing, scales, variation
+from formulasmith.evaluate.core.workers import Threads
+from formulasmith.search import evolution, population, racing, rounds, scales, state, variation, warming
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
+
+PROBLEMS = {
+    "bandit": ("bernoulli", {}),
+    "long-bandit": ("bernoulli", {"horizon": 1000}),
+    "clicks": ("bernoulli", {"arms": "2..8", "horizon": 10_000, "prior": "beta(12, 900)"}),
+    "planner": ("double-integrator", {}),
+    "mdp": ("random-mdp", {}),
+    "simulator": (EXAMPLES / "linear_bandit.py", {}),
+}
+SHORT = 12
 
 
 def scaled(**changes):
@@ -27,45 +40,73 @@ def scaled(**changes):
 
 
 VARIANTS = {
-    "default": lambda: mock.patch.dict(variation.MOVES),
+    "default": lambda: scaled(),
     "one-island": lambda: scaled(islands=1),
+    "no-short-islands": lambda: mock.patch.object(rounds, "SIZE_SHARES", [1.0]),
     "no-cma": lambda: scaled(tuning_share=0),
-    "no-seeding": lambda: scaled(seeding_trees=0),
-    "no-memory": lambda: mock.patch.object(breeding, "REMEMBERED", 0),
+    "no-seeding": lambda: mock.patch.object(evolution, "SEEDING_SHARE", 0),
+    "no-baselines": lambda: mock.patch.object(evolution, "baseline_candidates", lambda *_: ()),
+    "no-memory": lambda: mock.patch.object(state, "REMEMBERED", 0),
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
-    "no-exact": lambda: mock.patch.object(Bandit, "exact", ExactScorer()),
-    "plain-regret": lambda: mock.patch.object(Bandit, "posterior", (0, 0.0, 1.0)),
+    "no-unfolding": lambda: mock.patch.dict(variation.MOVES, unfold=0),
+    "no-crossover": lambda: mock.patch.dict(variation.MOVES, crossover=0),
+    "all-fronts": lambda: mock.patch.object(population, "CONTESTED_FRONTS", 100),
+    "width-1": lambda: scaled(),
+    "width-32": lambda: scaled(),
 }
 
 
-def search(variant, horizon, seed, seconds):
-    task = formulasmith.problem("bernoulli", horizon=horizon)
-    true_score(task, "mean", 0.01)
-    with VARIANTS[variant](), Scorer(task, workers=1) as scorer:
-        state = evolution.Evolution(scorer, Settings(seed=seed), Checkpoint())
-        state.step()  # it may compile
-        started = time.process_time()
-        while time.process_time() - started < seconds:
-            state.step()
-    return true_score(task, state.best.formula, 0.3, workers=1).value
+def search(case):
+    variant, problem, seed, seconds = case
+    name, options = PROBLEMS[problem]
+    task = formulasmith.problem(name, **options)
+    warming.load_kernels(task)
+    settings = Settings(seed=seed, **({"width": int(variant[6:])} if variant.startswith("width-") else {}))
+    # A user's simulator runs in a process of its own, whose time only the wall clock sees.
+    clock = time.process_time if task.batching.noise is None else time.monotonic
+    with VARIANTS[variant](), Threads(task, 1) as workers:
+        started, going = clock(), evolution.Evolution(task, settings, workers, Checkpoint())
+        while clock() - started < seconds:
+            going.step()
+        going.pause()
+    members = going.population.members
+    found = {"best": members[0].formula, "short": next(m.formula for m in members if m.formula.size <= SHORT)}
+    scores = {formula: true_score(task, formula, 0.6, workers=1).value for formula in set(found.values())}
+    result = {key: scores[formula] for key, formula in found.items()}
+    texts = {f"{key} formula": str(formula) for key, formula in found.items()}
+    return {"case": case, **result, "candidates": going.state.candidates, **texts}
+
+
+def summary(values):
+    error = statistics.stdev(values) / len(values) ** 0.5 if values[1:] else 0
+    return f"{statistics.mean(values):.4g} ± {error:.2g}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", default=list(VARIANTS))
-    parser.add_argument("--seconds", type=float, default=15)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seconds", type=float, default=100)
+    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--problems", type=lambda text: text.split(","), default=list(PROBLEMS))
+    parser.add_argument("--log", type=Path, default=Path("ablation.jsonl"))
+    parser.add_argument("--workers", type=int)
     given = parser.parse_args()
-    header("variant", "horizon 100", "horizon 1000")
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        for name in given.variants:
-            cells = []
-            for horizon in (100, 1000):
-                found = pool.starmap(
-                    search, [(name, horizon, seed, given.seconds) for seed in range(given.seeds)]
-                )
-                cells.append(
-                    f"{statistics.mean(found):.3f} ± {statistics.stdev(found) / len(found) ** 0.5:.3f}"
-                )
-            row(name, *cells)
+    given.log.touch()
+    done = {tuple(entry["case"]): entry for entry in map(json.loads, given.log.read_text().splitlines())}
+    cases = [
+        (v, p, seed, given.seconds)
+        for seed in range(given.seeds)
+        for p in given.problems
+        for v in given.variants
+    ]
+    with multiprocessing.get_context("spawn").Pool(given.workers) as pool, given.log.open("a") as log:
+        for entry in pool.imap_unordered(search, [case for case in cases if case not in done]):
+            done[tuple(entry["case"])] = entry
+            print(json.dumps(entry), file=log, flush=True)
+    for key, title in (("best", "the best formula"), ("short", f"the best of at most {SHORT} nodes")):
+        header(title, *given.problems)
+        for variant in given.variants:
+            each = [[done[case][key] for case in cases if case[:2] == (variant, p)] for p in given.problems]
+            row(variant, *map(summary, each))
+        print()

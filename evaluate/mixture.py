@@ -165,10 +165,6 @@ class Mixture(Task):
         return first if agree else super().raised(states, variable)
 
     @property
-    def starting_formulas(self) -> tuple[Formula, ...]:
-        return self.members[0].starting_formulas
-
-    @property
     def rising(self) -> tuple[str, ...]:
         return self.members[0].rising
 
@@ -200,10 +196,10 @@ class Mixture(Task):
         return self.parts[0].can_export(policy)
 
     def standalone(self, policy: Policy) -> Standalone | Functions:
-        first = self.parts[0].standalone(policy)
+        first = self.parts[0].standalone(self.parts[0].policy(policy))
         if isinstance(first, Functions):
             return first
-        each = [part.standalone(policy).settings for part in self.parts]
+        each = [part.standalone(part.policy(policy)).settings for part in self.parts]
         joint, variants = first.joint(each), {}
         for part, settings in zip(self.parts, each, strict=True):
             if own := {

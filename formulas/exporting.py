@@ -66,6 +66,8 @@ class Standalone(NamedTuple):
     """From several problems' own settings, those with which one class serves them all."""
     takes_arrays: bool = False
     """Whether the class uses NumPy, and gets the formula as a function of arrays too."""
+    is_baseline: bool = False
+    """Whether the class is one of several in its module, which an export takes one by one."""
 
 
 class Functions(NamedTuple):
@@ -116,7 +118,11 @@ def _wrapped(value: Any) -> str:
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
     """A file with the function `formula` at its top, and the class `Policy` below it."""
     ancestors = reversed(standalone.base.__mro__[:-1])
-    lines, bodies = _imports_and_bodies(sys.modules[ancestor.__module__] for ancestor in ancestors)
+    by_class = standalone.base.__module__ if standalone.is_baseline else None
+    lines, bodies = _imports_and_bodies(
+        ancestor if ancestor.__module__ == by_class else sys.modules[ancestor.__module__]
+        for ancestor in ancestors
+    )
     attributes = {"variables": tuple(parameters), **standalone.settings}
     functions = {"formula": python_function(formula, parameters)}
     if standalone.takes_arrays:

@@ -113,3 +113,34 @@ class Enumeration:
         tokens, constants, _ = encode([Formula(known)], self.probes.variables)
         starts = np.arange(len(trees) + 1) * trees.shape[1]
         return self.probes.of_programs(Programs(tokens[trees].ravel(), constants[trees].ravel(), starts))
+
+
+class Enumerator:
+    """Gives the size that follows a given one, however often it is asked, and after an interruption too."""
+
+    def __init__(self, grammar: Grammar, probes: Probes) -> None:
+        self._grammar, self._probes = grammar, probes
+        self._enumeration: Enumeration | None = None
+        self._latest: tuple[int, int, tuple[int, list[Formula]]] | None = None
+
+    def trees(self, after: int) -> int:
+        """How many it has to examine."""
+        if self._latest and self._latest[0] == after:
+            return self._latest[1]
+        self._enumeration = self._taken(after)
+        return self._enumeration.next_count()
+
+    def classes(self, after: int) -> tuple[int, list[Formula]]:
+        """That size, and its new classes."""
+        if not (self._latest and self._latest[0] == after):
+            enumeration = self._taken(after)
+            trees, classes = enumeration.next_count(), enumeration.grow()
+            self._enumeration, self._latest = enumeration, (after, trees, (enumeration.size, classes))
+        return self._latest[2]
+
+    def _taken(self, size: int) -> Enumeration:
+        """The enumeration at that size. It is not kept while it grows, since Ctrl-C would leave it half done."""
+        enumeration, self._enumeration = self._enumeration or Enumeration(self._grammar, self._probes), None
+        while enumeration.size < size:
+            enumeration.grow()
+        return enumeration

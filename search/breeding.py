@@ -1,6 +1,5 @@
 """Proposing a generation's candidates: new formulas that are defined everywhere and behave in a new way."""
 
-import itertools
 from collections.abc import Mapping
 from random import Random
 from typing import NamedTuple
@@ -8,17 +7,16 @@ from typing import NamedTuple
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.grammar.grammar import Grammar
-from formulasmith.search.lineage import Origin
+from formulasmith.search.lineage import Lineage
 from formulasmith.search.population import Population
 from formulasmith.search.screening import Screen
 from formulasmith.search.variation import Variation
 
-REMEMBERED = 30_000
 _STARVING = 0.03
 """The share of new proposals below which a search is starved of candidates."""
 GIVEN = "given"
 
-Births = dict[Formula, tuple[str, Origin | None]]
+Births = dict[Formula, tuple[str, Lineage]]
 """Candidates, each with its move and its parent."""
 
 
@@ -26,23 +24,24 @@ class Breeder(NamedTuple):
     grammar: Grammar
     screen: Screen
     proposals: int
+    identities: Mapping[str, Formula]
 
     def random(self, rng: Random) -> Births:
-        return dict.fromkeys(self.grammar.sample(rng, self.proposals), ("random", None))
+        return dict.fromkeys(self.grammar.sample(rng, self.proposals), ("random", ()))
 
     def offspring(self, parents: Population, rng: Random) -> Births:
-        variation = Variation(self.grammar, self.screen.states, rng, self.screen.is_recorded)
+        variation = Variation(self.grammar, self.screen.states, rng, self.screen.is_recorded, self.identities)
         births: Births = {}
         for _ in range(self.proposals):
             parent = parents.parent(rng)
             if child := variation.child(parent.formula, lambda: parents.parent(rng).formula):
-                births[child[0]] = child[1], parent.origin
+                births[child[0]] = child[1], parent.lineage
         return births
 
     def novel(self, births: Births, seen: Mapping[int, int]) -> tuple[Births, dict[int, int]]:
         """Those that pass the screen and behave in a new way, or in an old way with fewer nodes, tidied.
 
-        `seen` has the latest fingerprints, each with the least size that had it. A new one is returned too.
+        `seen` has recent fingerprints, each with the least size that had it. The entries to add are returned too.
         """
         found = self.screen.probes.fingerprints(list(births))
         kept, sizes = self._unseen(births, found.defined, found.order, seen)
@@ -54,16 +53,14 @@ class Breeder(NamedTuple):
     def _unseen(
         self, births: Births, are_defined: Array, fingerprints: Array, seen: Mapping[int, int]
     ) -> tuple[Births, dict[int, int]]:
-        kept, sizes = {}, dict(seen)
+        kept, sizes = {}, dict[int, int]()
         for formula, defined, order in zip(births, are_defined, (fingerprints >> 19).tolist(), strict=True):
             if self.grammar.parameters:  # The probes hold one value for a variable, whatever its parameter.
                 order ^= hash(formula.parameter or 0.0) % (1 << 44)
-            if not defined or formula.size >= sizes.get(order, 256):
+            if not defined or formula.size >= (sizes.get(order) or seen.get(order, 256)):
                 continue
             # Only now, because tidying takes longer than all the rest.
             tidied = formula if births[formula][0] == GIVEN else self.grammar.tidy(formula)
             if tidied and self.screen.rises(tidied):
                 sizes[order], kept[tidied] = tidied.size, births[formula]
-        for order in list(itertools.islice(sizes, max(0, len(sizes) - REMEMBERED))):
-            del sizes[order]
         return kept, sizes

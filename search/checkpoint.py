@@ -1,6 +1,6 @@
-"""The state of a search between two generations."""
+"""The state of a search between two generations, as a run stores it."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -9,19 +9,33 @@ from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.search import lineage
 
+Members = tuple[tuple[int, bool], ...]
+"""Each one's place among the origins, and whether its constants were tuned."""
+
+
+class StoredPlan(NamedTuple):
+    """A generation that was planned from an earlier state, and has not been merged yet."""
+
+    island: int
+    members: Members
+    seen: tuple[int, int]
+    """The range of the checkpoint's fingerprints that it knows."""
+    work: float
+    tunes: bool
+
 
 class Checkpoint(Model):
     """All that the next generation depends on."""
 
-    generations: int = 0
+    generations: int = Field(default=0, ge=0)
     work: float = 0.0
     tuning_work: float = 0.0
     candidates: int = 0
     complete_size: int = 0
     round: int = 0
     origins: tuple[lineage.Entry, ...] = ()
-    islands: tuple[tuple[tuple[int, bool], ...], ...] = Field(default=((),), min_length=1)
-    """Each member's place among the origins, and whether its constants were tuned."""
+    islands: tuple[Members, ...] = Field(default=((),), min_length=1)
+    planned: tuple[StoredPlan, ...] = ()
     seen: tuple[int, ...] = ()
     """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
     incumbents: tuple[str, ...] = ()
@@ -30,10 +44,12 @@ class Checkpoint(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        members = [place for island in self.islands for place, _ in island]
-        ordered = all(parent < place for place, (*_, parent) in enumerate(self.origins))
+        groups = (*self.islands, *(plan.members for plan in self.planned))
         if not (
-            ordered and all(0 <= place < len(self.origins) for place in members) and 0 <= self.round < 64
+            all(parent < place for place, (*_, parent) in enumerate(self.origins))
+            and all(0 <= place < len(self.origins) for members in groups for place, _ in members)
+            and all(0 <= plan.island < len(self.islands) for plan in self.planned)
+            and 0 <= self.round < 64
         ):
             raise FormulasmithError("its population does not fit together.")
         return self

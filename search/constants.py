@@ -14,6 +14,8 @@ from formulasmith.search.optimisers import Optimiser
 from formulasmith.search.racing import PRECISION
 
 _FINALISTS = 12
+_ROUGH_STEPS = (0, -1.5, -3, -0.75, 0.75, -2.25, -4, 1.5)
+"""How far all constants are moved, in an optimiser's coordinates. Textbook values mostly explore too much."""
 
 
 def opened(formula: Formula, grammar: Grammar) -> Family:
@@ -101,6 +103,19 @@ def fit(
     return _best_by_halving(list(dict.fromkeys(finalists)), scorer, seed, (1 - searching) * work, rounds=3)
 
 
+def rough_members(family: Family, count: int) -> list[Policy]:
+    """The default, and then a few members whose constants are all much smaller or larger."""
+    points = (np.full(len(family.tunable), step) for step in _ROUGH_STEPS[1:count])
+    return [family.policy(), *(member_at(family, point, 2) for point in points)]
+
+
+def fit_roughly(family: Family, scorer: Scorer, seed: int, work: float) -> Policy:
+    """For too little work to run an optimiser: the best of as many rough members as it pays for."""
+    count = int(work / (scorer.fewest_episodes * scorer.task.cost(family.policy(), PRECISION)))
+    policies = rough_members(family, max(count, 1))
+    return _best_by_halving(policies, scorer, seed, work, rounds=1) if policies[1:] else policies[0]
+
+
 def _best_by_halving(policies: list[Policy], scorer: Scorer, seed: int, work: float, rounds: int) -> Policy:
     """Each round has the same work on new validation episodes, and the better part goes on."""
     totals, used = np.zeros(len(policies)), 0
@@ -117,14 +132,14 @@ def _best_by_halving(policies: list[Policy], scorer: Scorer, seed: int, work: fl
 
 
 def affordable_iterations(family: Family, scorer: Scorer, optimiser: Optimiser, work: float) -> int:
-    """Dear episodes buy fewer iterations, since fewer episodes in each would only fit the noise."""
+    """Expensive episodes buy fewer iterations, since fewer episodes in each would only fit the noise."""
     return int(
         work / (optimiser.points * scorer.fewest_episodes * scorer.task.cost(family.policy(), PRECISION))
     )
 
 
 def default_work(family: Family, scorer: Scorer) -> float:
-    """More for more constants and for dearer episodes."""
+    """More for more constants and for more expensive episodes."""
     count = len(family.tunable)
     return min(
         max(1 + count, 3000 * count**1.5 * scorer.task.cost(family.policy(), PRECISION)), 10 + 1.5 * count

@@ -1,261 +1,247 @@
-"""The search loop: propose, screen, race, select.
+"""The search loop: it plans generations, hands them to workers, and merges their survivors.
 
-A generation depends only on the seed and on the state before it. Budgets come from the task's cost
-model and never from a clock, so the number of workers and the machine's speed do not change a result.
-
-Time is divided into rounds, each as long as all those before it. A round has its own training
-episodes, more than the last had, so that luck on one set does not carry a formula far.
+`width` generations are under way at once. They are merged in order, and each merge plans one more, so a
+plan depends only on the seed and on the generations before it. Budgets come from the task's cost model and
+never from a clock. The number of workers and their speed therefore do not change a result.
 """
 
-import itertools
-import random
+import functools
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from formulasmith.evaluate.core.policies import Policy
-from formulasmith.evaluate.core.scorer import Scorer, tidy_count
-from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import parse
-from formulasmith.grammar.enumeration import Enumeration
-from formulasmith.search import lineage
-from formulasmith.search.breeding import GIVEN, Births, Breeder
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.core.workers import Job, Workers
+from formulasmith.grammar.enumeration import Enumerator
+from formulasmith.search import generation
+from formulasmith.search.breeding import GIVEN, Births
 from formulasmith.search.checkpoint import Checkpoint
-from formulasmith.search.constants import opened, optimise
-from formulasmith.search.optimisers import Cma
+from formulasmith.search.constants import rough_members
+from formulasmith.search.generation import Plan, Survivors
 from formulasmith.search.population import Member, Population
-from formulasmith.search.racing import PRECISION, Course
-from formulasmith.search.scales import FIRST_ROUND_WORK, full_score_episodes, full_score_seconds, scale_for
+from formulasmith.search.rounds import Round
+from formulasmith.search.scales import first_stage_seconds, scale_for
 from formulasmith.search.screening import SEARCH_OPTIONS, Screen
 from formulasmith.search.settings import Settings
+from formulasmith.search.starting import baseline_candidates, formula_baselines
+from formulasmith.search.state import State
 
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
-_PROPOSAL_WORK = 3e-5
-_RACED_AT_ONCE = 2048
-_EPISODES_A_ROUND = 1 << 18
+_MOST_SEEDING_TREES = 200_000
+SEEDING_SHARE = 0.12
+"""Evolution enumerates a size once the first stage of its race would take this share of a round."""
 _SEED_SIZE = 5
-
-
-class _Saved(NamedTuple):
-    origin: lineage.Origin
-    tuned: bool
+_RACED_IN_A_JOB = 512
+SHORTEST_GENERATION, _LONGEST_GENERATION = 0.08, 1.5
+_GENERATION_SHARE = 1 / 120
+"""A generation has this share of the work so far, so that sending it to a worker costs less and less."""
 
 
 class Evolution:
-    def __init__(self, scorer: Scorer, settings: Settings, checkpoint: Checkpoint) -> None:
-        self.scorer, self.settings, self.task = scorer, settings, scorer.task
-        self.grammar = settings.grammar(self.task)
-        for name in (*self.grammar.variables, *self.grammar.template.frame.variables):
-            scorer.expect(Formula.of(name))
-        self.scale = scale_for(scorer)
-        self._use_probes_of([parse(text, self.task.variables) for text in checkpoint.incumbents])
-        is_thorough = self.screen.is_recorded and settings.method == "exhaustive"
-        self._first_probes = Screen(
-            self.task, settings.rising, SEARCH_OPTIONS * (16 if is_thorough else 1)
-        ).probes
-        self.generations, self.candidates = checkpoint.generations, checkpoint.candidates
-        self.complete_size, self.tuning_work = checkpoint.complete_size, checkpoint.tuning_work
-        self._seen = {entry >> 8: entry & 255 for entry in checkpoint.seen}
-        self._enumeration = Enumeration(self.grammar, self._first_probes)
-        origins = lineage.unflatten(checkpoint.origins)
-        islands = [
-            {
-                parse(origins[place].text, self.task.variables): _Saved(origins[place], tuned)
-                for place, tuned in island
-            }
-            for island in checkpoint.islands
-        ]
-        self._start_round(checkpoint.round, islands)
-        scorer.work, scorer.failures = checkpoint.work, checkpoint.failures
-
-    def checkpoint(self) -> Checkpoint:
-        origins, places = lineage.flatten(m.origin for island in self.islands for m in island.members)
-        place = iter(places)
-        return Checkpoint(
-            generations=self.generations,
-            work=self.scorer.work,
-            tuning_work=self.tuning_work,
-            candidates=self.candidates,
-            complete_size=self.complete_size,
-            round=self.round,
-            origins=tuple(origins),
-            islands=tuple(tuple((next(place), m.tuned) for m in island.members) for island in self.islands),
-            seen=tuple(order << 8 | size for order, size in self._seen.items()),
-            incumbents=tuple(map(str, self.incumbents)),
-            failures=self.scorer.failures,
-        )
+    def __init__(self, task: Task, settings: Settings, workers: Workers, checkpoint: Checkpoint) -> None:
+        self.task, self.settings, self.workers = task, settings, workers
+        self.grammar, self.scorer = Round(settings).grammar(task), Round(settings).scorer(task, workers)
+        self.scale = scale_for(self.scorer)
+        self.state = State.restored(checkpoint, settings, self.scorer)
+        self._jobs: dict[int, Job[Survivors]] = {}
 
     @property
     def population(self) -> Population:
         """The best of all islands."""
-        return self.islands[0].with_members(m for island in self.islands[1:] for m in island.members)
+        return _united(self.state)
 
     @property
     def best(self) -> Member | None:
-        return next(iter(min(self.islands, key=Population.least_loss).members), None)
+        return next(iter(min(self.state.islands, key=Population.least_loss).members), None)
+
+    @property
+    def screen(self) -> Screen:
+        return self.state.round.screen(self.task)
 
     @property
     def claimed_size(self) -> int:
         """Up to which it has tried everything. Evolution records too few decisions to be sure of that."""
-        return 0 if self.screen.is_recorded and self.settings.method != "exhaustive" else self.complete_size
+        is_sure = self.settings.method == "exhaustive" or not self.screen.is_recorded
+        return self.state.complete_size if is_sure else 0
 
     @property
     def exhausted(self) -> bool:
         """Whether an exhaustive search has reached its last size."""
-        if self.settings.method != "exhaustive" or not self.generations:
+        if self.settings.method != "exhaustive" or not self.state.generations:
             return False
-        return self.complete_size >= self.grammar.max_size or self._caught_up().next_count() > MOST_TREES
+        return self.state.complete_size >= self.grammar.max_size or self.next_trees > MOST_TREES
 
-    def step(self) -> None:
-        """One generation. If it is interrupted, the search is as it was before."""
-        before, counts = (
-            vars(self) | {"islands": list(self.islands)},
-            (self.scorer.work, self.scorer.failures),
-        )
-        try:
-            self._step()
-        except BaseException:
-            vars(self).update(before, _enumeration=Enumeration(self.grammar, self._first_probes))
-            self.scorer.work, self.scorer.failures = counts
-            raise
+    def step(self, limit: float = math.inf) -> None:
+        """Complete one generation, and start later ones below `limit`. If interrupted, the state is as it was."""
+        state = self._next(self.state, limit)
+        self.state = state._replace(generations=state.generations + 1)
 
-    def _step(self) -> None:
-        if self.scorer.work > FIRST_ROUND_WORK * 2**self.round:
-            self._start_round(
-                self.round + 1,
-                [{m.formula: _Saved(m.origin, m.tuned) for m in i.members} for i in self.islands],
-            )
-            self._restart_worst_island()
-            if self.screen.is_recorded:
-                self._use_probes_of(
-                    list(dict.fromkeys(i.members[0].formula for i in self.islands if i.members))
-                )
-        island, rng = self._turn(), random.Random(f"{self.settings.seed}/{self.generations}")
-        if not self.generations:
-            self._begin(rng)
-        elif self.settings.method == "exhaustive":
-            self._enumerate()
-        elif self.settings.method == "random" or not self.islands[island].members:
-            self._try(island, self._breeder.random(rng))
-        else:
-            if self.tuning_work < self.scale.tuning_share * self.scorer.work:
-                self._tune(island, rng)
-            self._try(island, self._breeder.offspring(self.islands[island], rng))
-        self.generations += 1
+    def pause(self) -> None:
+        """Free the workers. The planned generations start again at the next step."""
+        self._jobs.clear()
+        self.workers.abandon()
 
-    def _use_probes_of(self, incumbents: Sequence[Formula]) -> None:
-        self.incumbents, self.screen = (
-            incumbents,
-            Screen(self.task, self.settings.rising, incumbents=incumbents),
-        )
-        self._breeder = Breeder(self.grammar, self.screen, self.scale.offspring)
-
-    def _start_round(self, number: int, islands: Sequence[dict[Formula, _Saved]]) -> None:
-        count = tidy_count(int(min(full_score_episodes(self.scorer, self.scale, number), _EPISODES_A_ROUND)))
-        episodes = self.scorer.episodes(self.settings.seed, "train", count, number * _EPISODES_A_ROUND)
-        exact = self.scorer.exact_cost < 2 * full_score_seconds(number)
-        self.round, self.course = number, Course(self.scorer, episodes, exact, self.scale.surviving_share)
-        records = self.course.score(list(dict.fromkeys(itertools.chain(*islands))))
-        self.islands = [
-            Population(
-                [Member(f, records[f], *saved) for f, saved in island.items() if f in records],
-                self.settings.size_penalty,
-                self.scale.capacity,
-            )
-            for island in islands
-        ]
-
-    def _restart_worst_island(self) -> None:
-        if len(self.islands) > 1:
-            worst = self.islands.index(max(self.islands, key=Population.least_loss))
-            smallest = min((m.formula.size for m in self.islands[worst].members), default=0)
-            seeds = [m for m in self.islands[worst].members if m.formula.size < smallest + _SEED_SIZE]
-            self.islands[worst] = Population(seeds, self.settings.size_penalty, self.scale.capacity)
-
-    def _begin(self, rng: random.Random) -> None:
-        self._try(
-            0, {self.settings.read(text, self.task.variables): (GIVEN, None) for text in self.settings.start}
-        )
+    def _next(self, state: State, limit: float) -> State:
+        if not state.generations:
+            return self._opening(state)
+        if state.work > state.round.ends_at and not state.planned:
+            state = self._next_round(state)
         if self.settings.method == "exhaustive":
-            self._enumerate()
-            return
-        if textbook := [*filter(self.grammar.allows, self.task.starting_formulas)]:
-            self._try(0, dict.fromkeys(textbook, ("baseline", None)))
-        if self.settings.method == "evolution" and self.grammar.template.holes == 1:
-            limit = self.scale.seeding_trees
-            while self._enumeration.size < self.grammar.max_size and self._enumeration.next_count() <= limit:
-                self._enumerate()
-        self._try(0, self._breeder.random(rng))
-        self.islands *= self.scale.islands if self.settings.method == "evolution" else 1
+            return self._with_next_size(state)
+        while len(state.planned) < self.settings.width and (
+            state.work <= state.round.ends_at or not state.planned
+        ):
+            state = self._with_next_plan(state)
+        for plan, _ in state.planned:
+            if plan.number < limit and plan.number not in self._jobs:
+                self._jobs[plan.number] = self.workers.submit(generation.breed, state.round, plan)
+        (plan, _), *later = state.planned
+        survivors = self.workers.result(self._jobs[plan.number])
+        del self._jobs[plan.number]
+        return state._replace(planned=tuple(later)).with_survivors([survivors], plan.island)
 
-    def _caught_up(self) -> Enumeration:
-        while self._enumeration.size < self.complete_size:
-            self._enumeration.grow()
-        return self._enumeration
+    def _with_next_plan(self, state: State) -> State:
+        """The islands take turns, and the best has two in each cycle."""
+        leader = state.islands.index(min(state.islands, key=Population.least_loss))
+        rota = [*range(len(state.islands)), leader]
+        island = rota[(state.generations + len(state.planned)) % len(rota)]
+        work = min(max(_GENERATION_SHARE * state.work, SHORTEST_GENERATION), _LONGEST_GENERATION)
+        tuning = [plan.island for plan, _ in state.planned if plan.tunes]
+        tunes = (
+            self.settings.method == "evolution"
+            and island not in tuning
+            and state.tuning_work + len(tuning) * work < self.scale.tuning_share * state.work
+        )
+        return state.with_plan(island, work, tunes)
 
-    def _enumerate(self) -> None:
-        classes = self._caught_up().grow()
+    def _opening(self, state: State) -> State:
+        """The first generation: the user's formulas, the baselines and the smallest formulas."""
+        given = [self.settings.read(text, self.task.variables) for text in self.settings.start]
+        state = self._raced(state, dict.fromkeys(given, (GIVEN, ())))
+        if self.settings.method == "exhaustive":
+            return self._with_next_size(state)
+        state = self._seeded(state)
+        if self.settings.method == "evolution":
+            state = state._replace(
+                islands=tuple(
+                    state.round.population(state.islands[0].members, self.scale, i)
+                    for i in range(self.scale.islands)
+                )
+            )
+        # The other islands are spared the baselines, whose head start would keep them to one family.
+        for wave in baseline_candidates(self.task, self.grammar, self.screen, _rough_choices(self.scorer)):
+            state = self._raced(state, dict.fromkeys(wave, ("baseline", ())), island=0)
+        if not state.islands[0].members:
+            plan = Plan(0, 0, (), work=SHORTEST_GENERATION)
+            state = state.with_survivors(list(self.workers.map(generation.breed, [(state.round, plan)])))
+        return state
+
+    def _next_round(self, state: State) -> State:
+        """Score every member on new episodes, and start the worst island again from its smallest members."""
+        round_ = state.round._replace(number=state.round.number + 1)
+        while round_.ends_at < state.work:
+            round_ = round_._replace(number=round_.number + 1)
+        scorer = round_.scorer(self.task, self.workers)
+        formulas = dict.fromkeys(member.formula for island in state.islands for member in island.members)
+        fitness = round_.schedule(scorer).score(list(formulas))
+        islands = [
+            island.holding(
+                m._replace(fitness=fitness[m.formula]) for m in island.members if m.formula in fitness
+            )
+            for island in state.islands
+        ]
+        islands = _restarted(islands)
+        if self.screen.is_recorded:
+            leaders = dict.fromkeys(island.members[0].formula for island in islands if island.members)
+            round_ = round_._replace(leaders=tuple(leaders))
+        return self._seeded(
+            state._replace(round=round_, islands=tuple(islands), work=state.work + scorer.work)
+        )
+
+    def _seeded(self, state: State) -> State:
+        """With every size that the round can afford."""
+        if self.settings.method != "evolution" or self.grammar.template.holes > 1:
+            return state
+        while (
+            state.complete_size < self.grammar.max_size
+            and self._enumerator.trees(state.complete_size) <= _MOST_SEEDING_TREES
+        ):
+            size, classes = self._enumerator.classes(state.complete_size)
+            if (
+                size > 1
+                and len(classes) * first_stage_seconds(self.scorer) > SEEDING_SHARE * state.round.ends_at
+            ):
+                break
+            state = self._with_next_size(state)
+        return state
+
+    @property
+    def next_trees(self) -> int:
+        return self._enumerator.trees(self.state.complete_size)
+
+    @functools.cached_property
+    def _enumerator(self) -> Enumerator:
+        is_thorough = self.settings.method == "exhaustive" and self.screen.is_recorded
+        return Enumerator(
+            self.grammar, Screen(self.task, (), SEARCH_OPTIONS * (16 if is_thorough else 1)).probes
+        )
+
+    def _with_next_size(self, state: State) -> State:
+        size, classes = self._enumerator.classes(state.complete_size)
+        classes = list(filter(self.screen.rises, classes))
         start, count = 0, 256
         while start < len(classes):
-            self._race(
-                0,
-                dict.fromkeys(
-                    filter(self.screen.rises, classes[start : start + count]), ("enumerated", None)
-                ),
+            state = self._raced(state, dict.fromkeys(classes[start : start + count], ("enumerated", ())))
+            start, count = start + count, min(4 * count, _RACED_IN_A_JOB * self.settings.width)
+        return state._replace(complete_size=size)
+
+    def _raced(self, state: State, births: Births, island: int | None = None) -> State:
+        """The candidates are shared out among the workers, and the survivors join one island or all."""
+        plan, entries = Plan(state.generations, 0, tuple(_united(state).members)), list(births.items())
+        worth_sending = math.ceil(len(entries) * first_stage_seconds(self.scorer) / 0.005)
+        jobs = min(self.settings.width, len(entries), worth_sending)
+        shares: Sequence[Births] = [dict(entries[job::jobs]) for job in range(jobs)]
+        return state.with_survivors(
+            list(self.workers.map(generation.race, [(state.round, plan, s) for s in shares])), island
+        )
+
+
+def _rough_choices(scorer: Scorer) -> int:
+    return 3 + int(0.1 / first_stage_seconds(scorer))
+
+
+def opening_work(scorer: Scorer, settings: Settings) -> float:
+    """About how much the first generation takes at the most."""
+    task, first_stage = scorer.task, first_stage_seconds(scorer)
+    families, full_score = (
+        formula_baselines(task),
+        Round(settings).schedule(scorer).episodes.length * task.cost(),
+    )
+    moved = sum(
+        len(rough_members(family, _rough_choices(scorer))) - 1 for family in families if family.tunable
+    )
+    unraced = len(settings.start) + (
+        len(task.search_variables) if settings.method == "exhaustive" else len(families)
+    )
+    return (unraced + moved / 3) * full_score + moved * first_stage + min(3000 * first_stage, 0.5)
+
+
+def _restarted(islands: list[Population]) -> list[Population]:
+    """Of the islands with one size limit, the worst starts again from its smallest members."""
+    islands = list(islands)
+    for limit in dict.fromkeys(island.max_size for island in islands):
+        peers = [place for place, island in enumerate(islands) if island.max_size == limit]
+        if len(peers) > 1:
+            worst = max(peers, key=lambda place: islands[place].least_loss())
+            members = islands[worst].members
+            below = min((member.formula.size for member in members), default=0) + _SEED_SIZE
+            smaller = [m for island in islands if island.max_size < limit for m in island.promising]
+            islands[worst] = islands[worst].holding(
+                [*smaller, *(m for m in members if m.formula.size < below)]
             )
-            start, count = start + count, min(2 * count, _RACED_AT_ONCE)
-        self.complete_size = self._enumeration.size
+    return islands
 
-    def _turn(self) -> int:
-        """The islands take turns, and the best has two in each cycle."""
-        leader = self.islands.index(min(self.islands, key=Population.least_loss))
-        rota = [*range(len(self.islands)), leader]
-        return rota[self.generations % len(rota)]
 
-    def _try(self, island: int, births: Births) -> None:
-        self.scorer.work += _PROPOSAL_WORK * self.scale.offspring
-        novel, self._seen = self._breeder.novel(births, self._seen)
-        self._race(island, novel)
-
-    def _race(self, island: int, births: Births) -> None:
-        population = self.islands[island]
-        self.candidates += len(births)
-        records = self.course.race(
-            list(births), [population.rival(formula, self.scale.contested_fronts) for formula in births]
-        )
-        self.islands[island] = population.with_members(
-            Member(f, record, lineage.born(f, self.generations, *births[f])) for f, record in records.items()
-        )
-
-    def _tune(self, island: int, rng: random.Random) -> None:
-        """Run CMA-ES on the constants of one promising formula."""
-        population = self.islands[island]
-        member = next(
-            (m for m in population.promising if not m.tuned and opened(m.formula, self.grammar).parameters),
-            None,
-        )
-        if member is None:
-            return
-        family, before = opened(member.formula, self.grammar), self.scorer.work
-        episodes = None if self.course.exact else self.course.episodes
-        if (
-            episodes and self.task.batching.noise is not None
-        ):  # A full score can be too long to repeat so often.
-            episodes = episodes.part(
-                0, min(episodes.length, max(episodes.length // 4, 16 * self.scorer.fewest_episodes))
-            )
-
-        def losses(policies: list[Policy], _: int) -> Array:
-            self.scorer.work += 2 * _PROPOSAL_WORK * len(policies)
-            return self.scorer.means(policies, episodes, PRECISION)
-
-        optimiser = Cma(len(family.parameters), rng.getrandbits(32), 0.15)
-        found = optimise(family, optimiser, 2 + 2 * len(family.parameters), losses)
-        records = self.course.score(self.screen.passing([policy.formula for policy in found[-4:]]))
-        tuned = [
-            Member(f, record, lineage.born(f, self.generations, "tuned", member.origin), True)
-            for f, record in records.items()
-        ]
-        self.islands[island] = population.with_members([member._replace(tuned=True), *tuned])
-        self.tuning_work += self.scorer.work - before
+def _united(state: State) -> Population:
+    return state.islands[0].with_members(member for island in state.islands[1:] for member in island.members)

@@ -1,199 +1,234 @@
 """From a population to a table: choose on the validation episodes, and report on the test episodes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.episodes import Episodes, Split
 from formulasmith.evaluate.core.policies import Policy
-from formulasmith.evaluate.core.results import Comparison, Result
+from formulasmith.evaluate.core.results import Comparison, Measured, Result
 from formulasmith.evaluate.core.scorer import MOST_EPISODES, Scorer
+from formulasmith.evaluate.core.workers import concurrently
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.rephrasing import rephrasing
+from formulasmith.search import recommending
+from formulasmith.search.baselines import few_episodes, ranked_baselines, too_slow
 from formulasmith.search.evolution import Evolution
-from formulasmith.search.lineage import born
+from formulasmith.search.lineage import Lineage, born
 from formulasmith.search.polishing import NEGLIGIBLE, Polisher
 from formulasmith.search.racing import PRECISION
-from formulasmith.search.rivals import few_episodes, ranked_rivals, too_slow
+from formulasmith.search.scales import first_stage_seconds, scale_for
 from formulasmith.search.screening import ThoroughScreen
+from formulasmith.search.starting import in_grammar
+from formulasmith.search.testing import briefly, tested
 
 _POLISH, _TEST = 0.025, 0.045
 """Shares of the search's own work."""
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
-_MARGIN = 1.3
-"""Finalists are larger than the usual formula, and few episodes share out badly."""
 _RUNNERS_UP = 10
-_FINALISTS = 30
-"""About how many there are, with the first two fronts."""
-_POLISH_EPISODES_FROM = 1 << 30
+_FEWEST_FINALISTS, _MOST_FINALISTS = 4, 40
+_TRIALS_A_POLISH = 6
+_UNUSED_TRAINING_EPISODES = 1 << 30
 
 
 class Findings(NamedTuple):
     formulas: list[Result]
     baselines: list[Result]
-    lineages: list[list[tuple[int, str, str]]]
-
-
-def finishing_work(search: Evolution) -> float:
-    """About how much work `finish` would do now."""
-    scorer, task = search.scorer, search.task
-    work, finalists = (
-        max(scorer.work, _LEAST_WORK),
-        min(sum(len(i.members) for i in search.islands), search.scale.finalists or _FINALISTS),
-    )
-    rivals = sum(task.cost(task.baselines[name].policy()) for name in task.compared_baselines)
-
-    def stage(share: float, episode: float, exact: float = math.inf) -> float:
-        return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
-
-    one, exact = task.cost() * finalists, scorer.exact_cost * finalists
-    # A shortlist comes first, and most of those on it are validated again once they are polished.
-    validation = search.scale.validation_share * (1 if task.batching.noise is None else 1.7)
-    return _MARGIN * (
-        stage(search.scale.baselines_share, 2 * rivals)
-        + stage(validation, 1.5 * one * scorer.double_cost, 3 * exact)
-        + stage(_POLISH, 2 * one, 2 * exact)
-        + stage(_TEST, (one / 3 + rivals) * scorer.double_cost)
-    )
+    lineages: list[Lineage]
+    recommended_rank: int
+    recommended_baseline: int | None
 
 
 def finish(search: Evolution, hurried: bool = False) -> Findings:
     """In a hurry, nothing is polished or tuned, and few episodes are played."""
-    scorer, task, settings = search.scorer, search.task, search.settings
-    work = _HURRIED_WORK if hurried else max(scorer.work, _LEAST_WORK)
-    screen = ThoroughScreen(task, settings.rising, hurried, search.incumbents)
-
-    def episodes(
-        split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0
-    ) -> Episodes:
-        return scorer.episodes(
-            settings.seed, split, scorer.affordable(share * work, policies, precision), first
-        )
-
-    def exact_or(simulated: Episodes) -> Episodes | None:
-        return None if scorer.exact_cost < 3 * simulated.length * task.cost() else simulated
-
-    population = search.population
-    best_first = [member.formula for member in population.members[:_RUNNERS_UP] + population.promising]
-    if most := search.scale.finalists:
-        best_first = [*best_first[:2], *(member.formula for member in population.promising[:most])]
-    finalists = screen.passing(list(dict.fromkeys(best_first))) or screen.passing(
-        [m.formula for m in population.members]
+    stages = _Stages(search, _HURRIED_WORK if hurried else max(search.state.work, _LEAST_WORK), hurried)
+    scorer, seed = stages.scorer, search.settings.seed
+    chosen = stages.front(stages.shortlist)
+    if hurried:
+        baselines = ranked_baselines(scorer, seed, search.scale.baselines_share * stages.work, tuned=False)
+    else:
+        chosen = stages.front(stages.trimmed(chosen))
+        with rephrasing(chosen, search.task.variables) as wait_for_forms:
+            baselines = ranked_baselines(scorer, seed, search.scale.baselines_share * stages.work)
+            forms = dict(zip(chosen, wait_for_forms(), strict=True))
+        allowed = stages.tolerance(chosen[0], baselines)
+        chosen = stages.polished(chosen, forms, first=stages.simplest(chosen, allowed))
+    chosen = stages.front([*chosen, *stages.as_formulas(baselines)])
+    table = tested(scorer, seed, _TEST * stages.work, chosen, baselines)
+    chosen = list(table.formulas)
+    allowed = stages.tolerance(chosen[0], baselines)
+    return Findings(
+        [
+            found.model_copy(update={"validation": scorer.sign * stages.loss(f)})
+            for f, found in table.formulas.items()
+        ],
+        table.baselines,
+        [stages.lineages[formula] for formula in chosen],
+        chosen.index(stages.simplest(chosen, allowed)) + 1,
+        recommending.clearly_better(allowed, table.leads),
     )
-    if not finalists:
+
+
+class _Stages:
+    def __init__(self, search: Evolution, work: float, hurried: bool) -> None:
+        self.search, self.work, self.seed = search, work, search.settings.seed
+        self.scorer = scorer = search.state.round.scorer(search.task, search.workers)
+        self.screen = ThoroughScreen(search.task, search.settings.rising, hurried, search.state.round.leaders)
+        self.lineages = {member.formula: member.lineage for member in search.population.members}
+        share, finalists = search.scale.validation_share, self._finalists()
+        self.shortlist = self._shortlist(finalists, share / 3)
+        episodes = self._episodes("validation", 2 / 3 * share, [*map(Policy, self.shortlist)], "double")
+        self._validation, self._is_exact = Comparison(scorer, episodes), self._prefers_exact(episodes)
+        self._validated: dict[Policy, Measured] = {}
+
+    def _episodes(
+        self, split: Split, share: float, policies: Sequence[Policy], precision: str, first: int = 0
+    ) -> Episodes:
+        count = self.scorer.affordable(share * self.work, policies, precision)
+        return self.scorer.episodes(self.seed, split, count, first)
+
+    def _prefers_exact(self, episodes: Episodes) -> bool:
+        return self.scorer.exact_cost < 3 * episodes.length * self.search.task.cost()
+
+    def _finalists(self) -> list[Formula]:
+        """The best few, and the first two Pareto fronts, as far as validation can afford them."""
+        population, most = self.search.population, _finalist_count(self.scorer, self.work)
+        front = population.fronts[0][::-1] if population.members else []
+        spread = front[:: max(len(front) // max(most - 2, 1), 1)]
+        ordered = [*population.members[:2], *spread, *population.members[:_RUNNERS_UP], *population.promising]
+        for members in (ordered, population.members):
+            if passing := self.screen.passing(list(dict.fromkeys(member.formula for member in members))):
+                return passing[:most]
         raise FormulasmithError(
             "The search found no formula that meets the constraints. Loosen them, or search for longer."
         )
-    share = 0.7 * search.scale.validation_share
-    if task.batching.noise is not None:
-        finalists = _shortlist(
-            scorer,
-            finalists,
-            episodes("train", share / 3, [*map(Policy, finalists)], "double", 2 * _POLISH_EPISODES_FROM),
-        )
-    validation = exact_or(episodes("validation", share, [*map(Policy, finalists)], "double"))
-    losses: dict[Formula, float] = {}
 
-    def front(formulas: Sequence[Formula]) -> list[Formula]:
-        """The best formula at each size that improves on the smaller ones, best first."""
-        new = [formula for formula in formulas if formula not in losses]
-        losses.update(zip(new, scorer.means([*map(Policy, new)], validation, "double").tolist(), strict=True))
+    def _shortlist(self, formulas: list[Formula], share: float) -> list[Formula]:
+        """The best few on fresh episodes and the best up to each size, so that validation has more for each."""
+        policies = [*map(Policy, formulas)]
+        episodes = self._episodes("train", share, policies, PRECISION, 2 * _UNUSED_TRAINING_EPISODES)
+        if self._prefers_exact(episodes) or episodes.length < 2 * self.scorer.fewest_episodes:
+            return formulas
+        losses = dict(zip(formulas, self.scorer.means(policies, episodes, PRECISION), strict=True))
+        ranked = sorted(formulas, key=losses.__getitem__)
+        return [
+            formula
+            for place, formula in enumerate(ranked)
+            if place < _RUNNERS_UP // 2 or all(better.size > formula.size for better in ranked[:place])
+        ]
+
+    def loss(self, formula: Formula) -> float:
+        measured = self._validated[Policy(formula)]
+        return float(measured.contributions.mean()) if measured.finite else math.inf
+
+    def front(self, formulas: Sequence[Formula]) -> list[Formula]:
+        """On validation, the best formula at each size that improves on the smaller ones, best first."""
+        new = [policy for policy in dict.fromkeys(map(Policy, formulas)) if policy not in self._validated]
+        self._validated.update(zip(new, self._validation.measure(new, self._is_exact), strict=True))
         kept, least = [], math.inf
-        for formula in sorted(formulas, key=lambda formula: (formula.size, losses[formula])):
-            loss = losses[formula] + settings.size_penalty * formula.size
+        for formula in sorted(formulas, key=lambda formula: (formula.size, self.loss(formula))):
+            loss = self.loss(formula) + self.search.settings.size_penalty * formula.size
             if loss + NEGLIGIBLE * abs(loss) < least:
                 kept.append(formula)
                 least = loss
+        if not kept:
+            raise FormulasmithError(
+                "Every finalist was undefined, or failed, in some validation episode. Search for longer with --resume."
+            )
         return kept[::-1]
 
-    origins = {member.formula: member.origin for member in population.members}
-    chosen = front(finalists)
-    if not hurried:
-        trimmed = {screen.without_idle_parts(formula, search.grammar): formula for formula in chosen}
-        origins |= {
-            new: born(new, search.generations, "polished", origins[old])
-            for new, old in trimmed.items()
-            if new != old
-        }
-        chosen = front(list(trimmed))
-    if hurried:
-        rivals = ranked_rivals(scorer, settings.seed, search.scale.baselines_share * work, tuned=False)
-    else:
-        with rephrasing(chosen, task.variables) as wait_for_suggestions:
-            rivals = ranked_rivals(scorer, settings.seed, search.scale.baselines_share * work)
-            suggestions = dict(zip(chosen, wait_for_suggestions(), strict=True))
-        trials = [Policy(formula) for formula in chosen for _ in range(1 + 2 * len(formula.constants))]
-        course = exact_or(episodes("train", _POLISH, trials, PRECISION, _POLISH_EPISODES_FROM))
-        polisher = Polisher(scorer, search.grammar, screen, course)
-        polished = {polisher.polish(formula, suggestions[formula]): formula for formula in chosen}
-        origins = {
-            new: born(
-                new, search.generations, "tuned" if new.shape == old.shape else "polished", origins[old]
+    def trimmed(self, formulas: Sequence[Formula]) -> list[Formula]:
+        """Without the parts that change no choice."""
+        return [self._heir(self.screen.without_idle_parts(old, self.search.grammar), old) for old in formulas]
+
+    def polished(
+        self, formulas: list[Formula], forms: Mapping[Formula, list[Formula]], first: Formula
+    ) -> list[Formula]:
+        """In plainer forms and with shorter constants. Where episodes are expensive, only `first` and a few more."""
+        wanted = list(dict.fromkeys([first, *formulas]))[: _polish_count(self.scorer, self.work)]
+        if not wanted:
+            return formulas
+        trials = [Policy(formula) for formula in wanted for _ in range(1 + 2 * len(formula.constants))]
+        episodes = self._episodes("train", _POLISH, trials, PRECISION, _UNUSED_TRAINING_EPISODES)
+        polisher = Polisher(
+            self.scorer, self.search.grammar, self.screen, None if self._prefers_exact(episodes) else episodes
+        )
+        plainer = dict(
+            zip(wanted, concurrently(lambda old: polisher.polish(old, forms[old]), wanted), strict=True)
+        )
+        return [self._heir(plainer.get(old, old), old) for old in formulas]
+
+    def _heir(self, new: Formula, old: Formula) -> Formula:
+        move = "tuned" if new.shape == old.shape else "polished"
+        self.lineages.setdefault(new, born(new, self.search.state.generations, move, self.lineages[old]))
+        return new
+
+    def as_formulas(self, baselines: Sequence[Policy]) -> list[Formula]:
+        """The best tuned baselines that are in the grammar, so that the result is never worse than those."""
+        candidates = (
+            in_grammar(baseline, self.search.task, self.search.grammar, self.search.screen)
+            for baseline in baselines
+        )
+        formulas = self.screen.passing(list(filter(None, candidates)))[:2]
+        for formula in formulas:
+            self.lineages.setdefault(formula, born(formula, self.search.state.generations, "baseline", ()))
+        return formulas
+
+    def tolerance(self, best: Formula, baselines: Sequence[Policy]) -> float:
+        reference, work = self._validated[Policy(best)], self.search.scale.validation_share * self.work
+        for baseline in set(baselines[:2]) - self._validated.keys():
+            self._validated[baseline] = briefly(
+                self._validation, baseline, reference, self._is_exact, work / 10, work
             )
-            for new, old in polished.items()
-        }
-        chosen = front(list(polished))
+        sound = [
+            measured for measured in map(self._validated.__getitem__, baselines[:2]) if not measured.failure
+        ]
+        leads = [float(measured.contributions.mean()) - self.loss(best) for measured in sound]
+        return recommending.tolerance(self.loss(best), leads)
 
-    formulas, baselines = _tested(scorer, settings.seed, _TEST * work, chosen, rivals)
-    return Findings(
-        [found.model_copy(update={"validation": scorer.sign * losses[f]}) for f, found in formulas.items()],
-        baselines,
-        [origins[formula].chain() for formula in formulas],
+    def simplest(self, front: Sequence[Formula], allowed: float) -> Formula:
+        best, *_ = measured = [self._validated[Policy(formula)] for formula in front]
+        gaps = [self._validation.difference(each, best).times(self.scorer.sign) for each in measured]
+        return front[recommending.simplest_within(allowed, gaps)]
+
+
+def _finalist_count(scorer: Scorer, work: float) -> int:
+    affordable = (
+        2 * scale_for(scorer).validation_share * work / (first_stage_seconds(scorer) * scorer.double_cost)
     )
+    return min(max(int(affordable), _FEWEST_FINALISTS), _MOST_FINALISTS)
 
 
-def _shortlist(scorer: Scorer, formulas: Sequence[Formula], episodes: Episodes) -> list[Formula]:
-    """The best few on fresh episodes and the best up to each size, so that validation has more for each."""
-    losses = dict(zip(formulas, scorer.means([*map(Policy, formulas)], episodes, "double"), strict=True))
-    ranked = sorted(formulas, key=losses.__getitem__)
-    return [
-        formula
-        for place, formula in enumerate(ranked)
-        if place < _RUNNERS_UP // 2 or all(better.size > formula.size for better in ranked[:place])
-    ]
+def _polish_count(scorer: Scorer, work: float) -> int:
+    return int(4 * _POLISH * work / (_TRIALS_A_POLISH * first_stage_seconds(scorer)))
 
 
-def _tested(
-    scorer: Scorer, seed: int, work: float, chosen: Sequence[Formula], rivals: Sequence[Policy]
-) -> tuple[dict[Formula, Result], list[Result]]:
-    """The table's figures. A formula that is undefined in some test episode is left out."""
+def finishing_work(scorer: Scorer, searched: float) -> float:
+    """About how much work `finish` does after a search of that much work."""
+    task, work, scale = scorer.task, max(searched, _LEAST_WORK), scale_for(scorer)
+    finalists, baselines = (
+        _finalist_count(scorer, work),
+        [task.baselines[n].policy() for n in task.compared_baselines],
+    )
+    ranks, single, double = min(finalists, 12), task.cost(), task.cost(None, "double")
 
-    def episodes(count: int) -> Episodes:
-        return scorer.episodes(seed, "test", count)
+    def stage(share: float, episode: float, exact: float = math.inf) -> float:
+        return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
 
-    # A user's baselines cost what any formula does, so they all play every episode.
-    in_full = rivals[: 1 if scorer.task.batching.noise is None else None]
-    policies = [*in_full, *map(Policy, chosen)]
-    comparison = Comparison(scorer, episodes(scorer.affordable(0.8 * work, policies, "double")))
-    exact = scorer.affords_exact(work / (len(chosen) + len(rivals)))
-    reference, *others = comparison.measure(policies, exact)
-    if reference.failure and rivals[1:]:
-        return _tested(scorer, seed, work, chosen, rivals[1:])
-    finalists, others = others[len(in_full) - 1 :], others[: len(in_full) - 1]
-    baselines = [
-        comparison.result(reference),
-        *(comparison.result(other, reference) for other in others if not other.failure),
-    ]
-    for rival in rivals[len(in_full) :]:
-        count = scorer.affordable(0.2 * work / len(rivals), [rival], "double")
-        count = few_episodes(scorer) if too_slow(scorer, rival, work / 8) else count
-        if exact and scorer.task.exact.covers(rival):
-            (measured,) = comparison.exactly([rival])
-        else:
-            measured = comparison.briefly(rival, episodes(count).length, reference)
-        if not measured.failure:
-            baselines.append(comparison.result(measured, reference))
-    sound = [finalist for finalist in finalists if finalist.finite]
-    if not sound:
-        raise FormulasmithError(
-            "Every finalist was undefined, or failed, in some test episode. Search for longer with --resume."
+    def fewest_of(baseline: Policy) -> int:
+        return (
+            few_episodes(scorer) if too_slow(scorer, baseline, _TEST * work / 8) else scorer.fewest_episodes
         )
-    formulas = {}
-    for finalist in sound:
-        gap = comparison.difference(finalist, sound[0])
-        formulas[finalist.policy.formula] = comparison.result(
-            finalist, reference, tied=gap.low <= 0 <= gap.high
-        )
-    return formulas, baselines
+
+    polishes = min(_polish_count(scorer, work), ranks) * _TRIALS_A_POLISH
+    each = [fewest_of(b) * (task.cost(b) + task.cost(b, "double")) for b in baselines]
+    return (
+        min(scale.baselines_share * work, 20 * single * len(baselines) * MOST_EPISODES)
+        + 1.5 * stage(scale.validation_share, (finalists + 2) * double, 2 * scorer.exact_cost * finalists)
+        + stage(_POLISH, polishes * single, scorer.exact_cost * polishes)
+        + stage(_TEST, ranks * double)
+        + sum(each)
+        + max(each)
+    )

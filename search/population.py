@@ -8,44 +8,51 @@ from typing import NamedTuple
 
 from formulasmith.formulas.formula import Formula, Nodes
 from formulasmith.search import genetics
-from formulasmith.search.lineage import Origin
-from formulasmith.search.racing import Record
+from formulasmith.search.lineage import Lineage
+from formulasmith.search.racing import Fitness, Incumbent
+
+CONTESTED_FRONTS = 2
+"""Later Pareto fronts fill with what comes by, and no work is spent on entering them."""
 
 
 class Member(NamedTuple):
     formula: Formula
-    record: Record
-    origin: Origin
+    fitness: Fitness
+    lineage: Lineage
     tuned: bool = False
 
 
 class Population:
     """Immutable. It holds one formula of each shape, so that variants of one idea cannot fill it."""
 
-    def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int) -> None:
-        self.size_penalty, self.capacity = size_penalty, capacity
+    def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int, max_size: int) -> None:
+        self.size_penalty, self.capacity, self.max_size = size_penalty, capacity, max_size
         self._by_shape: dict[Nodes, Member] = {}
-        for member in members:
+        for member in (member for member in members if member.formula.size <= max_size):
             shape = member.formula.shape
-            if shape not in self._by_shape or member.record.loss <= self._by_shape[shape].record.loss:
+            if shape not in self._by_shape or member.fitness.loss <= self._by_shape[shape].fitness.loss:
                 self._by_shape[shape] = member
         ranked = sorted(self._by_shape.values(), key=self.point)
         # The same loss to the last bit means the same choices: only the smallest such formula is kept.
-        distinct = list({member.record.loss: member for member in reversed(ranked)}.values())[::-1]
+        distinct = list({member.fitness.loss: member for member in reversed(ranked)}.values())[::-1]
         chosen = sorted(genetics.select([self.point(member) for member in distinct], capacity))
         self.members = [distinct[place] for place in chosen]
         """Lowest loss first."""
         self._by_shape = {member.formula.shape: member for member in self.members}
 
     def point(self, member: Member) -> tuple[float, int]:
-        return member.record.loss + self.size_penalty * member.formula.size, member.formula.size
+        return member.fitness.loss + self.size_penalty * member.formula.size, member.formula.size
 
     def least_loss(self) -> float:
         return self.point(self.members[0])[0] if self.members else math.inf
 
     def with_members(self, newcomers: Iterable[Member]) -> "Population":
         added = list(newcomers)
-        return Population([*self.members, *added], self.size_penalty, self.capacity) if added else self
+        return self.holding([*self.members, *added]) if added else self
+
+    def holding(self, members: Iterable[Member]) -> "Population":
+        """Other members under the same limits."""
+        return Population(members, self.size_penalty, self.capacity, self.max_size)
 
     @functools.cached_property
     def fronts(self) -> list[list[Member]]:
@@ -70,25 +77,15 @@ class Population:
     def _gates(self) -> dict[int, Member]:
         return {}
 
-    def rival(self, formula: Formula, contested_fronts: int | None = None) -> tuple[Record, float] | None:
-        """The record that `formula` must beat to be selected, and its handicap for being larger."""
-        rival = self._by_shape.get(formula.shape) or self._gate(formula.size, contested_fronts)
-        return rival and (rival.record, self.size_penalty * (formula.size - rival.formula.size))
+    def incumbent(self, formula: Formula) -> Incumbent | None:
+        """What `formula` must keep up with: the member of its shape, or else a good one that is no larger."""
+        member = self._by_shape.get(formula.shape) or self._gate(formula.size)
+        return member and Incumbent(member.fitness, self.size_penalty * (formula.size - member.formula.size))
 
-    def _gate(self, size: int, contested_fronts: int | None) -> Member | None:
-        """The best member no larger than `size` in the last front that has one."""
+    def _gate(self, size: int) -> Member | None:
+        """The best member no larger than `size` in the last contested front that has one."""
         if size not in self._gates:
-            fronts = (
-                self.fronts[:-1]
-                if len(self.members) == self.capacity and len(self.fronts) > 1
-                else self.fronts
-            )
-            smaller = [
-                member
-                for front in fronts[:contested_fronts]
-                for member in front
-                if member.formula.size <= size
-            ]
+            smaller = [m for front in self.fronts[:CONTESTED_FRONTS] for m in front if m.formula.size <= size]
             if not smaller:
                 return None
             self._gates[size] = smaller[-1]

@@ -19,7 +19,7 @@ from formulasmith.formulas.parsing import parse
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
-FORMAT = 3
+FORMAT = 4
 """Each format only adds fields, so an earlier record is read with their defaults."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
@@ -50,6 +50,10 @@ class Report(Model):
     lineages: tuple[tuple[tuple[int, str, str], ...], ...]
     """For each formula, its ancestors from the first on: generation, move and text."""
     best_possible: float | None
+    recommended_rank: int = 1
+    """Of the smallest formula that is nearly as good as rank 1."""
+    recommended_baseline: int | None = None
+    """The place of a baseline that is clearly better than rank 1, and is recommended instead."""
 
 
 class Record(Model):
@@ -71,6 +75,11 @@ class Record(Model):
             self.report.baselines and 0 < len(self.report.formulas) == len(self.report.lineages)
         ):
             raise FormulasmithError("its results are empty.")
+        if self.report and not (
+            0 < self.report.recommended_rank <= len(self.report.formulas)
+            and 0 <= (self.report.recommended_baseline or 0) < len(self.report.baselines)
+        ):
+            raise FormulasmithError("it recommends a row that it does not have.")
         for found in self.report.formulas if self.report else ():
             parse(found.formula, self.problem.variables)
         return self

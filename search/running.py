@@ -1,25 +1,30 @@
 """A search from start to finish: its limits, its checkpoints, and Ctrl-C."""
 
+import contextlib
 import importlib.metadata
 import math
+import multiprocessing
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.core.workers import OutOfTime, Workers, start_workers, worker_count
 from formulasmith.formulas.compile_wait import seconds_compiling
-from formulasmith.formulas.formula import Formula
 from formulasmith.search.evolution import Evolution
-from formulasmith.search.finishing import finish, finishing_work
+from formulasmith.search.finishing import finish
+from formulasmith.search.pacing import Pace
 from formulasmith.search.record import FORMAT, Milestone, Record, Report, write_record
-from formulasmith.search.warming import warm_up
+from formulasmith.search.warming import load_kernels
 
 CHECKPOINT_SECONDS = 2.0
-_SYMPY_SECONDS = 0.8
-_SIZE_GROWTH = 12
-"""About how many times as long each size of an exhaustive search takes as the last."""
+_CHECKPOINT_SHARE = 0.01
+"""Where writing one takes longer than this share of the interval, they are further apart."""
+WORTH_PROCESSES = 5.0
+"""Seconds. A shorter search would be over before processes had repaid their start."""
+_SECONDS_A_TREE = 4e-7
 
 
 class Status(NamedTuple):
@@ -30,103 +35,137 @@ class Status(NamedTuple):
     finishing: bool = False
 
 
-def _clock() -> float:
-    """It stands still during a compile, so that a first run searches as long as any other."""
-    return time.monotonic() - seconds_compiling()
+def search_workers(task: Task, count: int | None, scheduler: Any, seconds: float) -> Workers:
+    """Breeding is Python's work, which threads cannot share. The result is the same on any of these."""
+    can_start_processes = not multiprocessing.current_process().daemon
+    if scheduler is None and seconds >= WORTH_PROCESSES and worker_count(count) > 1 and can_start_processes:
+        from formulasmith.evaluate.core.processes import Processes
+
+        return Processes(task, worker_count(count))
+    return start_workers(task, count, scheduler)
 
 
-def run(record: Record, folder: Path, scorer: Scorer, watch: Callable[[Status], None]) -> Record:
+def run(record: Record, folder: Path, pace: Pace, watch: Callable[[Status], None]) -> Record:
     """Continue `record` up to its limits. After Ctrl-C the result is unfinished, with a hurried report."""
-    search = Evolution(scorer, record.settings, record.checkpoint)
-    versions = {
-        name: importlib.metadata.version(name) for name in ("formulasmith", "numpy", "numba", "deap", "cmaes")
+    libraries = ("formulasmith", "numpy", "numba", "deap", "cmaes")
+    versions = {name: importlib.metadata.version(name) for name in libraries} | {
+        "python": platform.python_version()
     }
-    record = record.model_copy(
-        update={
-            "format": FORMAT,
-            "status": "unfinished",
-            "versions": versions | {"python": platform.python_version()},
-        }
-    )
+    record = record.model_copy(update={"format": FORMAT, "status": "unfinished", "versions": versions})
     write_record(folder, record)
-    warm_up(
-        search.task,
-        lambda: search.screen.passing([Formula.of(search.grammar.variables[0])]),
-        scorer.workers.count > 1,
-    )
-    began = saved = _clock()
-    earlier, work_before, milestones = record.seconds, scorer.work, list(record.milestones)
-
-    def status(finishing: bool = False) -> Status:
-        best = milestones[-1] if milestones else None
-        return Status(earlier + _clock() - began, search.generations, search.candidates, best, finishing)
-
-    def save() -> Record:
-        changes = {
-            "seconds": status().seconds,
-            "milestones": tuple(milestones),
-            "checkpoint": search.checkpoint(),
-        }
-        write_record(folder, latest := record.model_copy(update=changes))
-        return latest
-
-    def has_time(last_step: float) -> bool:
-        if record.time_limit is None or not search.generations:
-            return True
-        pace = (_clock() - began) / max(scorer.work - work_before, 1e-9) if last_step else 1
-        ahead = last_step * (_SIZE_GROWTH if record.settings.method == "exhaustive" else 1)
-        ending = _SYMPY_SECONDS + min(pace, 3 / scorer.workers.count) * finishing_work(search)
-        return status().seconds + ahead + min(ending, 0.6 * (record.time_limit - earlier)) < record.time_limit
-
-    interrupted, last_step = False, 0.0
+    pace.scorer.workers.prepare(load_kernels)
+    going, interrupted = _Running(record, folder, pace), False
+    search = going.search
     try:
-        while (
-            search.generations < (record.generation_limit or math.inf)
-            and not search.exhausted
-            and has_time(last_step)
-        ):
-            started = _clock()
-            search.step()
-            last_step = _clock() - started
-            best = search.best
-            if best and (not milestones or milestones[-1].formula != str(best.formula)):
-                value = scorer.sign * best.record.loss
-                milestones.append(
-                    Milestone(
-                        generation=search.generations,
-                        seconds=round(status().seconds, 2),
-                        value=value,
-                        formula=str(best.formula),
-                    )
-                )
-            watch(status())
-            if _clock() - saved > CHECKPOINT_SECONDS:
-                save()
-                saved = _clock()
+        going.evolve(watch)
     except KeyboardInterrupt:
         interrupted = True
-    record = save()
+    search.pause()
+    record = going.save()
     if interrupted and not search.best:
         raise KeyboardInterrupt
-    watch(status(finishing=True))
+    watch(going.status(finishing=True))
     try:
         findings = finish(search, hurried=interrupted)
     except KeyboardInterrupt:
         if interrupted:
             raise
+        search.pause()
         interrupted, findings = True, finish(search, hurried=True)
     report = Report(
-        generations=search.generations,
-        candidates=search.candidates,
+        generations=search.state.generations,
+        candidates=search.state.candidates,
         complete_size=search.claimed_size,
         hurried=interrupted,
-        best_possible=scorer.best_possible(),
+        best_possible=search.scorer.best_possible(),
         **findings._asdict(),
     )
     ending = {
         "status": "unfinished" if interrupted else "finished",
-        "seconds": status().seconds,
+        "seconds": going.seconds(),
         "report": report,
     }
     write_record(folder, record := record.model_copy(update=ending))
     return record
+
+
+class _Running:
+    def __init__(self, record: Record, folder: Path, pace: Pace) -> None:
+        self.record, self.folder, self.pace, self.workers = record, folder, pace, pace.scorer.workers
+        self._began, self.milestones = self._clock(), list(record.milestones)
+        self.search = Evolution(record.problem, record.settings, self.workers, record.checkpoint)
+        self._paced_from = self.seconds()
+
+    def _clock(self) -> float:
+        """It stands still during a compile, so that a first run searches as long as any other."""
+        return time.monotonic() - seconds_compiling() - self.workers.seconds_compiling
+
+    def seconds(self) -> float:
+        return self.record.seconds + self._clock() - self._began
+
+    def status(self, finishing: bool = False) -> Status:
+        state, best = self.search.state, self.milestones[-1] if self.milestones else None
+        return Status(self.seconds(), state.generations, state.candidates, best, finishing)
+
+    def save(self) -> Record:
+        checkpoint = self.search.state.checkpoint()
+        changes = {"seconds": self.seconds(), "milestones": tuple(self.milestones), "checkpoint": checkpoint}
+        write_record(self.folder, latest := self.record.model_copy(update=changes))
+        return latest
+
+    def evolve(self, watch: Callable[[Status], None]) -> None:
+        search, limit = self.search, self.record.generation_limit or math.inf
+        next_save = self.seconds() + CHECKPOINT_SECONDS
+        while search.state.generations < limit and not search.exhausted:
+            try:
+                with self._until(self._stopping_time()):
+                    search.step(limit)
+            except OutOfTime:
+                return
+            self._note_best()
+            watch(self.status())
+            if self.seconds() > next_save:
+                started = time.thread_time()
+                self.save()
+                next_save = self.seconds() + min(
+                    max(CHECKPOINT_SECONDS, (time.thread_time() - started) / _CHECKPOINT_SHARE),
+                    5 * CHECKPOINT_SECONDS,
+                )
+
+    def _stopping_time(self) -> float:
+        """When the finish must begin. The first generation always completes."""
+        search, limit = self.search, self.record.time_limit
+        if limit is None or not search.state.generations:
+            return math.inf
+        pace, done = self.pace, search.state.work - self.record.checkpoint.work
+        busy = min(self.workers.count, self.record.settings.width)
+        # The pace so far takes over from the first measurement as the work grows.
+        pace = pace._replace(
+            slowness=(pace.slowness + busy * (self.seconds() - self._paced_from)) / (1 + done)
+        )
+        enumerating = (
+            _SECONDS_A_TREE * search.next_trees if self.record.settings.method == "exhaustive" else 0
+        )
+        return limit - pace.finishing_seconds(search.state.work) - enumerating
+
+    @contextlib.contextmanager
+    def _until(self, stop: float) -> Iterator[None]:
+        if self.seconds() >= stop:
+            raise OutOfTime
+        before, self.workers.seconds_left = self.workers.seconds_left, lambda: stop - self.seconds()
+        try:
+            yield
+        finally:
+            self.workers.seconds_left = before
+
+    def _note_best(self) -> None:
+        best = self.search.best
+        if best and (not self.milestones or self.milestones[-1].formula != str(best.formula)):
+            self.milestones.append(
+                Milestone(
+                    generation=self.search.state.generations,
+                    seconds=round(self.seconds(), 2),
+                    value=self.search.scorer.sign * best.fitness.loss,
+                    formula=str(best.formula),
+                )
+            )

@@ -18,49 +18,43 @@ class Scale(NamedTuple):
     islands: int
     """Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
     capacity: int
-    offspring: int
-    seeding_trees: int
-    """Evolution starts from all formulas up to the last size that has at most this many trees."""
+    brood: int
+    """How many offspring are proposed and raced together."""
     full_score: int
     """The least number of episodes in a full score at first, in first stages."""
     tuning_share: float = 0.15
-    surviving_share: float = 0.4
-    """At most this share goes on at each stage of a race, so that near-twins cannot eat the budget."""
-    contested_fronts: int | None = None
-    """If set, a candidate must beat a member of the first so many Pareto fronts, and not just of the last."""
     validation_share: float = 0.05
     baselines_share: float = 0.06
-    finalists: int | None = None
-    """The most that are validated, if even their fewest episodes take long."""
 
 
 SCALES = {
-    3e-4: Scale(4, 120, 400, 100_000, 4),
-    2e-3: Scale(2, 60, 300, 20_000, 16),
-    2e-2: Scale(1, 40, 120, 3_000, 4),
-    math.inf: Scale(1, 20, 24, 100, 4),
+    3e-4: Scale(4, 120, 400, 4),
+    2e-3: Scale(2, 60, 150, 8),
+    2e-2: Scale(1, 40, 40, 4),
+    0.1: Scale(1, 20, 12, 4),
+    math.inf: Scale(1, 12, 6, 1, tuning_share=0.0),
 }
 """By the seconds that a race's first stage takes for one candidate."""
 
 
+def first_stage_seconds(scorer: Scorer) -> float:
+    return scorer.fewest_episodes * scorer.task.cost()
+
+
 def scale_for(scorer: Scorer) -> Scale:
     """A problem whose noise was measured is a user's own. Those are rugged, and repay trying many formulas briefly."""
-    first_stage, noise = scorer.fewest_episodes * scorer.task.cost(), scorer.task.batching.noise
+    first_stage, noise = first_stage_seconds(scorer), scorer.task.batching.noise
     scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
     if noise is None:
         return scale
     scale = scale._replace(
-        full_score=2, tuning_share=0.08, surviving_share=0.25, contested_fronts=2, baselines_share=0.1
+        full_score=min(scale.full_score, 2), tuning_share=scale.tuning_share / 2, baselines_share=0.1
     )
-    if first_stage >= 0.1:
-        return scale._replace(offspring=12, seeding_trees=20, full_score=1, tuning_share=0.0, finalists=5)
     if first_stage >= 2e-2:
-        return scale._replace(validation_share=0.1, finalists=12)
+        return scale._replace(validation_share=0.1)
     if noise > _NOISY:
-        return scale._replace(
-            islands=1, capacity=30, offspring=200, seeding_trees=3_000, validation_share=0.12
-        )
-    return scale._replace(islands=3, capacity=40, offspring=300, seeding_trees=20_000)
+        return scale._replace(islands=1, capacity=30, brood=100, validation_share=0.12)
+    return scale._replace(islands=3, capacity=40, brood=150)
 
 
 def full_score_episodes(scorer: Scorer, scale: Scale, round_number: int) -> float:

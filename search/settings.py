@@ -49,6 +49,11 @@ class Settings(Model):
     rising: Names = ()
     criterion: str = "mean"
     size_penalty: float = Field(0.0, ge=0)
+    width: int = Field(8, ge=1, le=1024)
+    """How many generations are bred at once, and so how many workers the search can keep busy."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
     def read(self, text: str, variables: Variables) -> Formula:
         return parse(text, variables, map(parse_operator, self.define))

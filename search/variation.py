@@ -11,7 +11,9 @@ from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import ABS, ADD, DIV, MAX, MIN, MUL, SUB, Operator
+from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import rounded
+from formulasmith.formulas.variables import Variables
 from formulasmith.grammar.grammar import Grammar
 from formulasmith.search import genetics
 
@@ -24,23 +26,40 @@ MOVES = {
     "graft": 4.0,
     "freeze": 0.7,
     "constants": 2.5,
+    "unfold": 0.7,
 }
 """Each move's weight."""
 MOVES_ON_RECORDED_STATES = {"threshold": 2.0, "term": 2.0}
 """For problems that we have not seen, whose variables have any scale and whose best rules are often piecewise."""
-_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "threshold", "term")
+_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "unfold", "threshold", "term")
+
+
+def identities_of(variables: Variables) -> dict[str, Formula]:
+    """Each variable that is a formula of others. One that is a product also makes its first factor a quotient."""
+    found = {name: parse(each.identity, variables) for name, each in variables.items() if each.identity}
+    for name, identity in list(found.items()):
+        if identity.nodes[0] is MUL and identity.size == 3:
+            found.setdefault(str(identity.nodes[1]), Formula.of(DIV, Formula.of(name), identity.operands[1]))
+    return found
 
 
 class Variation:
     def __init__(
-        self, grammar: Grammar, states: Mapping[str, Array], rng: random.Random, recorded: bool = False
+        self,
+        grammar: Grammar,
+        states: Mapping[str, Array],
+        rng: random.Random,
+        recorded: bool = False,
+        identities: Mapping[str, Formula] = {},
     ) -> None:
+        self._identities = identities
         self.grammar, self.rng, self._trees = grammar, rng, genetics.TreeOperators(rng)
         self._names, self._typical = (
             tuple(states),
             np.array([rows[EDGE_ROWS:].ravel() for rows in states.values()]).T,
         )
         moves = MOVES | (MOVES_ON_RECORDED_STATES if recorded else {})
+        moves = moves if identities else {name: moves[name] for name in moves if name != "unfold"}
         self._moves = [
             name for name in moves if grammar.constants is None or name not in _NEED_FREE_CONSTANTS
         ]
@@ -160,6 +179,25 @@ class Variation:
             return formula
         weight = rounded(reach / own * rng.choice((-1, 1)) * math.exp(rng.uniform(-3, 1)))
         return formula.with_subtree(place, Formula.of(ADD, old, Formula.of(MUL, Formula.of(weight), term)))
+
+    def _unfold(self, formula: Formula) -> Formula:
+        """Write a variable in terms of others and shift those, as in `mean` to `(total + 1)/(n + 2)`.
+
+        No chain of small changes gets there, because the form in between ranks options as its parent does.
+        """
+        places = [place for place, node in enumerate(formula.nodes) if node in self._identities]
+        if not places:
+            return formula
+        place, shift = self.rng.choice(places), self.grammar.sample_constant(self.rng)
+        unfolded = self._identities[str(formula.nodes[place])]
+        shifted = {
+            name: Formula.of(
+                ADD, Formula.of(name), Formula.of(rounded(shift * math.exp(self.rng.gauss(0, 0.3))))
+            )
+            for name in unfolded.variables
+            if self.rng.random() < 0.8
+        }
+        return formula.with_subtree(place, unfolded.substitute(shifted))
 
     def _freeze(self, formula: Formula) -> Formula:
         """Replace a subtree by its value at a typical state."""

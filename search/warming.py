@@ -9,34 +9,67 @@ import sys
 import threading
 from collections.abc import Callable
 
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.registry import stored_task
 from formulasmith.formulas.compile_wait import before_first_compile
 from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.program import PRECISIONS
+from formulasmith.formulas.program import PRECISIONS, evaluate
+from formulasmith.formulas.simd import WIDTH
+from formulasmith.grammar.fingerprint import Probes
 
 _QUICK = 0.02
 """Seconds. A slower trial is left out, and its kernels are compiled when they are first needed."""
 
 
+def shortened(task: Task, seconds: float) -> Task:
+    """The same problem with episodes so short that a batch takes about that long, if it has such a setting."""
+    excess = task.cost() * task.batching.together / seconds
+    if excess <= 1 or not task.duration:
+        return task
+    setting, value = task.duration
+    with contextlib.suppress(FormulasmithError):  # Other settings may need longer episodes.
+        return task.changed(**{setting: max(int(value / excess), min(value, 2))})
+    return task
+
+
 def _trials(task: Task) -> list[Callable[[], object]]:
     """Small jobs that between them call the kernels of a search, in the order in which it needs them."""
     formula, one = Policy(Formula.of(task.search_variables[0])), Episodes(0, "train", 0, 1)
-    baselines = [task.baselines[name].policy() for name in task.compared_baselines]
-    is_quick = sum(map(task.cost, baselines)) * task.batching.together < _QUICK
+    short = shortened(task, _QUICK / 200)
+    policies = [formula, *(short.baselines[name].policy() for name in short.compared_baselines)]
+    formulas, baselines = (
+        [policy for policy in group if short.cost(policy) * short.batching.together < _QUICK]
+        for group in (policies[:1], policies[1:])
+    )
     trials: list[Callable[[], object]] = []
     for precision in PRECISIONS:
-        trials.append(functools.partial(task.play, [formula], one, precision, True))
         if task.exact.cost < _QUICK and task.exact.covers(formula):
             trials.append(functools.partial(task.exact.outcomes, [formula], precision))
-        if is_quick:
-            trials.append(functools.partial(task.play, baselines, one, precision, True))
-    return [*trials, task.best_possible]
+        trials += [
+            functools.partial(short.play, group, one, precision, True)
+            for group in (formulas, baselines)
+            if group
+        ]
+    return trials
 
 
-def warm_up(task: Task, first: Callable[[], object], has_spare_core: bool) -> None:
+def _screen_once() -> None:
+    formula, states = Formula.of("x"), {"x": np.zeros((1, WIDTH))}
+    Probes(states).fingerprints([formula])
+    evaluate(formula, states)
+
+
+def load_kernels(task: Task) -> None:
+    for trial in (_screen_once, *_trials(task)):
+        trial()
+
+
+def compile_kernels(task: Task, has_spare_core: bool) -> None:
     """The other process starts from the far end. The cache's locks keep the two from compiling the same kernel."""
     with contextlib.ExitStack() as stack:
 
@@ -53,8 +86,7 @@ def warm_up(task: Task, first: Callable[[], object], has_spare_core: bool) -> No
 
         if has_spare_core:
             stack.enter_context(before_first_compile(start_other))
-        for trial in (first, *_trials(task)):
-            trial()
+        load_kernels(task)
 
 
 def _end_with_parent() -> None:

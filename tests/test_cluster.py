@@ -1,9 +1,12 @@
 """A real Dask scheduler with two worker processes, on loopback."""
 
+import importlib.metadata
 import socket
 import subprocess
 import sys
 import threading
+import time
+import types
 from pathlib import Path
 
 import distributed
@@ -47,6 +50,46 @@ def test_a_simulator_scores_the_same_through_a_client(cluster):
     assert (
         formulasmith.score(*arguments, scheduler=cluster[0]).results == formulasmith.score(*arguments).results
     )
+
+
+def test_a_worker_with_another_version_is_refused(cluster, monkeypatch):
+    real = importlib.metadata.version
+
+    def older_here(name):
+        return "0.0.1" if name == "formulasmith" else real(name)
+
+    here = types.SimpleNamespace(metadata=types.SimpleNamespace(version=older_here))
+    ask = cluster[0].run
+    monkeypatch.setattr("formulasmith.evaluate.core.cluster.importlib", here)
+    monkeypatch.setattr(cluster[0], "run", lambda _, *given, **options: ask(real, *given, **options))
+    with pytest.raises(FormulasmithError, match=r"has formulasmith \d.*Install 0\.0\.1"):
+        formulasmith.discover("bernoulli", scheduler=cluster[0])
+
+
+def test_a_killed_client_leaves_nothing_on_the_scheduler(cluster):
+    def held():
+        return cluster[0].run_on_scheduler(
+            lambda dask_scheduler: (
+                len(dask_scheduler.tasks),
+                *dask_scheduler.worker_plugins,
+                *dask_scheduler.plugins,
+            )
+        )
+
+    idle = (0, *held()[1:])
+    command = [sys.executable, "-m", "formulasmith", "discover", "bernoulli", "--generations", "1000000"]
+    with subprocess.Popen(
+        [*command, "--scheduler", cluster[0].scheduler.address], stderr=subprocess.DEVNULL
+    ) as search:
+        while held()[0] < 6:
+            assert search.poll() is None
+            time.sleep(0.02)
+        search.kill()
+    for _ in range(1200):
+        if held() == idle:
+            break
+        time.sleep(0.05)
+    assert held() == idle
 
 
 def test_a_search_is_the_same_although_a_worker_is_killed(cluster):

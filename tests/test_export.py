@@ -42,6 +42,10 @@ def test_every_rank_has_the_scorers_values(bandit_run):
         ({"opening": False, "step_size": 0.3}, "mean + 0.2/n"),
         ({"memory": 8}, "recent_mean + 0.2/sqrt(recent_n)"),
         ({}, "log(mean - 0.4) + total/t/arms"),
+        ({"batch": 5}, "thompson"),
+        ({}, "kl-ucb(c=-1)"),
+        ({}, "epsilon-n-greedy(c=0.5)"),
+        ({}, "softmax(mean + 1/n, tau=0.1)"),
     ],
 )
 def test_a_plain_loop_has_the_reported_regret(settings, formula):

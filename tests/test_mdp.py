@@ -130,7 +130,7 @@ def test_every_model_matches_plain_value_iteration(states):
     successor, reward = rng.integers(states, size=(states, 3)), rng.random((states, 3)).round(2)
     task = arrays(np.eye(states)[successor].tolist(), reward.tolist())
     # The second term breaks ties, so that the trajectory can be followed here.
-    text = "Q_opt(7) + Q + Q_mean + Q_self + Q_uniform - 9*n"
+    text = "Q_opt(7) + Q + Q_mean + Q_self + Q_uniform + Q_bonus(7) - 9*n"
     trace, counts, state = traced(task, text, 120), np.zeros((states, 3, states)), 0
     candidates = [(state, counts)]
     for step in range(120):
@@ -142,16 +142,18 @@ def test_every_model_matches_plain_value_iteration(states):
                 "Q": loops * untried,
                 "Q_opt": 0 * loops,
                 "Q_mean": 1 / states,
+                "Q_bonus": 1 / states,
                 "Q_self": loops,
                 "Q_uniform": 1,
             }
             values = {}
             for name, prior in priors.items():
                 mass, q = np.maximum((counts + prior).sum(2), 1), np.zeros((states, 3))
-                for _ in range(170):
+                for _ in range(190):
                     q = (n * reward + 0.9 * (counts + prior) @ q.max(1)) / mass + 7 * (n == 0) * (
                         name == "Q_opt"
                     )
+                    q += 7 / (1 + mass) * (name == "Q_bonus")
                 values[name] = q[state]
             if (
                 all(np.allclose(values[name], trace[name][step], atol=1e-5) for name in values)
@@ -172,6 +174,11 @@ def test_every_model_matches_plain_value_iteration(states):
         (RIVER, {}, "Q_opt(9) + Q_mean + discount/(n + 1)"),
         (RIVER, {"sweeps": 2}, "n*Q - n + mean + V"),
         ("double-loop", {}, "Q_mean - Q_uniform + 0.1*Q_self"),
+        (RIVER, {}, "beb(beta=2)"),
+        (RIVER, {}, "r-max(value=9, m=3)"),
+        (RIVER, {}, "posterior-sampling"),
+        (RIVER, {}, "epsilon-greedy(0.5)"),
+        ("double-loop", {}, "softmax(0.3)"),
     ],
 )
 def test_the_exported_agent_earns_what_was_scored(name, settings, formula):

@@ -53,7 +53,7 @@ def wait_for(condition, process):
 KILLS = """
 import itertools, os, pathlib, signal, sys
 import formulasmith
-from formulasmith.search import evolution, running
+from formulasmith.search import evolution, running, state
 
 def killing(function, call):
     calls = itertools.count(1)
@@ -63,10 +63,11 @@ def killing(function, call):
         return function(*arguments)
     return counted
 
-running.CHECKPOINT_SECONDS = -1
+running.CHECKPOINT_SECONDS, running.WORTH_PROCESSES = -1, 1e9
+evolution.SHORTEST_GENERATION = 0.01
 formulasmith.problem("bernoulli").play([], formulasmith.evaluate.core.task.Episodes(0, "all", 0, 1), "single", True)
 # In a write before and after its data is on disk, and in the middle of a generation.
-places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (evolution.Evolution, "_race")])
+places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (state.State, "with_survivors")])
 for kill, (owner, name) in zip(range(20), places):
     if not (child := os.fork()):
         setattr(owner, name, killing(getattr(owner, name), 2 + kill % 5))
@@ -105,9 +106,10 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        start_new_session=True,
     ) as process:
         wait_for(
             lambda: Path("run/run.json").exists() and record.read_record(Path("run")).checkpoint.generations,
@@ -115,9 +117,14 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
         )
         with pytest.raises(FormulasmithError, match="Another search"):
             formulasmith.discover("bernoulli", out="run", resume=True)
-        process.send_signal(signal.SIGINT)
-        printed = process.communicate()[0]
-    assert process.returncode == 130 and "--resume" in printed
+        os.killpg(process.pid, signal.SIGINT)  # A terminal sends it to the workers too.
+        printed, errors = process.communicate()
+    assert (
+        process.returncode == 130
+        and "--resume" in printed
+        and "Traceback" not in errors
+        and "Warning" not in errors
+    )
     assert f"Rank 1: {formulasmith.show('run').best.pretty}\n" in printed
 
 
@@ -165,7 +172,8 @@ def test_stored_runs_of_each_format_open_whole(name):
     shutil.copytree(STORED / name, "run")
     run, stored = formulasmith.show("run"), json.loads(Path("run/run.json").read_text())
     assert holds(json.loads(run.record.model_dump_json()), stored)
-    assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run)
+    assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run, rank=1)
+    assert stored["format"] > 3 or run.recommended == run.best
     extended = formulasmith.discover(
         run, out="run", resume=True, generations=run.report.generations + 1, progress=False, trust_code=True
     )

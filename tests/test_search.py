@@ -1,4 +1,6 @@
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import formulasmith
 from formulasmith import FormulasmithError, parse, score, tune
 from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.search.rivals import ranked_rivals, too_slow
+from formulasmith.search.baselines import ranked_baselines, too_slow
 
 
 def discover(problem="bernoulli", generations=12, **options):
@@ -33,6 +35,42 @@ def test_the_table_is_a_front_with_honest_figures(bandit_run):
     assert bandit_run.formulas[0].tied and not bandit_run.formulas[-1].tied
 
 
+def test_the_recommended_formula_is_the_smallest_that_keeps_nearly_all_of_the_lead(bandit_run):
+    run, (marked,) = bandit_run, [row for row in bandit_run.as_json() if row["recommended"]]
+    best, *_ = regrets = [result.value for result in score("bernoulli", found(run), exact=True)]
+    lead = score("bernoulli", "moss(c=0.11)", exact=True)[0].value - best
+    assert regrets[marked["rank"] - 1] - best < 0.1 * lead < 2 * (regrets[marked["rank"]] - best)
+    assert run.recommended == run.formula(marked["rank"]) and run.recommended.size < run.best.size
+    assert re.search(rf"\* =?{marked['rank']} +{re.escape(marked['formula'])} ", str(run))
+    assert formulasmith.export(run) == formulasmith.export(run, rank=marked["rank"])
+
+
+def test_a_clearly_better_baseline_is_recommended_and_exported():
+    run = discover(generations=1, max_size=3, variables="n,t", horizon=2000, prior="beta(4, 200)", batch=200)
+    assert run.recommended_row.is_baseline and not any(row["recommended"] for row in run.as_json())
+    assert str(run.recommended) == run.baselines[0].formula and "Recommended: the baseline" in str(run)
+    assert formulasmith.export(run) == formulasmith.export(run, run.baselines[0].formula)
+
+
+@pytest.mark.parametrize("problem", ["bernoulli", "chain"])
+def test_the_first_generation_is_no_worse_than_a_tuned_formula_baseline(problem):
+    run = discover(problem, generations=1, horizon=40, **({"prior": "flat"} if problem == "chain" else {}))
+    textbook = next(result for result in run.baselines if result.size and result.size <= 20)
+    gap = score(run.problem, textbook.formula, run.best, episodes=4000)[1].difference.times(
+        run.problem.objective.sign
+    )
+    assert gap.value <= 2 * gap.stderr + 1e-9
+
+
+def test_a_time_that_cannot_be_kept_is_refused_and_a_short_one_is_named(monkeypatch, capsys):
+    monkeypatch.setattr("formulasmith.api.discovery.slowness", lambda task: 2.0)
+    with pytest.raises(FormulasmithError, match=r"too large to search in 5 s. It needs --time \d+ or more"):
+        formulasmith.discover("random-mdp", states=300, time=5, workers=2, out="run")
+    assert not Path("run").exists()
+    formulasmith.discover("bernoulli", horizon=20, time=0.2, progress=False)
+    assert re.search(r"0.2 s is too short.*--time \d+ would try", capsys.readouterr().err)
+
+
 def test_baselines_are_tuned(bandit_run):
     ucb1 = next(result for result in bandit_run.baselines if result.formula.startswith("ucb1("))
     assert score("bernoulli", ucb1.formula, exact=True)[0].value < 2.07
@@ -42,7 +80,7 @@ def test_a_baseline_too_slow_for_the_budget_can_still_rank_first():
     task = formulasmith.problem("bernoulli", arms=5, horizon=20_000, prior="beta(4, 200)")
     with Scorer(task) as scorer:
         assert too_slow(scorer, task.policy("thompson"), 1e-3 / 8)
-        ranked = ranked_rivals(scorer, 0, 1e-3, tuned=False)
+        ranked = ranked_baselines(scorer, 0, 1e-3, tuned=False)
     board = score(task, list(map(str, ranked)), episodes=500)
     assert sorted(map(str, ranked)) == sorted(task.compared_baselines)
     assert board[0].value == min(found.value for found in board) and too_slow(scorer, ranked[0], 1e-3 / 8)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.bandit import layout, rules
+from formulasmith.evaluate.bandit import export_rules, layout, rules
 from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
 from formulasmith.evaluate.bandit.explainer import BanditExplainer
 from formulasmith.evaluate.bandit.export import IndexPolicy
@@ -21,7 +21,7 @@ from formulasmith.evaluate.core.capabilities import Explainer, Tracer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
 from formulasmith.evaluate.core.groups import Alike, in_whole_lanes, put_in_place, random_keys
 from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
-from formulasmith.evaluate.core.policies import OPTIMAL, Family, Policy
+from formulasmith.evaluate.core.policies import GREEDY, OPTIMAL, Family, Policy
 from formulasmith.evaluate.core.probes import ProbeStates
 from formulasmith.evaluate.core.spans import Span, require_span, span_text
 from formulasmith.evaluate.core.task import REGRET, Batching, Objective, Task
@@ -335,6 +335,9 @@ class BanditTask(Task):
         mean = total / np.maximum(n, 1)
         return states | {"mean": mean, "total": total, "std": np.sqrt(np.maximum(mean - mean * mean, 0))}
 
+    def can_export(self, policy: Policy) -> bool:
+        return policy.rule in (GREEDY, *export_rules.CLASSES)
+
     def standalone(self, policy: Policy) -> Standalone:
         recent = {"recent_mean", "recent_n"} & set(policy.formula.variables)
         settings = {
@@ -344,7 +347,12 @@ class BanditTask(Task):
             "unit_rewards": self.reward_family in ("bernoulli", "truncated-gaussian"),
             "retentions": {self.horizon[1]: self.retention} if recent else {},
         }
-        return Standalone(IndexPolicy, settings, joint=_joint_settings)
+        if policy.rule == GREEDY:
+            return Standalone(IndexPolicy, settings, joint=_joint_settings)
+        settings |= self.settings_of(policy)
+        return Standalone(
+            export_rules.CLASSES[policy.rule], settings, joint=_joint_settings, is_baseline=True
+        )
 
 
 def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -52,8 +52,8 @@ def short_name(baseline: str) -> str:
 
 class Parameter(NamedTuple):
     default: float
-    scale: Literal["log", "linear", "wide", "fixed"] = "log"
-    """How tuning moves it. "wide" covers both signs and many magnitudes; "fixed" is not tuned."""
+    scale: Literal["log", "linear", "wide", "count", "fixed"] = "log"
+    """How tuning moves it. "wide" covers both signs and many magnitudes; "count" is whole; "fixed" is not tuned."""
     low: float = 0.0
     high: float = 1e12
     origin: float = 0.0
@@ -63,6 +63,8 @@ class Parameter(NamedTuple):
         """The value at an optimiser's coordinate. 0 is the default, and 1 is a large step."""
         if self.scale == "linear":
             value = self.default + position
+        elif self.scale == "count":
+            value = round(self.default * math.exp(min(0.6 * position, 50)))
         elif self.scale == "log":
             value = self.origin + (self.default - self.origin) * math.exp(min(1.5 * position, 50))
         else:
@@ -89,6 +91,8 @@ class Family:
     """Why it cannot play this problem, if it cannot."""
     played: Formula | None = None
     given: Mapping[str, float] = field(default_factory=dict)
+    greedy_at: Mapping[str, float] = field(default_factory=dict)
+    """Values of parameters at which the rule adds nothing to the formula."""
 
     @property
     def tunable(self) -> dict[str, Parameter]:
@@ -102,12 +106,13 @@ class Family:
         given = {**self.given, **(values or {})}
         numbers = {name: float(given.get(name, spec.default)) for name, spec in self.parameters.items()}
         formula = (self.played or self.formula).substitute(numbers)
-        settings = () if self.rule == GREEDY else tuple(numbers.values())
+        rule = GREEDY if self.greedy_at and self.greedy_at.items() <= numbers.items() else self.rule
+        settings = () if rule == GREEDY else tuple(numbers.values())
         own = self.own_constants
         shown = tuple((name, numbers[name]) for name in numbers if name in given and name not in own)
         return Policy(
             formula,
-            self.rule,
+            rule,
             settings,
             self.name,
             shown,
@@ -180,6 +185,8 @@ def _read_parameter(family: Family, name: str, text: str) -> tuple[str, float]:
     require_between(
         f"{family.name}'s {name}", value, family.parameters[name].low, family.parameters[name].high
     )
+    if family.parameters[name].scale == "count" and not value.is_integer():
+        raise FormulasmithError(f"{family.name}'s {name} must be a whole number, not {value:g}.")
     return name, value
 
 

@@ -12,7 +12,7 @@ from formulasmith.evaluate.core.outcomes import Failures, Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.statistics import Criterion, Estimate, estimate
 from formulasmith.evaluate.core.task import Task
-from formulasmith.evaluate.core.workers import start_workers
+from formulasmith.evaluate.core.workers import Workers, start_workers
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import require_jit
@@ -49,7 +49,7 @@ class Scorer:
         self,
         task: Task,
         criterion: Criterion | None = None,
-        workers: int | None = None,
+        workers: int | Workers | None = None,
         scheduler: Any = None,
     ) -> None:
         require_jit()
@@ -57,7 +57,7 @@ class Scorer:
         self.criterion = criterion or Criterion()
         self.sign = task.objective.sign
         self.double_cost = task.cost(None, "double") / task.cost()
-        self.workers = start_workers(task, workers, scheduler)
+        self.workers = workers if isinstance(workers, Workers) else start_workers(task, workers, scheduler)
         self.exact_cost = task.exact.cost if self.criterion.kind == "mean" else math.inf
         self.work = 0.0
         """Rough seconds of simulation so far, from the task's cost model."""

@@ -94,11 +94,6 @@ class Task(Model):
         return tuple(self.baselines)
 
     @property
-    def starting_formulas(self) -> tuple[Formula, ...]:
-        """Textbook formulas that a search begins with, where its grammar has them."""
-        return ()
-
-    @property
     def rising(self) -> tuple[str, ...]:
         """Variables as which a searched formula must never fall."""
         return ()
@@ -188,6 +183,11 @@ class Task(Model):
     def used_variables(self, formula: Formula) -> tuple[str, ...]:
         """In the order in which an exported function takes them."""
         return tuple(name for name in self.variables if name in formula.expand().variables)
+
+    def settings_of(self, policy: Policy) -> dict[str, float]:
+        """The numbers of a baseline's rule, by name."""
+        names = self.baselines[policy.baseline].parameters if policy.settings else ()
+        return dict(zip(names, policy.settings, strict=False))
 
     def family(self, text: str, free_constants: bool = False) -> Family:
         return read_family(text, self.baselines, self.variables, free_constants)

@@ -1,56 +1,190 @@
-"""Where jobs run."""
+"""Where jobs run: what all workers share, and those that stay in this process."""
 
-import os
+import math
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from formulasmith.errors import FormulasmithError, require_between
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+ONE_THREAD_EACH = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""The environment of a worker's process, which has one core's work."""
+_running = threading.local()
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class Abandoned(Exception):
+    """Ends a job whose result is no longer wanted."""
 
 
-class Workers(Protocol):
+class OutOfTime(Exception):
+    """The workers' deadline passed while a result was awaited."""
+
+
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
+@dataclass
+class Job(Generic[T]):
+    function: Callable[..., T]
+    arguments: tuple[Any, ...]
+    future: Any = None
+
+
+class Workers(ABC):
+    """A job is a call of `function(shared, *arguments)`, where `shared` was given when the workers were made."""
+
     count: int
-    shortest_job: float
+    shortest_job = 0.001
     """Seconds of work below which a job's overhead is not repaid."""
-    longest_job: float
+    longest_job = 0.05
+    """Ctrl-C waits for a running kernel."""
+    seconds_compiling = 0.0
+    """The longest that one of them has compiled in another process."""
+    seconds_left: Callable[[], float] = staticmethod(lambda: math.inf)
+    """`result` raises OutOfTime once this is below zero."""
 
-    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterable[T]:
-        """`function(shared, *job)` for each job, in order, where `shared` was given when they were made."""
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Job[T]:
+        job = Job(function, arguments)
+        job.future = self._start(job)
+        return job
 
+    def result(self, job: Job[T]) -> T:
+        while not self._is_done(job, min(max(self.seconds_left(), 0), 0.5)):
+            if self.seconds_left() <= 0:
+                raise OutOfTime
+        return self._value(job)
+
+    def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
+        """The results in order. Each is dropped once it has been given."""
+        jobs = [self.submit(function, *each) for each in arguments][::-1]
+        return (self.result(jobs.pop()) for _ in arguments)
+
+    def prepare(self, warm_up: Callable[[Any], object]) -> None:  # noqa: B027
+        """Wait until every other process has called `warm_up(shared)`."""
+
+    @abstractmethod
+    def _start(self, job: Job[Any]) -> Any: ...
+
+    def _is_done(self, job: Job[Any], patience: float) -> bool:
+        return bool(wait([job.future], patience).done)
+
+    def _value(self, job: Job[T]) -> T:
+        return job.future.result()  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def abandon(self) -> None:
+        """End the jobs that are waiting or running. The workers can be used again."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
+    def __enter__(self) -> Self:
+        return self
 
-def start_workers(shared: Any, threads: int | None, scheduler: Any) -> Workers:
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+
+def run_job(abandoned: Flag, function: Callable[..., T], *arguments: Any) -> T:
+    """On a worker's thread. A job that uses `Inline` workers ends between their calls once the flag is set."""
+    if abandoned.is_set():
+        raise Abandoned
+    _running.abandoned = abandoned
+    return function(*arguments)
+
+
+class Inline(Workers):
+    """The caller's own thread, for a job that is already on a worker."""
+
+    count = 1
+    shortest_job = Workers.longest_job
+
+    def __init__(self, shared: Any) -> None:
+        self._shared = shared
+
+    def _start(self, job: Job[Any]) -> None:
+        return None
+
+    def result(self, job: Job[T]) -> T:
+        flag = getattr(_running, "abandoned", None) or threading.Event()
+        return run_job(flag, job.function, self._shared, *job.arguments)
+
+    def abandon(self) -> None:
+        return None
+
+    def close(self) -> None:
+        return None
+
+
+class Pool(Workers):
+    """Workers behind an executor, who all see one flag."""
+
+    def __init__(self, abandoned: Any) -> None:
+        self._abandoned, self._unfinished = abandoned, set[Future[Any]]()
+
+    def _tracked(self, future: Future[T]) -> Future[T]:
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+        try:
+            wait(self._unfinished.copy())
+        finally:
+            self._abandoned.clear()
+
+
+class Threads(Pool):
+    """Kernels release the GIL, so threads can simulate on all cores. The caller only waits, so Ctrl-C reaches it."""
+
+    def __init__(self, shared: Any, count: int) -> None:
+        super().__init__(threading.Event())
+        self._shared, self.count = shared, count
+        self._pool = ThreadPoolExecutor(count, "formulasmith")
+
+    def _start(self, job: Job[T]) -> Future[T]:
+        return self._tracked(
+            self._pool.submit(run_job, self._abandoned, job.function, self._shared, *job.arguments)
+        )
+
+    def close(self) -> None:
+        self._abandoned.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def worker_count(wanted: int | None) -> int:
+    """By default one for each core that this process may use, which a container's CPU quota can limit."""
+    if wanted is None:
+        import loky
+
+        return int(loky.cpu_count())
+    require_between("workers", wanted, 1, 1024)
+    return wanted
+
+
+def start_workers(shared: Any, count: int | None, scheduler: Any) -> Workers:
+    """Threads, or the workers of a Dask scheduler."""
     if scheduler is None:
-        return Threads(shared, threads)
-    if threads is not None:
+        return Threads(shared, worker_count(count))
+    if count is not None:
         raise FormulasmithError("Give either --workers or --scheduler. A cluster uses all of its workers.")
     from formulasmith.evaluate.core.cluster import Cluster
 
     return Cluster(scheduler, shared)
 
 
-class Threads:
-    """Kernels release the GIL, so threads use all cores. The caller only waits, so Ctrl-C reaches it."""
-
-    shortest_job = 0.001
-    longest_job = 0.05
-    """Ctrl-C waits for a running kernel."""
-
-    def __init__(self, shared: Any, count: int | None = None) -> None:
-        self._shared = shared
-        self.count = available_cores() if count is None else count
-        require_between("workers", self.count, 1, 1024)
-        self._pool = ThreadPoolExecutor(self.count, "formulasmith")
-
-    def map(self, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> Iterable[T]:
-        return self._pool.map(lambda job: function(self._shared, *job), jobs)
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+def concurrently(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For calls that mostly wait for workers, so that the workers have a job while one call prepares its next."""
+    pool = ThreadPoolExecutor(max(len(items), 1), "formulasmith-waiting")
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -16,6 +16,7 @@ def baselines(task: "Mdp") -> list[Family]:
     reach = task.arrays.reward_bound or 1.0
     optimism = Parameter(task.value_bound, "log" if task.value_bound else "linear", -1e18, 1e18)
     optimistic = parse("Q_opt(value)", task.variables, strict=False)
+    visits = Parameter(1, "count", 1, 1e6)
     any_formula = [
         baseline("epsilon-greedy", q, "epsilon", epsilon=Parameter(0.1, high=1)),
         baseline("softmax", q, "softmax", tau=Parameter(0.1 * reach, low=1e-12)),
@@ -24,9 +25,11 @@ def baselines(task: "Mdp") -> list[Family]:
         baseline("random", "0"),
         baseline("greedy", q),
         *(replace(family, plays_any_formula=True) for family in any_formula),
-        baseline("r-max", optimistic, value=optimism),
-        baseline("r-max-frozen", optimistic, "frozen", value=optimism),
-        baseline("beb", "Q_mean", "bonus", beta=Parameter(reach)),
+        replace(baseline("r-max", optimistic, "known", value=optimism, m=visits), greedy_at={"m": 1}),
+        baseline("r-max-frozen", optimistic, "frozen", value=optimism, m=visits),
+        baseline(
+            "beb", parse("Q_bonus(beta)", task.variables, strict=False), "lowest", beta=Parameter(reach)
+        ),
         baseline(
             "posterior-sampling",
             "Q_mean",

@@ -11,7 +11,10 @@ class Model:
 
     def __init__(self, kind: str, agent: "ExploringAgent") -> None:
         self.discount, self.states = agent.discount, range(agent.states)
-        self.tolerance = max(agent.quantum, 5e-10 * abs(agent.optimism) * (kind == "_opt")) / 256
+        self.bonus = agent.bonus if kind == "_bonus" else 0.0
+        largest = abs(agent.optimism) if kind == "_opt" else abs(self.bonus) / (1 - self.discount)
+        self.tolerance = max(agent.quantum, 5e-10 * largest) / 256
+        kind = "_mean" if kind == "_bonus" else kind
         self.flows: list[list[dict[int, float]]] = [[] for _ in self.states]  # γ·P(y | s, a)
         self.rewards: list[list[float]] = [[] for _ in self.states]
         self.mass: list[list[float]] = [[] for _ in self.states]
@@ -29,7 +32,7 @@ class Model:
                         sum(count * agent.rewards[s][a].get(y, 0.0) for y, count in counts.items()) / mass
                     )
                 self.flows[s].append({y: self.discount * count / mass for y, count in counts.items()})
-                self.rewards[s].append(reward)
+                self.rewards[s].append(reward + self.bonus / (1 + mass))
                 self.mass[s].append(0.0 if kind in ("", "_opt") else mass)
         self.values, self.policy = [0.0] * agent.states, [0] * agent.states
         self.inverse = [[float(row == column) for column in self.states] for row in self.states]
@@ -43,7 +46,14 @@ class Model:
             y: flow * (1 - share) for y, flow in self.flows[s][a].items() if share < 1
         }
         flows[successor] = flows.get(successor, 0.0) + self.discount * share
-        self.rewards[s][a] += share * (reward - self.rewards[s][a])
+        plain = self.rewards[s][a] - self.bonus * share
+        self.rewards[s][a] = plain + share * (reward - plain) + self.bonus / (1 + self.mass[s][a])
+        if a == self.policy[s]:
+            self._evaluate(s)
+
+    def replace(self, s: int, a: int, chances: dict[int, float], reward: float) -> None:
+        self.flows[s][a] = {y: self.discount * chance for y, chance in chances.items()}
+        self.rewards[s][a] = reward
         if a == self.policy[s]:
             self._evaluate(s)
 
@@ -99,6 +109,7 @@ class ExploringAgent:
     discount: float
     sweeps: int
     optimism: float
+    bonus: float
     quantum: float
     """Q-values are rounded to this, so that rounding errors do not break ties."""
     flat_count: float
@@ -149,6 +160,9 @@ class ExploringAgent:
         self.t += 1
         self._plays[state][action] += 1
         self._totals[state][action] += reward
+        self._learn(state, action, reward, next_state)
+
+    def _learn(self, state: int, action: int, reward: float, next_state: int) -> None:
         for model in self._models.values():
             model.observe(state, action, reward, next_state)
 

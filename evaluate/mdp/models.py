@@ -11,8 +11,8 @@ from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 
 # The models that formulas can read. Each has a Q and a V variable, in this order.
-SUFFIXES = ("", "_mean", "_self", "_uniform", "_opt")
-EMPIRICAL, POSTERIOR_MEAN, SELF_LOOP, UNIFORM, OPTIMISTIC = range(len(SUFFIXES))
+SUFFIXES = ("", "_mean", "_self", "_uniform", "_opt", "_bonus")
+EMPIRICAL, POSTERIOR_MEAN, SELF_LOOP, UNIFORM, OPTIMISTIC, WITH_BONUS = range(len(SUFFIXES))
 
 FIXED, DIRICHLET, SPARSE_RANDOM = range(3)
 
@@ -87,21 +87,22 @@ def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, disc
 
 
 @hot
-def reset_model(solver: Solver, model: int, family: Family, optimism: float, row: Array) -> None:
-    """`row` is scratch."""
+def reset_model(solver: Solver, model: int, family: Family, parameter: float, row: Array) -> None:
+    """The parameter is an untried pair's value, or the size of the bonus. `row` is scratch."""
     flows.clear(solver.flows)
+    from_prior = model in (POSTERIOR_MEAN, WITH_BONUS)
     for s in range(solver.states):
         for a in range(solver.actions):
             for y in range(solver.states):
-                row[y] = (
-                    family.prior[s, a, y] if model == POSTERIOR_MEAN else 1.0 * (model == UNIFORM or y == s)
-                )
+                row[y] = family.prior[s, a, y] if from_prior else 1.0 * (model == UNIFORM or y == s)
             discount = 0.0 if model == OPTIMISTIC else family.discount
             set_row(solver, s, a, row, family.expected_rewards[s, a], discount)
             pair = pair_of(solver, s, a)
             if model in (EMPIRICAL, OPTIMISTIC):  # these rows last only until the first observation
-                solver.rewards[pair], solver.mass[pair] = optimism if model == OPTIMISTIC else 0.0, 0
-            elif model != POSTERIOR_MEAN and not family.knows_rewards:
+                solver.rewards[pair], solver.mass[pair] = parameter if model == OPTIMISTIC else 0.0, 0
+            elif model == WITH_BONUS:
+                solver.rewards[pair] += parameter / (1 + solver.mass[pair])
+            elif not (from_prior or family.knows_rewards):
                 solver.rewards[pair] = 0
 
 

@@ -12,10 +12,10 @@ from formulasmith.errors import FormulasmithError, require_between, require_choi
 from formulasmith.evaluate.core.capabilities import Explainer, IndexExplainer
 from formulasmith.evaluate.core.episodes import Episodes, Split
 from formulasmith.evaluate.core.outcomes import Outcomes
-from formulasmith.evaluate.core.policies import Family, Policy
+from formulasmith.evaluate.core.policies import GREEDY, Family, Policy
 from formulasmith.evaluate.core.probes import ProbeStates
 from formulasmith.evaluate.core.task import RETURN, Batching, Objective, Task
-from formulasmith.evaluate.mdp import families, models, simulator
+from formulasmith.evaluate.mdp import export_rules, families, models, simulator
 from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
 from formulasmith.evaluate.mdp.baselines import baselines
 from formulasmith.evaluate.mdp.export import ExploringAgent
@@ -37,6 +37,7 @@ _MODELS = (
     "a model that starts as if each action had once left the state unchanged",
     "a model that starts as if each action had once led to every state",
     "the empirical model, where an untried action is worth the parameter",
+    "the posterior mean model, with the parameter over (1 + the action's counts) added to each reward",
 )
 
 
@@ -108,7 +109,7 @@ class Mdp(Task):
         return by_name(
             *(
                 Variable(
-                    letter + suffix, f"{subject} in {model}.", parameters=self._optimisms * (suffix == "_opt")
+                    letter + suffix, f"{subject} in {model}.", parameters=self._parameters.get(suffix, ())
                 )
                 for suffix, model in zip(models.SUFFIXES, _MODELS, strict=True)
                 for letter, subject in subjects.items()
@@ -135,6 +136,11 @@ class Mdp(Task):
     @property
     def _optimisms(self) -> tuple[float, ...]:
         return tuple(float(f"{self.value_bound / 3**power:.2g}") for power in range(5))
+
+    @property
+    def _parameters(self) -> dict[str, tuple[float, ...]]:
+        bonuses = (float(f"{(self.arrays.reward_bound or 1) / 3**power:.2g}") for power in range(5))
+        return {"_opt": self._optimisms, "_bonus": tuple(bonuses)}
 
     def make_baselines(self) -> list[Family]:
         return baselines(self)
@@ -174,6 +180,11 @@ class Mdp(Task):
         most = _MOST_OPTIMISM * self._quantum / simulator.RESOLUTION
         return min(max(formula.parameter, -most), most)
 
+    def bonus(self, formula: Formula) -> float:
+        if formula.parameter is None:
+            return self.arrays.reward_bound or 1.0
+        return self.optimism(formula)
+
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, reduce_variance: bool, trace: Array
     ) -> Outcomes:
@@ -184,7 +195,9 @@ class Mdp(Task):
             self.sweeps,
             reduce_variance and self.discount**steps <= (1 - self.discount) / 1000,
             np.array([simulator.RULES.index(policy.rule) for policy in policies]),
-            np.array([((*policy.settings, 0.0)[0], self.optimism(policy.formula)) for policy in policies]),
+            np.array(
+                [((0.0, *p.settings)[-1], self.optimism(p.formula), self.bonus(p.formula)) for p in policies]
+            ),
             scores.values,
             scores.faults,
             trace,
@@ -250,15 +263,16 @@ class Mdp(Task):
     def _decisions(self) -> Array:
         """The variables at real decisions, of shape (episodes, steps, variables, actions)."""
         every_model = " + ".join(f"0*{name}" for name in simulator.VARIABLES[: 2 * len(models.SUFFIXES) : 2])
-        steps, traces = min(self.steps, 500), []
+        steps, traces = min(self.steps, 500 if self.cost() < 0.1 else 100), []
         for seed, index in enumerate(("Q_mean", "Q_opt", "Q + 0.01*V/(n + 1)", "0")):
             count = 8 if self.cost() < 0.01 else 1
             trace = np.zeros((count, steps, len(self.variables), self.arrays.weights.shape[1]))
-            policy = self.policy(f"{index} + {every_model}")
-            policy = policy._replace(
-                formula=policy.formula.with_parameter(self._optimisms[seed], ("Q_opt", "V_opt"))
+            # The bonus takes the same parameter, so the last two have one that suits it.
+            parameter = self._parameters["_opt" if seed < 2 else "_bonus"][seed]
+            formula = self.policy(f"{index} + {every_model}").formula.with_parameter(
+                parameter, ("Q_opt", "Q_bonus")
             )
-            self._simulate([policy], Episodes(seed, "train", 0, count), steps, False, trace)
+            self._simulate([Policy(formula)], Episodes(seed, "train", 0, count), steps, False, trace)
             traces.append(trace)
         return np.concatenate(traces)
 
@@ -275,6 +289,9 @@ class Mdp(Task):
             )
         )
 
+    def can_export(self, policy: Policy) -> bool:
+        return policy.rule in (GREEDY, *export_rules.CLASSES)
+
     def standalone(self, policy: Policy) -> Standalone:
         family = self.arrays
         states, actions, _ = family.weights.shape
@@ -285,6 +302,7 @@ class Mdp(Task):
             "discount": self.discount,
             "sweeps": self.sweeps,
             "optimism": self.optimism(policy.formula),
+            "bonus": self.bonus(policy.formula),
             "quantum": self._quantum,
             "flat_count": float(family.prior.max()),
             "prior": [[np.flatnonzero(row).tolist() for row in rows] for rows in family.prior]
@@ -297,4 +315,7 @@ class Mdp(Task):
             else (),
             "expected_reward": 0.0 if known else float(family.expected_rewards.max()),
         }
-        return Standalone(ExploringAgent, settings)
+        if policy.rule == GREEDY:
+            return Standalone(ExploringAgent, settings)
+        settings |= self.settings_of(policy) | {"reward_bound": family.reward_bound}
+        return Standalone(export_rules.CLASSES[policy.rule], settings, is_baseline=True)

@@ -8,7 +8,7 @@ import numpy as np
 from formulasmith.evaluate.core.choice import best_option
 from formulasmith.evaluate.core.streams import draw, hashed
 from formulasmith.evaluate.mdp import flows, models
-from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, Family
+from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, WITH_BONUS, Family
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
@@ -17,8 +17,8 @@ from formulasmith.formulas.simd import WIDTH, zeros
 VARIABLES = (*(letter + suffix for suffix in SUFFIXES for letter in "QV"), "mean", "n", "t", "discount")
 _MEAN, _N, _T, _DISCOUNT = range(2 * len(SUFFIXES), len(VARIABLES))
 
-RULES = ("greedy", "epsilon", "softmax", "bonus", "sampled", "oracle", "frozen")
-_GREEDY, _EPSILON, _SOFTMAX, _BONUS, _SAMPLED, _ORACLE, _FROZEN = range(len(RULES))
+RULES = ("greedy", "epsilon", "softmax", "lowest", "sampled", "oracle", "frozen", "known")
+_GREEDY, _EPSILON, _SOFTMAX, _LOWEST, _SAMPLED, _ORACLE, _FROZEN, _KNOWN = range(len(RULES))
 
 RESOLUTION = 1e-9
 """Q-values are rounded to this share of their range, so that rounding errors do not break ties."""
@@ -32,7 +32,9 @@ class Job(NamedTuple):
     oracle_value: bool
     """Whether the oracle is scored by the optimal value, without the luck of one trajectory."""
     rules: Array  # (policies,)
-    settings: Array  # (policies, 2): the rule's number, and the value of an untried pair
+    settings: (
+        Array  # (policies, 3): the rule's number, the value of an untried pair, and the size of the bonus
+    )
     returns: Array  # out: (policies, episodes)
     faults: Array  # out: (policies, 3)
     trace: Array  # out: (episodes, steps, variables, actions), of the last policy; may have no steps
@@ -43,7 +45,7 @@ class _Episode(NamedTuple):
     rewards: Array
     counts: Array
     paid: Array
-    """With `counts`, what posterior sampling has seen of each transition: its mean reward."""
+    """With `counts`, what posterior sampling and R-max have seen of each transition: its mean reward."""
     tallies: Array  # (states, actions, 2): plays, and the sum of their rewards
     rows: Array  # (2, states in whole lanes), scratch
     stream: Array
@@ -82,6 +84,7 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
         new_solver(states, actions, tolerance, like),
         new_solver(states, actions, tolerance, like),
         new_solver(states, actions, tolerance, like),
+        new_solver(states, actions, tolerance, like),
     )
     for number in range(len(job.keys)):
         episode.stream[0], episode.stream[1] = job.keys[number], 0
@@ -112,12 +115,11 @@ def _play(
 ) -> float:
     key, rule, setting = job.keys[number], job.rules[policy], job.settings[policy, 0]
     memory, stride, actions = episode.memory, episode.stride, truth.actions
-    bonus = setting if rule == _BONUS else 0.0
     used = 0
     for model in range(len(SUFFIXES)):
         if plan.uses[2 * model] or plan.uses[2 * model + 1]:
             used |= 1 << model
-    _begin(family, job, policy, episode, solvers, used, bonus)
+    _begin(family, job, policy, episode, solvers, used)
     episode.stream[0], episode.stream[1] = key + 1, 0
     state = _pick(family.start, hashed(key + 2, 0))
     if rule == _ORACLE and job.oracle_value:
@@ -161,19 +163,33 @@ def _play(
             )
         episode.tallies[state, action, 0] = plays + 1
         episode.tallies[state, action, 1] += reward
-        if rule == _SAMPLED:
+        is_unknown = rule in (_KNOWN, _FROZEN) and plays < setting
+        if rule == _SAMPLED or is_unknown:
             place = state, action, successor
             episode.counts[place] += 1
             episode.paid[place] += (reward - episode.paid[place]) / episode.counts[place]
-        elif not (rule == _FROZEN and plays):
+            if is_unknown and plays + 1 >= setting:
+                _learn_pair(solvers[OPTIMISTIC], state, action, episode, family.discount, job.sweeps)
+        elif rule != _FROZEN:
             for model in range(len(SUFFIXES)):
                 if used >> model & 1:
+                    bonus = job.settings[policy, 2] if model == WITH_BONUS else 0.0
                     models.observe(solvers[model], state, action, successor, reward, family.discount, bonus)
                     if not job.sweeps:
                         solve_again(solvers[model], state, action)
         earned += weight * reward
         state, weight = successor, weight * family.discount
     return earned
+
+
+@hot
+def _learn_pair(solver: Solver, s: int, a: int, episode: _Episode, discount: float, sweeps: int) -> None:
+    """R-max takes in a pair's samples only once it has enough of them."""
+    for y in range(solver.states):
+        for _ in range(int(episode.counts[s, a, y])):
+            models.observe(solver, s, a, y, episode.paid[s, a, y], discount, 0.0)
+    if not sweeps:
+        solve_again(solver, s, a)
 
 
 @hot
@@ -184,23 +200,19 @@ def _begin(
     episode: _Episode,
     solvers: tuple[Solver, ...],
     used: int,
-    bonus: float,
 ) -> None:
     for s in range(solvers[0].states):
         for a in range(solvers[0].actions):
             episode.tallies[s, a, 0] = episode.tallies[s, a, 1] = 0
-            for y in range(solvers[0].states if job.rules[policy] == _SAMPLED else 0):
+            for y in range(solvers[0].states if job.rules[policy] in (_SAMPLED, _KNOWN, _FROZEN) else 0):
                 episode.counts[s, a, y] = episode.paid[s, a, y] = 0
     for model in range(len(SUFFIXES)):
         if used >> model & 1:
             solver = solvers[model]
-            optimism = job.settings[policy, 1] if model == OPTIMISTIC else 0.0
-            largest = max(abs(optimism), bonus / (1 - family.discount))
+            parameter = job.settings[policy, 1 + (model == WITH_BONUS)] if model >= OPTIMISTIC else 0.0
+            largest = abs(parameter) / (1 - family.discount if model == WITH_BONUS else 1)
             solver.tolerance[0] = max(episode.quantum, RESOLUTION * largest / 2) / 256
-            models.reset_model(solver, model, family, optimism, episode.rows[0])
-            for s in range(solver.states if bonus else 0):
-                for a in range(solver.actions):
-                    solver.rewards[pair_of(solver, s, a)] += bonus / (1 + solver.mass[pair_of(solver, s, a)])
+            models.reset_model(solver, model, family, parameter, episode.rows[0])
             if not job.sweeps:
                 solve(solver)
 
@@ -232,7 +244,7 @@ def _choose(values: Array, actions: int, rule: int, setting: float, episode: _Ep
     if rule == _SOFTMAX:
         for a in range(actions):
             values[a] = values[a] / setting - math.log(-math.log(draw(episode.stream)))
-    elif rule == _BONUS:  # BEB's ties go to the lowest action
+    elif rule == _LOWEST:  # BEB's ties go to the lowest action
         for a in range(actions):
             values[a] -= a * episode.quantum / (2 * actions)
     return best_option(values, 0, actions, episode.stream, faults)

@@ -20,6 +20,7 @@ from formulasmith.evaluate.core.probes import ProbeStates, recorded_probes
 from formulasmith.evaluate.core.task import Batching, Objective, Task
 from formulasmith.evaluate.own_simulator import baselines, processes
 from formulasmith.evaluate.own_simulator.export import Chooser
+from formulasmith.evaluate.own_simulator.export_rules import RandomChooser
 from formulasmith.evaluate.own_simulator.records import FEWEST_TO_HOLD_OUT, Survey, instances_of
 from formulasmith.evaluate.own_simulator.stored_code import Code
 from formulasmith.formulas.exporting import Standalone
@@ -99,10 +100,6 @@ class Simulation(Task):
             for name, family in self.baselines.items()
             if name in self.declared_baselines or not (self.declared_baselines and family.formula.variables)
         )
-
-    @property
-    def starting_formulas(self) -> tuple[Formula, ...]:
-        return tuple(self.baselines[name].policy().formula for name in self.declared_baselines)
 
     def describe(self, split: Split = "all") -> str:
         count = len(instances_of(split, self.survey.instances))
@@ -186,8 +183,14 @@ class Simulation(Task):
             acts_on="values" if self.survey.uses_values else "order"
         )
 
+    def can_export(self, policy: Policy) -> bool:
+        return True
+
     def standalone(self, policy: Policy) -> Standalone:
-        return Standalone(Chooser, {"arguments": self.arguments}, takes_arrays=True)
+        base = RandomChooser if policy.rule == baselines.RANDOM else Chooser
+        return Standalone(
+            base, {"arguments": self.arguments}, takes_arrays=True, is_baseline=base is RandomChooser
+        )
 
 
 @functools.lru_cache(maxsize=256)

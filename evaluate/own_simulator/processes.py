@@ -15,15 +15,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from formulasmith.evaluate.core.policies import Family, Policy
+from formulasmith.evaluate.core.workers import ONE_THREAD_EACH
 from formulasmith.evaluate.own_simulator import baselines
 from formulasmith.evaluate.own_simulator.records import Survey
 from formulasmith.evaluate.own_simulator.stored_code import Code
 from formulasmith.formulas.variables import Variables
 
 # Each process has one core's work, and the hash seed fixes the order of a simulator's sets.
-_ENVIRONMENT = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1") | {
-    "PYTHONHASHSEED": "0"
-}
+_ENVIRONMENT = ONE_THREAD_EACH | {"PYTHONHASHSEED": "0"}
 _MOST_LOADED = 40
 """A process that holds this many simulators is replaced, since compiled code is never freed."""
 

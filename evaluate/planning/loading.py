@@ -1,13 +1,46 @@
 """From a user's system to a problem."""
 
+import contextlib
+import hashlib
+import math
+import time
 from typing import Any
 
+import numpy as np
+
+from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.own_code import Program
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.planning.look_ahead import LookAhead
 from formulasmith.evaluate.planning.own_system import OwnSystem
+from formulasmith.formulas.kernel_cache import cache_folder
+
+_TIMED_STEPS = 256
+_FAR_SLOWER = 12
 
 
 def load(program: Program, name: str, settings: dict[str, Any]) -> Task:
     declared = {key: program.names[key] for key in ("budget", "planner", "rollout") if key in program.names}
-    return LookAhead(name=name, system=OwnSystem.load(program)).changed(**declared | settings)
+    system = OwnSystem.load(program)
+    system = system.model_copy(update={"step_seconds": _step_seconds(system)})
+    return LookAhead(name=name, system=system).changed(**declared | settings)
+
+
+def _step_seconds(system: OwnSystem) -> float | None:
+    """A slow step's time. It decides a search's budgets, so it is coarse, and is kept on disk to stay the same."""
+    path = cache_folder() / "systems" / hashlib.sha256(system.model_dump_json().encode()).hexdigest()
+    with contextlib.suppress(OSError, ValueError):
+        return float(path.read_text()) or None
+    task, times = LookAhead(system=system, budget=1), [math.inf]
+    starts = task.draw_starts(np.random.default_rng(0), "train", np.arange(_TIMED_STEPS))
+    with contextlib.suppress(FormulasmithError):  # A planner reports a failure if it meets one.
+        for _ in range(4):
+            started = time.perf_counter()
+            task.step(starts, np.arange(_TIMED_STEPS) % len(system.actions))
+            times.append((time.perf_counter() - started) / _TIMED_STEPS)
+    is_slow = _FAR_SLOWER * task.world.step_seconds < min(times) < math.inf
+    seconds = 4.0 ** math.floor(math.log(min(times), 4)) if is_slow else 0.0
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(repr(seconds))
+    return seconds or None

@@ -29,7 +29,7 @@ _COMPILED: dict[str, CompiledStep] = {}
 class OwnSystem(OwnCode):
     """A run stores this, and can be shown and exported without running it."""
 
-    incidental = ("compiles",)
+    incidental = ("compiles", "step_seconds")
     observed = ("survey",)
     state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
     extras: tuple[str, ...] = Field(max_length=50)
@@ -41,6 +41,8 @@ class OwnSystem(OwnCode):
     starts: tuple[tuple[float, ...], ...] = Field(min_length=1)
     samples_starts: bool
     compiles: bool = True
+    step_seconds: float | None = Field(None, gt=0)
+    """Measured, if a step takes far longer than most."""
     survey: Survey | None = None
     """Runs of format 1 have none."""
 
@@ -78,7 +80,7 @@ class OwnSystem(OwnCode):
                 "uses has changed. Restore that, or name the file itself to use it as it is now."
             )
         if self.survey or loaded.survey.reward_floor:
-            return loaded
+            return loaded.model_copy(update={"step_seconds": self.step_seconds})
         # Without costs, a run of format 1 plans as it did, so its figures stay those of its problem.
         trusted = self.model_copy()
         trusted._folder = loaded._folder
@@ -136,7 +138,7 @@ class OwnSystem(OwnCode):
             self.discount,
             self.horizon,
             self.reward_bound,
-            6e-8 if self.compiles else 1e-5,
+            self.step_seconds or (6e-8 if self.compiles else 1e-5),
             (lambda rng, count: _drawn(self.step.step, rng, count)) if self.samples_starts else None,
             {} if self.samples_starts else {"listed": np.array(self.starts)},
             self.extras,

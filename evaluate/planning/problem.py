@@ -94,6 +94,14 @@ class PlanningTask(Task):
     def trusted(self) -> Task:
         return self.with_fields(system=self.system.trusted()) if isinstance(self.system, OwnSystem) else self
 
+    def resuming(self, stored: Task) -> Task:
+        assert isinstance(stored, PlanningTask)
+        if isinstance(self.system, OwnSystem) and isinstance(stored.system, OwnSystem):
+            return self.with_fields(
+                system=self.system.model_copy(update={"step_seconds": stored.system.step_seconds})
+            )
+        return self
+
     def listed_starts(self, split: Split) -> Array | None:
         """None if the split's starts are drawn at random."""
         world, reported = self.world, split in ("test", "all")

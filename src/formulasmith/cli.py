@@ -45,7 +45,9 @@ Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder, or a problem if a formula follows.")
 ]
 OwnFormula = Annotated[str | None, typer.Argument(help="A formula of your own, in place of the run's.")]
-Rank = Annotated[int | None, typer.Option(metavar="N", help="Which of the run's formulas. [default: 1]")]
+Rank = Annotated[
+    int | None, typer.Option(metavar="N", help="Which of the run's formulas. [default: the recommended one]")
+]
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="How many episodes to score on.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]

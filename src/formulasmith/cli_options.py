@@ -18,9 +18,9 @@ def option(kind: Any, metavar: str | None, text: str, *names: str) -> Any:
 
 RUNNING = {
     "seed": option(int, "N", "The seed of all randomness. [default: 0]"),
-    "workers": option(int, "N", "Threads, or processes for a simulator. [default: one a core]"),
+    "workers": option(int, "N", "How many processes or threads to use. [default: one a core]"),
 }
-CLUSTER = {"scheduler": option(str, "ADDRESS", "Simulate on this Dask scheduler's workers.")}
+CLUSTER = {"scheduler": option(str, "ADDRESS", "Run on this Dask scheduler's workers.")}
 TRUST = {"trust_code": option(bool, None, "Run the Python code that is stored in the run.", "--trust-code")}
 CRITERION = {"criterion": option(str, "TEXT", "mean, cvar(0.95) or quantile(0.95). [default: mean]")}
 SEARCH = {
@@ -38,6 +38,7 @@ SEARCH = {
     "max_depth": option(int, "N", "The greatest depth of a formula's tree."),
     "nesting": option(str, "LIMITS", "How deep operators may nest in themselves, as in log=1,exp=1."),
     "size_penalty": option(float, "X", "What each node costs, in units of the score."),
+    "width": option(int, "N", "Generations bred at once. Raise it to use more cores than this. [default: 8]"),
 }
 
 

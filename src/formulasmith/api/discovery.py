@@ -1,7 +1,9 @@
 """`discover`."""
 
+import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +12,18 @@ from formulasmith.api.rows import heading
 from formulasmith.api.runs import Problem, Run, load_problem
 from formulasmith.errors import FormulasmithError, printable, require_between
 from formulasmith.evaluate.core.model import first_change
-from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.printing import rounded
 from formulasmith.search import running
+from formulasmith.search.pacing import Pace, slowness
 from formulasmith.search.record import FILE, Record, claimed, new_folder, read_record
+from formulasmith.search.rounds import Round
 from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
+from formulasmith.search.warming import compile_kernels
 
 DEFAULT_SECONDS = 60.0
-_FEWEST_FIRST_STAGES = 2000
-"""With less work than this many first stages of a race, a search gets no further than its smallest formulas."""
+_SECONDS_A_GENERATION = 0.1
 
 
 def discover(
@@ -57,15 +59,19 @@ def discover(
         _require_unchanged(earlier, task, settings)
         task = task.resuming(earlier.problem)
     settings.grammar(task)
-    Screen(task, settings.rising).require_passing(
-        [settings.read(text, task.variables) for text in settings.start]
-    )
+    if settings.start:
+        Screen(task, settings.rising).require_passing(
+            [settings.read(text, task.variables) for text in settings.start]
+        )
     if progress and task.notes:
         print(*map(printable, heading(task, settings.criterion)), "", sep="\n", file=sys.stderr)
 
-    with Scorer(task, Criterion.read(settings.criterion), workers, scheduler) as scorer:
-        if generations is None and earlier is None:
-            _require_enough_time(scorer, time or DEFAULT_SECONDS)
+    planned = _with_limits(earlier or Record.of(problem=task, settings=settings), time, generations)
+    with running.search_workers(task, workers, scheduler, _expected_seconds(planned)) as pool:
+        compile_kernels(task, has_spare_core=pool.count > 1)
+        pace = Pace(Round(settings).scorer(task, pool), settings, slowness(task))
+        for advice in _advice(pace, planned) if planned is not earlier else ():
+            print(advice, file=sys.stderr)
         folder = new_folder(task.name) if out is None else Path(out)
         with claimed(folder, resume), progress_line(progress) as show:
             record = (
@@ -75,20 +81,27 @@ def discover(
             )
             _require_unchanged(record, task, settings)
             record = _with_limits(record.model_copy(update={"problem": task}), time, generations)
-            record = running.run(record, folder, scorer, lambda status: show(_status_text(status, record)))
+            record = running.run(record, folder, pace, lambda status: show(_status_text(status, record)))
     assert record.report is not None
     return Run(folder, record, record.report)
 
 
-def _require_enough_time(scorer: Scorer, time: float) -> None:
-    """Refuse a search that would try only a handful of formulas, where there is a cheaper way to pose the problem."""
-    task = scorer.task
-    needed = _FEWEST_FIRST_STAGES * scorer.fewest_episodes * task.cost() / scorer.workers.count
-    if task.cheaper_way and needed > max(time, DEFAULT_SECONDS):
-        raise FormulasmithError(
-            f"This problem is too large to search in {time:g} s. It needs --time {rounded(1.05 * needed, 2):.0f} "
-            f"or more. {task.cheaper_way}"
-        )
+def _advice(pace: Pace, record: Record) -> Iterator[str]:
+    """What a user should hear before the search, even without its progress."""
+    workers, width = pace.scorer.workers.count, record.settings.width
+    if record.time_limit and (too_short := pace.advice(record.time_limit - record.seconds)):
+        yield too_short
+    if (
+        workers > width
+        and "width" not in record.settings.model_fields_set
+        and record.settings.method != "exhaustive"
+    ):
+        yield f"This search can keep {width} of the {workers} workers busy. --width {2 * workers} would use them all."
+
+
+def _expected_seconds(record: Record) -> float:
+    generations = (record.generation_limit or math.inf) - record.checkpoint.generations
+    return min((record.time_limit or math.inf) - record.seconds, _SECONDS_A_GENERATION * generations)
 
 
 def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:

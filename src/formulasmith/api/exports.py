@@ -29,13 +29,13 @@ def export(
     force: bool = False,
     **options: Any,
 ) -> str:
-    """The source text of a run's formula (rank 1 by default), or of a formula for a problem.
+    """The source text of a run's formula (by default the recommended one), or of a formula for a problem.
 
     It is also written to `out`. Without `force`, only an earlier export that nobody edited is replaced.
     """
     to = to or ("latex" if str(out).endswith(".tex") else "python")
     require_choice("export target", to, TARGETS)
-    about = subject(source, formula, rank, **options)
+    about = subject(source, formula, rank, needs_formula=to != "python", **options)
     text = exported(about, to)
     if out is not None:
         with output_file(out, force or is_unedited(Path(out))) as path:
@@ -52,7 +52,7 @@ def exported(about: Subject, to: str = "python") -> str:
             about.formula if policy.rule == GREEDY else None, parameters, standalone
         )
     elif standalone:
-        body = exporting.python_module(about.formula, parameters, standalone)
+        body = exporting.python_module(policy.formula, parameters, standalone)
     elif to == "latex":
         body = f"\\[ {about.formula.latex} \\]\n"
     else:

@@ -12,7 +12,7 @@ from formulasmith.api.files import output_file, write_csv
 from formulasmith.api.rows import Rows, heading
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.core.policies import short_name
+from formulasmith.evaluate.core.policies import Policy, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.problems import Source, problem
@@ -46,6 +46,21 @@ class Run(Tabular):
     def best(self) -> Formula:
         return self.formula(1)
 
+    @property
+    def recommended(self) -> Formula | Policy:
+        """The smallest formula that is nearly as good as the best, or a baseline that is clearly better than that."""
+        row = self.recommended_row
+        return (
+            self.problem.policy(row.formula)
+            if row.is_baseline
+            else self.formula(self.report.recommended_rank)
+        )
+
+    @property
+    def recommended_row(self) -> Result:
+        place = self.report.recommended_baseline
+        return self.formulas[self.report.recommended_rank - 1] if place is None else self.baselines[place]
+
     def formula(self, rank: int) -> Formula:
         if not 1 <= rank <= len(self.formulas):
             raise FormulasmithError(f"There is no rank {rank}. This run has ranks 1 to {len(self.formulas)}.")
@@ -53,7 +68,10 @@ class Run(Tabular):
 
     def as_json(self) -> list[dict[str, Any]]:
         more = {"floor": self.report.best_possible}
-        return [{"rank": rank, **found.as_json(), **more} for rank, found in enumerate(self.formulas, 1)]
+        return [
+            {"rank": rank, "recommended": found is self.recommended_row, **found.as_json(), **more}
+            for rank, found in enumerate(self.formulas, 1)
+        ]
 
     @property
     def tables(self) -> list[Table]:
@@ -61,7 +79,7 @@ class Run(Tabular):
         rows = Rows([*self.formulas, *self.baselines], self.problem, report.best_possible, "best baseline")
         any_tie = sum(found.tied for found in self.formulas) > 1
         ranked = [
-            [f"{'=' * (found.tied and any_tie)}{rank}", *rows.cells(found)]
+            [f"{self._mark(found)}{'=' * (found.tied and any_tie)}{rank}", *rows.cells(found)]
             for rank, found in enumerate(self.formulas, 1)
         ]
         effort = (
@@ -73,13 +91,9 @@ class Run(Tabular):
                 "" if record.settings.constants is not None else " with the constants 1, 2, 3, 5 and 7"
             )
             effort += f" Complete up to size {report.complete_size}{constants}."
-        below = [f"Rank 1: {self.best.pretty}", self._verdict(), *rows.bound_lines()]
+        below = [f"Rank 1: {self.best.pretty}", self._verdict(), *self._recommendation(), *rows.bound_lines()]
         if any_tie:
-            simplest = max(rank for rank, found in enumerate(self.formulas, 1) if found.tied)
-            below.append(
-                "= marks those that cannot be told from rank 1. "
-                f"The simplest is rank {simplest}: {self.formula(simplest).pretty}"
-            )
+            below.append("= marks those that cannot be told from rank 1.")
         below.append(f"Ranks come from validation. {rows.source_note('test')}")
         if (failures := record.checkpoint.failures).total:
             below.append(
@@ -96,14 +110,17 @@ class Run(Tabular):
             Table(
                 above,
                 [">rank", *rows.columns],
-                [ranked, [["", *rows.cells(found)] for found in self.baselines]],
+                [ranked, [[self._mark(found).strip(), *rows.cells(found)] for found in self.baselines]],
                 below,
             )
         ]
 
-    def _lead_over(self, baseline: Result) -> tuple[float, float]:
-        """By how much rank 1 is better, and the reach of a 95% interval. Only the first baseline is paired with it."""
-        ours, theirs = self.formulas[0].difference, baseline.difference
+    def _mark(self, found: Result) -> str:
+        return "* " * (found is self.recommended_row and not self.problem.why_no_winner)
+
+    def _lead_over(self, baseline: Result, rank: int = 1) -> tuple[float, float]:
+        """By how much a rank is better, and the reach of a 95% interval. Only the first baseline is paired with it."""
+        ours, theirs = self.formulas[rank - 1].difference, baseline.difference
         excess = (theirs.value if theirs else 0.0) - (ours.value if ours else 0.0)
         return excess * self.problem.objective.sign, math.hypot(
             *(gap.high - gap.value for gap in (ours, theirs) if gap)
@@ -111,23 +128,41 @@ class Run(Tabular):
 
     @property
     def better_baseline(self) -> Result | None:
-        """The first baseline that clearly beats rank 1, if any does."""
+        """The first baseline that beats rank 1 by more than chance, if any does."""
+        if self.recommended_row.is_baseline:
+            return self.recommended_row
         return next((found for found in self.baselines if sum(self._lead_over(found)) < 0), None)
 
     @property
     def advice(self) -> str:
         """Where the run was saved, and the command that exports what is worth using."""
-        command, better = ["formulasmith", "export", str(self.path)], self.better_baseline
         if self.problem.why_no_winner:
             return f"Saved in {self.path}."
-        if better is None:
-            return f"Saved. To use rank 1: {shlex.join(command)} --out policy.py"
-        if (
-            not self.problem.can_export(self.problem.policy(better.formula))
-            or short_name(better.formula) != better.formula
-        ):
-            return f"Saved in {self.path}."
-        return f"Saved. To use that baseline: {shlex.join([*command, better.formula])} --out policy.py"
+        return f"Saved. To use the recommended row: formulasmith export {shlex.quote(str(self.path))} --out policy.py"
+
+    def _recommendation(self) -> list[str]:
+        if self.problem.why_no_winner:
+            return []
+        rank, row = self.report.recommended_rank, self.recommended_row
+        if row.is_baseline:
+            return [
+                f"* Recommended: the baseline {short_name(row.formula)}. For a better formula, search for longer "
+                f"with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
+            ]
+        if rank == 1:
+            return ["* Recommended: rank 1."]
+        first, (lead, reach) = self.formulas[0], self._lead_over(self.baselines[0])
+        kept = self._lead_over(self.baselines[0], rank)[0] / lead if lead > reach else 0
+        if 0.5 < kept < 1:
+            merit = f"keeps {math.floor(100 * kept)}% of that lead"
+        elif first.value and (row.value - first.value) * self.problem.objective.sign > 0:
+            merit = f"is {abs(row.value / first.value - 1):.1%} behind rank 1"
+        else:
+            merit = "does as well as rank 1"
+        return [
+            f"* Recommended: rank {rank}, {self.formula(rank).pretty}",
+            f"  It {merit}, with {row.size} node{'s' * (row.size != 1)} in place of {first.size}.",
+        ]
 
     def _verdict(self) -> str:
         def share(baseline: Result) -> str:
@@ -137,10 +172,7 @@ class Run(Tabular):
         if self.problem.why_no_winner:
             return f"{self.problem.why_no_winner} Do not rely on this ranking."
         if better := self.better_baseline:
-            return (
-                f"It is worse than the baseline {short_name(better.formula)}{share(better)}. Use that baseline, "
-                f"or search for longer with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
-            )
+            return f"It is worse than the baseline {short_name(better.formula)}{share(better)}."
         twins = [short_name(found.formula) for found in self.baselines if self._lead_over(found) == (0, 0)]
         known = f"Rank 1 is no discovery: it scores exactly as the baseline {twins[0]} does." if twins else ""
         best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])

@@ -19,7 +19,7 @@ from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import GREEDY, Policy
 from formulasmith.evaluate.core.statistics import Estimate, estimate
 from formulasmith.evaluate.core.task import Task
-from formulasmith.evaluate.core.workers import Threads
+from formulasmith.evaluate.core.workers import Threads, worker_count
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import whole_lanes
@@ -196,7 +196,7 @@ def stress_of(
             plays[scenario, label] = task, policy, played, precision
     work = {key: task.cost(policy) * played.length for key, (task, policy, played, _) in plays.items()}
     longest_first = sorted(plays, key=lambda key: -work[key])
-    with contextlib.closing(Threads(None, workers)) as pool:
+    with contextlib.closing(Threads(None, worker_count(workers))) as pool:
         found = dict(zip(longest_first, pool.map(_play, [plays[key] for key in longest_first]), strict=True))
     outcomes = [
         _outcome(scenario, label, task, found[scenario, label], found[scenario, about.name])

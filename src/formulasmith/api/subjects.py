@@ -2,17 +2,18 @@
 
 import contextlib
 import functools
+import sys
 from typing import Any, NamedTuple, cast
 
 from formulasmith.api.runs import Run, is_run, load_problem, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.core.policies import GREEDY, Policy
+from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
-from formulasmith.search.rivals import ranked_rivals
+from formulasmith.search.baselines import ranked_baselines
 
 
 class Subject(NamedTuple):
@@ -48,16 +49,27 @@ class Subject(NamedTuple):
 @functools.lru_cache(maxsize=1)
 def _quickly_tuned(task: Task, workers: int | None) -> list[Policy]:
     with Scorer(task, workers=workers) as scorer:
-        return ranked_rivals(scorer, 0, 0.8)
+        return ranked_baselines(scorer, 0, 0.8)
 
 
 def subject(
-    source: Run | problems.Source, formula: str | Formula | None, rank: int | None, **options: Any
+    source: Run | problems.Source,
+    formula: str | Formula | Policy | None,
+    rank: int | None,
+    needs_formula: bool = False,
+    **options: Any,
 ) -> Subject:
+    """By default a run's recommended row. With `needs_formula`, a baseline that is no formula gives way to one."""
     if formula is None:
         if problems.names_a_problem(source) and not is_run(source):
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
-        run, rank = show(cast(str, source)), 1 if rank is None else rank
+        run = show(cast(str, source))
+        if rank is None and isinstance(baseline := run.recommended, Policy):
+            if baseline.rule == GREEDY or not needs_formula:
+                return subject(run, str(baseline), None, **options)
+            note = f"The run recommends the baseline {short_name(str(baseline))}, which is not a formula."
+            print(f"{note} This is about rank {run.report.recommended_rank}.", file=sys.stderr)
+        rank = run.report.recommended_rank if rank is None else rank
         task, chosen = load_problem(run, **options), run.formula(rank)
         return Subject(
             task, Policy(chosen), *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))

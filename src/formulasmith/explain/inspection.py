@@ -185,6 +185,6 @@ def inspect(
     workers: int | None = None,
     **options: Any,
 ) -> Inspection:
-    """Explain a run's formula (rank 1 by default), or a formula for a problem."""
+    """Explain a run's formula (by default the recommended one), or a formula for a problem."""
     require_sampling(seed)
-    return inspection_of(subject(source, formula, rank, **options), seed, workers)
+    return inspection_of(subject(source, formula, rank, needs_formula=True, **options), seed, workers)

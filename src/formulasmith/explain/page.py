@@ -55,9 +55,9 @@ def report(
     workers: int | None = None,
     **options: Any,
 ) -> Path:
-    """Write a page about a run's formula (rank 1 by default), or about a formula for a problem."""
+    """Write a page about a run's formula (by default the recommended one), or about a formula for a problem."""
     require_sampling(seed)
-    about = subject(source, formula, rank, **options)
+    about = subject(source, formula, rank, needs_formula=True, **options)
     with output_file(out, force or is_unedited(Path(out))) as path:
         template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
         page = (

@@ -2,42 +2,38 @@
 
 import numpy as np
 
-from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.policies import Family, Policy
 from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.search.constants import affordable_iterations, fit
+from formulasmith.evaluate.core.workers import concurrently
+from formulasmith.search.constants import affordable_iterations, fit, fit_roughly
 from formulasmith.search.optimisers import Cma
 from formulasmith.search.racing import PRECISION
 
-_ITERATIONS = 10
+_ITERATIONS, _FEWEST_ITERATIONS = 10, 3
 
 
-def ranked_rivals(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
+def ranked_baselines(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
     """Best first, for about `work` seconds of simulation."""
     families = [scorer.task.baselines[name] for name in scorer.task.compared_baselines]
     each = 0.75 * work / max(sum(bool(family.tunable) for family in families), 1)
-    policies, is_built_in = [], scorer.task.batching.noise is None
-    for family in families:
-        policy = family.policy()
-        if tuned and family.tunable:
-            optimiser = Cma(len(family.tunable), seed, 1.2)
-            # A built-in baseline has defaults that suit its problem, but a user's constants all start at 1.
-            least, most = (
-                (0, _ITERATIONS + len(family.tunable) ** 2) if is_built_in else (2, 2 * optimiser.iterations)
-            )
-            if iterations := min(
-                max(
-                    affordable_iterations(family, scorer, optimiser, each / (1 if is_built_in else 2)), least
-                ),
-                most,
-            ):
-                policy = fit(family, scorer, optimiser, seed, each, iterations)
-        policies.append(policy)
-    return _ranked(scorer, seed, policies, work / 8)
+    is_built_in = scorer.task.batching.noise is None
+
+    def fitted(family: Family) -> Policy:
+        if not (tuned and family.tunable):
+            return family.policy()
+        optimiser = Cma(len(family.tunable), seed, 1.2)
+        iterations = affordable_iterations(family, scorer, optimiser, each / (1 if is_built_in else 2))
+        most = _ITERATIONS + len(family.tunable) ** 2 if is_built_in else 2 * optimiser.iterations
+        if iterations >= _FEWEST_ITERATIONS:
+            return fit(family, scorer, optimiser, seed, each, min(iterations, most))
+        return fit_roughly(family, scorer, seed, each)
+
+    return _ranked(scorer, seed, concurrently(fitted, families), work / 8)
 
 
-def too_slow(scorer: Scorer, rival: Policy, work: float) -> bool:
+def too_slow(scorer: Scorer, baseline: Policy, work: float) -> bool:
     """Whether the usual least number of episodes would by itself take far more than `work`."""
-    cost = scorer.task.cost(rival)
+    cost = scorer.task.cost(baseline)
     return cost > 3 * scorer.task.cost() and cost * scorer.fewest_episodes > 8 * work
 
 

@@ -1,0 +1,34 @@
+"""A job's journey to another process and back."""
+
+import pickle
+from typing import Any
+
+from formulasmith.evaluate.core.workers import Flag, Job, Workers, run_job
+from formulasmith.formulas.compile_wait import seconds_compiling
+
+
+def packed(job: Job[Any]) -> bytes:
+    """Plain pickle is several times as fast on formulas as what loky and Dask would use."""
+    return pickle.dumps((job.function, job.arguments), pickle.HIGHEST_PROTOCOL)
+
+
+class Resident:
+    """What a worker's process keeps between the jobs of one client."""
+
+    def __init__(self, shared: bytes, abandoned: Flag) -> None:
+        self.shared, self.abandoned, self._compiled_before = (
+            pickle.loads(shared),
+            abandoned,
+            seconds_compiling(),
+        )
+
+    def run(self, job: bytes) -> bytes:
+        function, arguments = pickle.loads(job)
+        value = run_job(self.abandoned, function, self.shared, *arguments)
+        return pickle.dumps((value, seconds_compiling() - self._compiled_before), pickle.HIGHEST_PROTOCOL)
+
+
+def unpacked(answer: bytes, workers: Workers) -> Any:
+    value, compiling = pickle.loads(answer)
+    workers.seconds_compiling = max(workers.seconds_compiling, compiling)
+    return value

@@ -1,0 +1,88 @@
+"""From work, in the cost model's seconds, to time on this machine. It decides when to stop, never what is found."""
+
+import math
+import time
+from typing import NamedTuple
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.episodes import Episodes
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.task import Task
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.operators import ADD
+from formulasmith.formulas.printing import rounded
+from formulasmith.search.evolution import opening_work
+from formulasmith.search.finishing import finishing_work
+from formulasmith.search.scales import first_stage_seconds
+from formulasmith.search.settings import Settings
+from formulasmith.search.warming import shortened
+
+_TRIAL_WORK = 0.004
+_USUAL_SLOWNESS = 2.0
+_FIXED_FINISH = 1.0
+"""Seconds for loading sympy and screening the finalists."""
+_MARGIN = 1.15
+_GRACE = 2.0
+"""A search is refused only if it would overrun by more than this many seconds."""
+_MEANINGFUL_CANDIDATES, _STAGES_A_CANDIDATE = 300, 3
+
+
+def slowness(task: Task) -> float:
+    """How many seconds this machine takes for a second of the cost model's, on a short version of the problem."""
+    short = shortened(task, _TRIAL_WORK)
+    if task.batching.noise is not None:  # A user's simulator has a measured cost.
+        return 1.4
+    first, last = (Formula.of(short.search_variables[:3][place]) for place in (0, -1))
+    policy, together = Policy(Formula.of(ADD, first, last)), short.batching.together
+    if short.cost(policy) * together > 50 * _TRIAL_WORK:
+        return _USUAL_SLOWNESS
+    episodes = Episodes(0, "train", 0, together * min(math.ceil(_TRIAL_WORK / short.cost() / together), 64))
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        short.play([policy], episodes, "single", True)
+        times.append(time.perf_counter() - started)
+    return max(min(times) / (episodes.length * short.cost(policy)), _USUAL_SLOWNESS)
+
+
+class Pace(NamedTuple):
+    scorer: Scorer
+    settings: Settings
+    slowness: float
+
+    def seconds(self, work: float, most_workers: int) -> float:
+        return work * self.slowness / min(self.scorer.workers.count, most_workers)
+
+    def finishing_seconds(self, searched: float) -> float:
+        """Its least part is a few episodes of each policy, which only a few workers can share."""
+        least, whole = finishing_work(self.scorer, 0), finishing_work(self.scorer, searched)
+        return _FIXED_FINISH + _MARGIN * (self.seconds(least, 4) + self.seconds(max(whole - least, 0), 64))
+
+    def least_seconds(self, candidates: int = 0) -> float:
+        """For the first generation, that many more candidates, and the finish."""
+        opening = opening_work(self.scorer, self.settings)
+        more = candidates * _STAGES_A_CANDIDATE * first_stage_seconds(self.scorer)
+        searching = self.seconds(opening, 4) + self.seconds(more, self.settings.width)
+        return _MARGIN * searching + self.finishing_seconds(opening + more)
+
+    def advice(self, limit: float) -> str:
+        """Refuse a time limit that cannot be kept. If it can but would leave the search no room, say so."""
+        least, enough = self.least_seconds(), self.least_seconds(_MEANINGFUL_CANDIDATES)
+        cheaper = f" {self.scorer.task.cheaper_way}".rstrip()
+        if least > limit + _GRACE:
+            raise FormulasmithError(
+                f"This problem is too large to search in {limit:g} s. It needs --time {_up(least)} or more, "
+                f"and about {_up(enough)} to try {_MEANINGFUL_CANDIDATES} formulas.{cheaper}"
+            )
+        if enough <= limit:
+            return ""
+        return (
+            f"{limit:g} s is too short to get much beyond the baselines on this problem. "
+            f"--time {_up(enough)} would try about {_MEANINGFUL_CANDIDATES} formulas.{cheaper * (enough > 60)}"
+        )
+
+
+def _up(seconds: float) -> str:
+    """With room for the next measurement of the machine to differ."""
+    return f"{math.ceil(rounded(1.2 * seconds, 2))}"

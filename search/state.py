@@ -1,0 +1,132 @@
+"""The state of a search between two generations. It is immutable, so an interrupted step leaves no trace."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formulasmith.evaluate.core.outcomes import Failures
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.parsing import parse
+from formulasmith.search import lineage
+from formulasmith.search.checkpoint import Checkpoint, Members, StoredPlan
+from formulasmith.search.generation import Plan, Survivors
+from formulasmith.search.population import Member, Population
+from formulasmith.search.rounds import Round
+from formulasmith.search.scales import scale_for
+from formulasmith.search.settings import Settings
+
+REMEMBERED = 16_000
+"""How many fingerprints a generation is given."""
+
+
+class State(NamedTuple):
+    round: Round
+    islands: tuple[Population, ...]
+    planned: tuple[tuple[Plan, int], ...]
+    """The next generations, each with the place in `seen` at which its own fingerprints begin."""
+    seen: Array
+    generations: int
+    candidates: int
+    complete_size: int
+    work: float
+    tuning_work: float
+    failures: Failures
+
+    def with_plan(self, island: int, work: float, tunes: bool) -> "State":
+        number, start = self.generations + len(self.planned), max(len(self.seen) - REMEMBERED, 0)
+        plan = Plan(number, island, tuple(self.islands[island].members), self.seen[start:], work, tunes)
+        return self._replace(planned=(*self.planned, (plan, start)))
+
+    def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> "State":
+        """They join one island, or by default all."""
+        members = [member for each in survivors for member in each.members]
+        seen = np.concatenate([self.seen, *(each.seen for each in survivors)])
+        forgotten = min([max(len(seen) - REMEMBERED, 0), *(start for _, start in self.planned)])
+        failures = [self.failures, *(each.failures for each in survivors)]
+        return self._replace(
+            islands=tuple(
+                population.with_members(members) if island in (None, place) else population
+                for place, population in enumerate(self.islands)
+            ),
+            planned=tuple((plan, start - forgotten) for plan, start in self.planned),
+            seen=seen[forgotten:],
+            candidates=self.candidates + sum(each.candidates for each in survivors),
+            work=self.work + sum(each.work for each in survivors),
+            tuning_work=self.tuning_work + sum(each.tuning_work for each in survivors),
+            failures=Failures(
+                sum(each.total for each in failures),
+                next((each.first for each in failures if each.total), ""),
+            ),
+        )
+
+    def checkpoint(self) -> Checkpoint:
+        groups = [*(island.members for island in self.islands), *(plan.members for plan, _ in self.planned)]
+        distinct = {id(member): member for member in itertools.chain(*groups)}
+        origins, places = lineage.flatten(member.lineage for member in distinct.values())
+        entries = {key: (places[member.lineage], member.tuned) for key, member in distinct.items()}
+
+        def stored(members: Iterable[Member]) -> Members:
+            return tuple(entries[id(member)] for member in members)
+
+        return Checkpoint(
+            generations=self.generations,
+            work=self.work,
+            tuning_work=self.tuning_work,
+            candidates=self.candidates,
+            complete_size=self.complete_size,
+            round=self.round.number,
+            origins=tuple(origins),
+            islands=tuple(stored(island.members) for island in self.islands),
+            planned=tuple(
+                StoredPlan(
+                    plan.island, stored(plan.members), (start, start + len(plan.seen)), plan.work, plan.tunes
+                )
+                for plan, start in self.planned
+            ),
+            seen=tuple(self.seen.tolist()),
+            incumbents=tuple(map(str, self.round.leaders)),
+            failures=self.failures,
+        )
+
+    @staticmethod
+    def restored(checkpoint: Checkpoint, settings: Settings, scorer: Scorer) -> "State":
+        """A checkpoint holds no scores, so its members are scored again."""
+        variables, lineages = scorer.task.variables, lineage.unflatten(checkpoint.origins)
+        round_ = Round(
+            settings, checkpoint.round, tuple(parse(text, variables) for text in checkpoint.incumbents)
+        )
+        groups = (*checkpoint.islands, *(plan.members for plan in checkpoint.planned))
+        formulas = {
+            place: parse(lineages[place][-1][2], variables) for place, _ in set(itertools.chain(*groups))
+        }
+        fitness = round_.schedule(scorer).score(list(dict.fromkeys(formulas.values())))
+        seen = np.array(checkpoint.seen, np.int64)
+
+        def members(stored: Members) -> tuple[Member, ...]:
+            return tuple(
+                Member(formulas[place], fitness[formulas[place]], lineages[place], tuned)
+                for place, tuned in stored
+                if formulas[place] in fitness
+            )
+
+        return State(
+            round_,
+            tuple(
+                round_.population(members(stored), scale_for(scorer), i)
+                for i, stored in enumerate(checkpoint.islands)
+            ),
+            tuple(
+                (Plan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work, p.tunes), p.seen[0])
+                for number, p in enumerate(checkpoint.planned, checkpoint.generations)
+            ),
+            seen,
+            checkpoint.generations,
+            checkpoint.candidates,
+            checkpoint.complete_size,
+            checkpoint.work,
+            checkpoint.tuning_work,
+            checkpoint.failures,
+        )

@@ -1,0 +1,69 @@
+"""The table's figures, from test episodes that played no part in finding or ranking the formulas."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.results import Comparison, Measured, Result
+from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.statistics import Estimate
+from formulasmith.evaluate.core.workers import concurrently
+from formulasmith.formulas.formula import Formula
+from formulasmith.search.baselines import few_episodes, too_slow
+
+
+class Tested(NamedTuple):
+    formulas: dict[Formula, Result]
+    """Without those that were undefined in some episode."""
+    baselines: list[Result]
+    leads: list[Estimate]
+    """By how much each baseline is better than the first formula."""
+
+
+def tested(
+    scorer: Scorer, seed: int, work: float, chosen: Sequence[Formula], baselines: Sequence[Policy]
+) -> Tested:
+    # A user's baselines cost what any formula does, so they all play every episode.
+    count = 1 if scorer.task.batching.noise is None else len(baselines)
+    policies = [*baselines[:count], *map(Policy, chosen)]
+    episodes = scorer.episodes(seed, "test", scorer.affordable(0.8 * work, policies, "double"))
+    comparison, exact = (
+        Comparison(scorer, episodes),
+        scorer.affords_exact(work / (len(chosen) + len(baselines))),
+    )
+    reference, *others = comparison.measure(policies, exact)
+    if reference.failure and baselines[1:]:
+        return tested(scorer, seed, work, chosen, baselines[1:])
+    finalists = [finalist for finalist in others[count - 1 :] if finalist.finite]
+    if not finalists:
+        raise FormulasmithError(
+            "Every finalist was undefined, or failed, in some test episode. Search for longer with --resume."
+        )
+
+    def measured(baseline: Policy) -> Measured:
+        return briefly(comparison, baseline, reference, exact, 0.2 * work / len(baselines), work / 8)
+
+    rest = [*others[: count - 1], *concurrently(measured, baselines[count:])]
+    rest = [other for other in rest if not other.failure]
+    gaps = [comparison.difference(finalist, finalists[0]) for finalist in finalists]
+    return Tested(
+        {
+            finalist.policy.formula: comparison.result(finalist, reference, tied=gap.low <= 0 <= gap.high)
+            for finalist, gap in zip(finalists, gaps, strict=True)
+        },
+        [comparison.result(reference), *(comparison.result(other, reference) for other in rest)],
+        [comparison.difference(finalists[0], other).times(scorer.sign) for other in (reference, *rest)],
+    )
+
+
+def briefly(
+    comparison: Comparison, baseline: Policy, reference: Measured, exact: bool, work: float, patience: float
+) -> Measured:
+    """On as many episodes as `work` pays for, or on very few if the usual least would take far beyond `patience`."""
+    scorer, (seed, split, *_) = comparison.scorer, comparison.episodes
+    if exact and scorer.task.exact.covers(baseline):
+        return comparison.exactly([baseline])[0]
+    slow = too_slow(scorer, baseline, patience)
+    count = few_episodes(scorer) if slow else scorer.affordable(work, [baseline], "double")
+    return comparison.briefly(baseline, scorer.episodes(seed, split, count).length, reference)
