@@ -50,6 +50,7 @@ VARIANTS = {
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
     "no-unfolding": lambda: mock.patch.dict(variation.MOVES, unfold=0),
+    "no-rescaling": lambda: mock.patch.dict(variation.MOVES, rescale=0),
     "no-crossover": lambda: mock.patch.dict(variation.MOVES, crossover=0),
     "all-fronts": lambda: mock.patch.object(population, "CONTESTED_FRONTS", 100),
     "width-1": lambda: scaled(),

@@ -18,7 +18,7 @@ from common import header, row
 from deap import algorithms, base, creator, gp, tools
 
 import formulasmith
-from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.evaluate.core.workers import Threads
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.evolution import Evolution
 from formulasmith.search.settings import Settings
@@ -29,12 +29,9 @@ NAMES = ("mean", "std", "n", "t", "left", "total")
 
 
 def ours(method, seed, seconds):
-    with Scorer(TASK, workers=1) as scorer:
-        search = Evolution(
-            scorer,
-            Settings(method=method, seed=seed, max_size=7 if method == "exhaustive" else 20),
-            Checkpoint(),
-        )
+    with Threads(TASK, 1) as workers:
+        settings = Settings(method=method, seed=seed, max_size=7 if method == "exhaustive" else 20)
+        search = Evolution(TASK, settings, workers, Checkpoint())
         started = time.process_time()
         while time.process_time() - started < seconds and not search.exhausted:
             search.step()

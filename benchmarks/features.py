@@ -14,16 +14,6 @@ import numpy as np
 from common import best_time, header, row
 
 import formulasmith
-from formulasmith.evaluate.bandit import exact
-from formulasmith.evaluate.bandit import task as bandit_task
-from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.evaluate.mdp import simulator as mdp_simulator
-from formulasmith.evaluate.planning import best_first
-from formulasmith.evaluate.traffic import problem as traffic_problem
-from formulasmith.grammar import fingerprint
-from formulasmith.search.checkpoint import Checkpoint
-from formulasmith.search.evolution import Evolution
-from formulasmith.search.settings import Settings
 
 
 @contextlib.contextmanager
@@ -181,89 +171,3 @@ def memory():
         for asked in (30, 300):
             seconds, megabytes = command("discover", "bernoulli", "--time", asked)
             row(asked, f"{seconds:.0f}", f"{megabytes:.0f}")
-
-
-@contextlib.contextmanager
-def kernel_clock():
-    """A list that gets the processor seconds of each call of a kernel."""
-    seconds = []
-
-    def timed(kernel):
-        def call(*arguments):
-            started = time.thread_time()
-            result = kernel(*arguments)
-            seconds.append(time.thread_time() - started)
-            return result
-
-        return call
-
-    kernels = (
-        (bandit_task, "simulate"),
-        (traffic_problem, "simulate"),
-        (exact, "_earnings"),
-        (fingerprint, "_fingerprint"),
-        (best_first, "plan_episodes"),
-        (mdp_simulator, "simulate"),
-    )
-    with contextlib.ExitStack() as stack:
-        for module, name in kernels:
-            stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name))))
-        yield seconds
-
-
-def searches():
-    """Whole searches of 30 s on all cores."""
-    header("problem", "candidates a second", "cores busy", "share in kernels", "Python, µs a candidate")
-    cases = {
-        "`bernoulli`": {},
-        "`bernoulli`, horizon 1,000": {"horizon": 1000},
-        "`bernoulli`, 10 arms, horizon 1,000": {"arms": 10, "horizon": 1000},
-        "`bernoulli`, traffic weights, 5 variants": {"arms": 5, "periods": 14, "prior": "beta(20, 980)"},
-        "`double-integrator`": {},
-        "`hiv`, budget 10": {"budget": 10},
-        "`random-mdp`": {},
-    }
-    for label, settings in cases.items():
-        task = formulasmith.problem(label.split("`")[1], **settings)
-        with in_scratch_folder():
-            formulasmith.discover(task, generations=1, max_size=3, progress=False)  # it may compile
-            with kernel_clock() as in_kernels:
-                wall, processor = time.perf_counter(), time.process_time()
-                candidates = formulasmith.discover(task, time=30, progress=False).report.candidates
-                wall, processor = time.perf_counter() - wall, time.process_time() - processor
-        row(
-            label,
-            f"{candidates / wall:,.0f}",
-            f"{processor / wall:.2f}",
-            f"{sum(in_kernels) / processor:.0%}",
-            f"{1e6 * (processor - sum(in_kernels)) / candidates:,.0f}",
-        )
-
-
-def search_seconds(task, generations, **where):
-    with Scorer(task, **where) as scorer:
-        search = Evolution(scorer, Settings(), Checkpoint())
-        search.step()
-        started = time.perf_counter()
-        for _ in range(generations):
-            search.step()
-        return time.perf_counter() - started
-
-
-def dask():
-    import distributed
-
-    header("problem", "2 threads, s", "2 Dask processes, s", "speed")
-    cases = {
-        "50 arms, horizon 5,000": (formulasmith.problem("bernoulli", arms=50, horizon=5000), 40),
-        "`random-mdp`": (formulasmith.problem("random-mdp"), 6),
-    }
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    for label, case in cases.items():
-        threads = search_seconds(*case, workers=2)
-        with (
-            distributed.LocalCluster(**options, env=dict(os.environ)) as cluster,
-            distributed.Client(cluster) as client,
-        ):
-            remote = search_seconds(*case, scheduler=client)
-        row(label, f"{threads:.1f}", f"{remote:.1f}", f"{threads / remote:.0%}")

@@ -8,6 +8,7 @@ import sys
 import common  # noqa: F401, it must set up the environment before NumPy loads
 import features
 import kernels
+import searches
 import simulators
 import traffic
 from numba.core.registry import cpu_target
@@ -34,8 +35,8 @@ SECTIONS = {
         features.scaling,
         features.deployment,
         features.enumeration,
-        features.searches,
-        features.dask,
+        searches.searches,
+        searches.time_limits,
         features.memory,
     )
 }

@@ -113,7 +113,7 @@ class Mixture(Task):
         scales = []
         for member in self.members:
             count = int(np.clip(_SCALING_SECONDS / member.cost(), 32, member.batching.at_once))
-            policies = [member.baselines[name].policy() for name in member.compared_baselines]
+            policies = [member.baselines[name].policy() for name in member.yardsticks]
             means = member.play(policies, Episodes(0, "train", 0, count), "double", True).values.mean(axis=1)
             scales.append(abs(float(means.min() if self.objective.minimise else means.max())) or 1.0)
         return scales

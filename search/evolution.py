@@ -28,7 +28,7 @@ from formulasmith.search.state import State
 
 MOST_TREES = 40_000_000
 """Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
-_MOST_SEEDING_TREES = 200_000
+_MOST_SEEDING_TREES = 300_000
 SEEDING_SHARE = 0.12
 """Evolution enumerates a size once the first stage of its race would take this share of a round."""
 _SEED_SIZE = 5

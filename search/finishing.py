@@ -79,8 +79,9 @@ class _Stages:
         self.lineages = {member.formula: member.lineage for member in search.population.members}
         share, finalists = search.scale.validation_share, self._finalists()
         self.shortlist = self._shortlist(finalists, share / 3)
-        episodes = self._episodes("validation", 2 / 3 * share, [*map(Policy, self.shortlist)], "double")
-        self._validation, self._is_exact = Comparison(scorer, episodes), self._prefers_exact(episodes)
+        episodes = self._episodes("validation", 2 / 3 * share, [*map(Policy, self.shortlist)], PRECISION)
+        self._is_exact = self._prefers_exact(episodes)
+        self._validation = Comparison(scorer, episodes, "double" if self._is_exact else PRECISION)
         self._validated: dict[Policy, Measured] = {}
 
     def _episodes(
@@ -178,12 +179,13 @@ class _Stages:
 
     def tolerance(self, best: Formula, baselines: Sequence[Policy]) -> float:
         reference, work = self._validated[Policy(best)], self.search.scale.validation_share * self.work
-        for baseline in set(baselines[:2]) - self._validated.keys():
+        best_and_median = baselines[0], baselines[len(baselines) // 2]
+        for baseline in set(best_and_median) - self._validated.keys():
             self._validated[baseline] = briefly(
                 self._validation, baseline, reference, self._is_exact, work / 10, work
             )
         sound = [
-            measured for measured in map(self._validated.__getitem__, baselines[:2]) if not measured.failure
+            measured for measured in map(self._validated.__getitem__, best_and_median) if not measured.failure
         ]
         leads = [float(measured.contributions.mean()) - self.loss(best) for measured in sound]
         return recommending.tolerance(self.loss(best), leads)
@@ -195,9 +197,7 @@ class _Stages:
 
 
 def _finalist_count(scorer: Scorer, work: float) -> int:
-    affordable = (
-        2 * scale_for(scorer).validation_share * work / (first_stage_seconds(scorer) * scorer.double_cost)
-    )
+    affordable = 2 * scale_for(scorer).validation_share * work / first_stage_seconds(scorer)
     return min(max(int(affordable), _FEWEST_FINALISTS), _MOST_FINALISTS)
 
 
@@ -226,7 +226,7 @@ def finishing_work(scorer: Scorer, searched: float) -> float:
     each = [fewest_of(b) * (task.cost(b) + task.cost(b, "double")) for b in baselines]
     return (
         min(scale.baselines_share * work, 20 * single * len(baselines) * MOST_EPISODES)
-        + 1.5 * stage(scale.validation_share, (finalists + 2) * double, 2 * scorer.exact_cost * finalists)
+        + 1.5 * stage(scale.validation_share, (finalists + 2) * single, 2 * scorer.exact_cost * finalists)
         + stage(_POLISH, polishes * single, scorer.exact_cost * polishes)
         + stage(_TEST, ranks * double)
         + sum(each)

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from formulasmith.evaluate.core.statistics import Estimate
 
 LEAD_GIVEN_UP = 0.08
-_SCORE_GIVEN_UP = 0.01
+_SCORE_GIVEN_UP = 0.007
 _BENEFIT_OF_DOUBT = 0.5
 """In standard errors. The best of several on validation is usually ahead by about this much through chance."""
 
 
 def tolerance(best_loss: float, leads: Sequence[float]) -> float:
-    """How much worse than the best formula the recommended one may be, given the best's leads over the baselines.
+    """How much worse than the best formula the recommended one may be, given its leads over the best baseline
+    and the median one.
 
-    It is a small share of the least lead. A baseline that is level with the best formula, such as a Gittins index,
-    would leave nothing to give up. So the next lead counts too, for at most 1% of the score.
+    It is a small share of the first lead. A baseline that is level with the best formula, such as a Gittins
+    index, would leave nothing to give up. So the other lead counts too, up to a small share of the score.
     """
     least, *larger = sorted(leads) or [0.0]
     modest = min(LEAD_GIVEN_UP * min(larger, default=0.0), _SCORE_GIVEN_UP * abs(best_loss))

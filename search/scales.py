@@ -29,10 +29,10 @@ class Scale(NamedTuple):
 
 SCALES = {
     3e-4: Scale(4, 120, 400, 4),
-    2e-3: Scale(2, 60, 150, 8),
-    2e-2: Scale(1, 40, 40, 4),
-    0.1: Scale(1, 20, 12, 4),
-    math.inf: Scale(1, 12, 6, 1, tuning_share=0.0),
+    2e-3: Scale(2, 32, 150, 16, validation_share=0.1),
+    2e-2: Scale(1, 24, 40, 4, validation_share=0.1),
+    0.1: Scale(1, 16, 12, 4, validation_share=0.1),
+    math.inf: Scale(1, 12, 6, 1, tuning_share=0.0, validation_share=0.1),
 }
 """By the seconds that a race's first stage takes for one candidate."""
 
@@ -51,7 +51,7 @@ def scale_for(scorer: Scorer) -> Scale:
         full_score=min(scale.full_score, 2), tuning_share=scale.tuning_share / 2, baselines_share=0.1
     )
     if first_stage >= 2e-2:
-        return scale._replace(validation_share=0.1)
+        return scale
     if noise > _NOISY:
         return scale._replace(islands=1, capacity=30, brood=100, validation_share=0.12)
     return scale._replace(islands=3, capacity=40, brood=150)

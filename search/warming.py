@@ -24,6 +24,8 @@ from formulasmith.grammar.fingerprint import Probes
 
 _QUICK = 0.02
 """Seconds. A slower trial is left out, and its kernels are compiled when they are first needed."""
+_VARIED = 40
+"""Episodes that between them take the paths of a simulator, which may differ with their number of options."""
 
 
 def shortened(task: Task, seconds: float) -> Task:
@@ -39,19 +41,21 @@ def shortened(task: Task, seconds: float) -> Task:
 
 def _trials(task: Task) -> list[Callable[[], object]]:
     """Small jobs that between them call the kernels of a search, in the order in which it needs them."""
-    formula, one = Policy(Formula.of(task.search_variables[0])), Episodes(0, "train", 0, 1)
+    formula, episodes = Policy(Formula.of(task.search_variables[0])), Episodes(0, "test", 0, 1)
     short = shortened(task, _QUICK / 200)
     policies = [formula, *(short.baselines[name].policy() for name in short.compared_baselines)]
     formulas, baselines = (
         [policy for policy in group if short.cost(policy) * short.batching.together < _QUICK]
         for group in (policies[:1], policies[1:])
     )
+    if short.cost() * short.batching.together * _VARIED < _QUICK and short.batching.noise is None:
+        episodes = episodes._replace(stop=_VARIED)
     trials: list[Callable[[], object]] = []
     for precision in PRECISIONS:
         if task.exact.cost < _QUICK and task.exact.covers(formula):
             trials.append(functools.partial(task.exact.outcomes, [formula], precision))
         trials += [
-            functools.partial(short.play, group, one, precision, True)
+            functools.partial(short.play, group, episodes, precision, True)
             for group in (formulas, baselines)
             if group
         ]

@@ -316,7 +316,6 @@ def test_settings_reach_the_right_problem(tests_csv):
     ("name", "settings", "cause"),
     [
         ("bernoulli", {"periods": 14, "horizon": 1000}, "per-visitor"),
-        ("bernoulli", {"after": 1000}, "Add --periods"),
         ("bernoulli", {"min_share": 1}, "Write 1% as 0.01"),
         ("bernoulli", {"periods": 14, "delay": 500}, "in periods"),
         ("bernoulli", {"periods": 10**6}, "periods must be between"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulasmith.evaluate.bandit import posterior
+from formulasmith.evaluate.bandit import beliefs, posterior
 from formulasmith.evaluate.bandit.layout import (
     FIELD_MEAN,
     LOCATION,
@@ -27,6 +27,7 @@ from formulasmith.formulas.simd import (
     WIDTH,
     convert,
     count,
+    full,
     load,
     store,
     where,
@@ -70,6 +71,35 @@ def record(
             job.trace[policy, t, TRACE_REGRET] += lane_sum(lost)
             job.trace[policy, t, TRACE_BEST_PULLS] += count(playing & (lost == 0))
             job.trace[policy, t, TRACE_REWARD] += lane_sum(where(playing, chosen, 0))
+
+
+@separate()
+def ship(job: Job, policy: int, setup: Setup, block: Block, memory: Array) -> None:
+    """The arm with the best posterior mean gets the pulls after the test, which count as pulls that await a reward."""
+    for i in range(0, block.episodes, WIDTH):
+        top = best = shipped = full(-np.inf, np.float64)
+        winner = full(0, np.int32)
+        for k in range(block.arms):
+            n, total = beliefs.counts(memory, block, k, i)
+            estimate, mean = (
+                (total + setup.prior_total) / (n + setup.prior_weight),
+                field(job.arms, block, FIELD_MEAN, k, i),
+            )
+            if setup.drift:
+                mean = convert(load(memory, LOCATION * block.stride + place_of(block, k, i)), mean)
+            winner, shipped = where(estimate > top, k, winner), where(estimate > top, mean, shipped)
+            top, best = at_least(estimate, top), at_least(mean, best)
+        playing, place = (
+            load(job.horizons, block.first + i) > 0,
+            policy * job.regrets.shape[1] + block.first + i,
+        )
+        job.faults[policy, WINNERS] += count(playing)
+        job.faults[policy, WRONG_WINNERS] += count(playing & (shipped < best))
+        if setup.drift:
+            store(job.regrets, place, load(job.regrets, place) + setup.after * (best - shipped))
+        for k in range(block.arms):
+            place = PENDING * block.stride + place_of(block, k, i)
+            store(memory, place, where(winner == k, load(memory, place) + setup.after, load(memory, place)))
 
 
 @hot

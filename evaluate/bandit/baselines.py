@@ -5,14 +5,21 @@ import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
+from formulasmith.evaluate.bandit.information import MOST_ARMS
 from formulasmith.evaluate.bandit.priors import matching_beta
 from formulasmith.evaluate.core.policies import OPTIMAL, Family, Parameter, baseline, free
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import ADD, MUL
 from formulasmith.formulas.parsing import parse
 
-RIVALS = ("greedy", "ucb1", "ucb1-tuned", "ucb-v", "moss", "kl-ucb", "epsilon-n-greedy", "thompson")
+TEXTBOOK = ("greedy", "ucb1", "ucb1-tuned", "ucb-v", "moss", "kl-ucb", "epsilon-n-greedy", "thompson")
+FOR_THE_BEST_ARM = ("top-two", "sequential-halving", "even-split")
 _NEED_A_REWARD = ("ucb1", "ucb1-tuned", "ucb2", "ucb-v", "moss", "power-1", "power-2")
+_NORMAL_GITTINS = (
+    "(total + weight*centre)/(n + weight) + noise*sqrt(2*log(max(1, left/4/"
+    "max(log(left)*sqrt(log(left)), (n + weight)*sqrt(log(max(left/(n + weight), 2.718))))))/(n + weight))"
+)
+"""Lattimore's (2016) approximation, with the prior counted as rewards."""
 
 
 class Belief(NamedTuple):
@@ -23,6 +30,14 @@ class Belief(NamedTuple):
     """Of the arms' means."""
     noise: float
     """A reward's deviation from its arm's mean."""
+
+    def prior(self, rewards: str) -> tuple[float, float]:
+        """The conjugate prior with these moments, as a sum of rewards and their number."""
+        if rewards == "bernoulli":
+            a, b = matching_beta(self.mean, self.variance)
+            return a, a + b
+        weight = self.noise**2 / (self.variance or self.noise**2)
+        return self.mean * weight, weight
 
 
 @functools.cache
@@ -48,7 +63,7 @@ def _unplayed_first(family: Family) -> Family:
 
 
 def baselines(
-    belief: Belief, rewards: str, lowest_reward: float, highest_reward: float, opening: bool
+    belief: Belief, rewards: str, lowest_reward: float, highest_reward: float, opening: bool, most_arms: int
 ) -> list[Family]:
     positive = functools.partial(Parameter, low=1e-12)
     if rewards == "bernoulli":
@@ -59,9 +74,20 @@ def baselines(
         model, estimate = "normal", "(total + weight*centre)/(n + weight)"
         prior = {
             "centre": Parameter(belief.mean, "fixed", -1e12),
-            "weight": positive(belief.noise**2 / (belief.variance or belief.noise**2), "fixed"),
+            "weight": positive(belief.prior(rewards)[1], "fixed"),
             "noise": positive(belief.noise, "fixed"),
         }
+    if rewards == "bernoulli":
+        # Its formula only needs a row of its own, in which the index can be written.
+        gittins, imed = baseline("gittins", "n + left", "gittins", **prior), baseline("imed", "mean", "imed")
+    else:
+        gittins, imed = (
+            baseline("gittins", _NORMAL_GITTINS, **prior),
+            baseline("imed", "mean", "imed", noise=prior["noise"]),
+        )
+    information = baseline("information-directed", "mean", "information", **prior)
+    if most_arms > MOST_ARMS:
+        information = replace(information, unsuited=f"is too slow for more than {MOST_ARMS} arms")
     kl_ucb = baseline("kl-ucb", "mean", "kl", c=Parameter(0.0, "linear", -100, 100))
     if lowest_reward < 0 or highest_reward > 1:
         kl_ucb = replace(kl_ucb, unsuited="needs rewards between 0 and 1")
@@ -103,6 +129,13 @@ def baselines(
         kl_ucb,
         baseline("thompson", estimate, f"{model}-draw", **prior),
         baseline("bayes-ucb", estimate, f"{model}-quantile", **prior),
+        gittins,
+        baseline("optimistic-gittins", "mean", "optimistic-gittins", **prior),
+        baseline("knowledge-gradient", "mean", "knowledge-gradient", **prior),
+        imed,
+        information,
+        baseline("top-two", "mean", "top-two", **prior),
+        baseline("sequential-halving", "-(n + pending)", "halving"),
         *(replace(family, plays_any_formula=True) for family in any_formula),
         _power(1),
         _power(2),

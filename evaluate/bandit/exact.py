@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulasmith.evaluate.bandit import gittins
 from formulasmith.evaluate.bandit.layout import ARMS, LEFT, MEAN, STD, TOTAL, VARIABLES, N, T
 from formulasmith.evaluate.bandit.priors import Prior
 from formulasmith.evaluate.core.choice import count_faults
@@ -28,7 +29,7 @@ from formulasmith.formulas.interpreter import (
     lay_out,
     run,
 )
-from formulasmith.formulas.jit import hot, inline, kernel
+from formulasmith.formulas.jit import hot, inline, kernel, separate
 from formulasmith.formulas.program import PRECISIONS, encode, whole_lanes
 from formulasmith.formulas.simd import (
     WIDTH,
@@ -114,15 +115,35 @@ def _tables(prior: Prior, horizon: int) -> _Tables:
 
 
 def regrets(
-    formulas: Sequence[Formula], prior: Prior, horizon: int, opening: bool, precision: str
+    formulas: Sequence[Formula],
+    gittins_priors: Array,
+    prior: Prior,
+    horizon: int,
+    opening: bool,
+    precision: str,
 ) -> Outcomes:
-    """A fault counts if any policy could reach its state, whether or not this one does."""
+    """A fault counts if any policy could reach its state, whether or not this one does.
+
+    A row of `gittins_priors` that is not zero is the (a, b) of a Gittins index, which takes the formula's place.
+    """
+    lookup = gittins.table() if gittins_priors.any() else gittins.NO_TABLE
     tables = _tables(prior, horizon)
     earned, faults = np.zeros(len(formulas)), Outcomes.blank(len(formulas), 1).faults
     # States that a policy reaches less often than this, given their counts, are dropped.
     negligible = 1e-7 if precision == "single" else 1e-18
     like = np.empty(0, PRECISIONS[precision])
-    _earnings(encode(formulas, VARIABLES), tables, horizon, opening, negligible, earned, faults, like)
+    _earnings(
+        encode(formulas, VARIABLES),
+        gittins_priors,
+        lookup,
+        tables,
+        horizon,
+        opening,
+        negligible,
+        earned,
+        faults,
+        like,
+    )
     return Outcomes(horizon * tables.best_mean - earned[:, None], faults)
 
 
@@ -163,6 +184,8 @@ def _place(reach: _Reach, n1: int, w1: int, w2: int) -> int:
 @kernel
 def _earnings(
     programs: Programs,
+    gittins_priors: Array,
+    lookup: Array,
     tables: _Tables,
     horizon: int,
     opening: bool,
@@ -196,10 +219,24 @@ def _earnings(
                 store(memory, LEFT * states, horizon - t)
                 run(plan, STEP, memory, 0, WIDTH)
                 run(plan, MIXED, memory, first, last)
+                if gittins_priors[formula, 0]:
+                    _gittins(
+                        memory, states, plan.result, first, last, gittins_priors[formula], lookup, horizon - t
+                    )
                 if plan.bounds[MIXED] < plan.bounds[MIXED + 1] or t == horizon - 1:
                     _count_faults(memory, plan.result + first, plan.result + last, faults[formula])
             _advance(reach, memory[plan.result :], starts, t, t < 2 * opening, negligible)
         earned[formula] = _collect(reach, tables, horizon)
+
+
+@separate()
+def _gittins(
+    memory: Array, states: int, target: int, first: int, last: int, prior: Array, lookup: Array, left: int
+) -> None:
+    for i in range(first, last, WIDTH):
+        n, total = load(memory, N * states + i), load(memory, TOTAL * states + i)
+        index = gittins.log_odds_index(lookup, total + prior[0], n - total + prior[1], full(left, memory))
+        store(memory, target + i, convert(index, memory))
 
 
 @hot

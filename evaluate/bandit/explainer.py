@@ -26,7 +26,7 @@ class BanditExplainer(IndexExplainer):
         self.task = task
 
     def findings(self, formula: Formula) -> list[str]:
-        return _abandonment(formula, self.task)
+        return _abandonment(self.task.without_posterior(formula), self.task)
 
     def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
         held = super().held_on_map(states)
@@ -62,12 +62,13 @@ def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
         "pending": np.array(0.0),
     }
 
-    def index(mean: Array, std: Array, n: Array, recent_n: float) -> Array:
+    def index(mean: Array, std: Array, n: Array, recent_n: float, other: Array) -> Array:
         own = {
             "mean": mean,
             "std": std,
             "n": n,
             "total": mean * n,
+            "best_other": other,
             "recent_mean": mean,
             "recent_n": np.array(recent_n),
         }
@@ -78,11 +79,13 @@ def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
         if task.reward_family == "bernoulli"
         else np.array(noise)
     )
-    leaders = index(leader_means, spread, t, 1 / (1 - task.retention))
     unlucky = 0.0 if bounded else rounded(centre - 2 * noise, 4)
+    leaders = index(leader_means, spread, t, 1 / (1 - task.retention), np.array(unlucky))
     for pulls in (*range(1, 20), *np.geomspace(20, 1e5, 40).round().astype(int).tolist()):
         with np.errstate(invalid="ignore"):
-            gaps = index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9) - leaders
+            gaps = (
+                index(np.array(unlucky), np.array(0.0), np.array(float(pulls)), 1e-9, leader_means) - leaders
+            )
             # A gap that is still closing, however slowly, closes in the end.
             behind = (gaps < 0).all(axis=0) & ~(gaps[-1] - gaps[-2] > 1e-9 * np.abs(gaps[-1]))
         if behind.any():

@@ -34,6 +34,8 @@ class IndexPolicy:
     """Whether every reward lies between 0 and 1, as a click does."""
     retentions: Mapping[int, float] = {}
     """What the recent statistics keep at each reward, for each horizon that the formula was scored at."""
+    prior: tuple[float, float, Any] = (0.0, 0.0, None)
+    """As a sum of rewards and their number, and the deviation of a reward unless it is a click."""
 
     _COLUMNS = ("n", "total", "squares", "mean", "std", "pending", "recent_n", "recent_mean")
 
@@ -83,11 +85,31 @@ class IndexPolicy:
         count, columns = len(self.arms), self._columns
         if not self.variables:
             return [self.formula()] * count
+        if "best_other" in self.variables:
+            means = [total / max(n, 1) for n, total in zip(columns["n"], columns["total"])]
+            best, second = sorted([*means, -math.inf], reverse=True)[:2]
+            columns = {**columns, "best_other": [second if mean == best else best for mean in means]}
+        if "post_mean" in self.variables or "post_std" in self.variables:
+            columns = {**columns, **self._posterior()}
         shared = {"t": self.t, "left": max(self.horizon - self.t, 1), "arms": count}
         values = [
             columns[name] if name in columns else repeat(shared[name], count) for name in self.variables
         ]
         return list(map(self.formula, *values))
+
+    def _posterior(self) -> dict[str, list[float]]:
+        (extra, weight, noise), counts = self.prior, self._columns["n"]
+        means = [(total + extra) / (n + weight or 1) for n, total in zip(counts, self._columns["total"])]
+        deviations = [
+            noise / math.sqrt(n + weight) if noise else math.sqrt(max(p * (1 - p), 0) / (n + (weight + 1)))
+            for n, p in zip(counts, means)
+        ]
+        return {"post_mean": means, "post_std": deviations}
+
+    def winner(self) -> Hashable:
+        """The arm to keep once the test is over: the one with the best posterior mean."""
+        means = self._posterior()["post_mean"]
+        return self.arms[means.index(max(means))]
 
     def select(self) -> Hashable:
         """The arm to show next. It counts as pending until its reward arrives."""

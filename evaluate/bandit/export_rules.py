@@ -1,8 +1,11 @@
 """The baselines that are not plain formulas. An export holds only the class that it needs."""
 
+import functools
+import json
 import math
+from typing import Any
 
-from formulasmith.evaluate.bandit.export import IndexPolicy
+from formulasmith.evaluate.bandit.export import IndexPolicy, plain
 
 
 class EpsilonGreedy(IndexPolicy):
@@ -91,6 +94,103 @@ class KlUcb(IndexPolicy):
         return p
 
 
+class Gittins(IndexPolicy):
+    """The finite-horizon Gittins index for clicks, from a Beta(a, b) prior. `indices` gives it as log-odds."""
+
+    a: float
+    b: float
+    table: list[list[list[float]]]
+    """Its lead over the posterior mean in deviations of the log-odds, at powers of two of a, b and left/(a + b)."""
+
+    def indices(self) -> list[float]:
+        counts = zip(self._columns["n"], self._columns["total"])
+        return [self._index(self.a + total, self.b + n - total) for n, total in counts]
+
+    def _index(self, a: float, b: float) -> float:
+        later = self.horizon - self.t - 1
+        if later < 1:
+            return math.log(a / b)
+        places = math.log2(a) + 3, math.log2(b) + 3, math.log2(later / (a + b)) + 8
+        return math.log(a / b) + self._interpolated(self.table, *places) * math.sqrt(1 / a + 1 / b)
+
+    def _interpolated(self, table: Any, place: float, *others: float) -> float:
+        place = min(max(place, 0), len(table) - 1)
+        cell = min(int(place), len(table) - 2)
+        low, high = (self._interpolated(part, *others) if others else part for part in table[cell : cell + 2])
+        return float(low + (place - cell) * (high - low))
+
+
+class TopTwo(IndexPolicy):
+    """Top-two Thompson sampling (Russo, 2016): half of the time, an arm that did not win the posterior draw."""
+
+    a: float
+    b: float
+    centre: float
+    weight: float
+    noise = 0.0
+
+    def indices(self) -> list[float]:
+        self.prior = (
+            (self.centre * self.weight, self.weight, self.noise)
+            if self.noise
+            else (self.a, self.a + self.b, None)
+        )
+        leader = chosen = self._winner_of_a_draw()
+        if len(self.arms) > 1 and self._random.random() < 0.5:
+            chosen = self._winner_of_a_draw()
+            chosen = self._likely_challenger(leader) if chosen == leader else chosen
+        return [float(k == chosen) for k in range(len(self.arms))]
+
+    def _winner_of_a_draw(self) -> int:
+        if self.noise:
+            draws = list(map(self._random.gauss, *self._posterior().values()))
+        else:
+            counts = zip(self._columns["n"], self._columns["total"])
+            draws = [self._random.betavariate(self.a + total, self.b + n - total) for n, total in counts]
+        return draws.index(max(draws))
+
+    def _likely_challenger(self, leader: int) -> int:
+        """Drawn by its chance of beating the leader, since drawing until another arm wins can take very long."""
+        means, deviations = self._posterior().values()
+
+        def weight(k: int) -> float:
+            z = max(means[leader] - means[k], 0) / math.hypot(deviations[leader], deviations[k])
+            return -z * z / 2 - math.log((1 + z) * (self._random.expovariate(1) or 1e-300))
+
+        return max((k for k in range(len(means)) if k != leader), key=weight)
+
+
+class SequentialHalving(IndexPolicy):
+    """⌈log₂ K⌉ stages of equal length, each split evenly, after which the worse half leaves (Karnin et al., 2013)."""
+
+    def indices(self) -> list[float]:
+        n, total, count = self._columns["n"], self._columns["total"], len(self.arms)
+        stage = math.ceil(math.log2(count)) * min(self.t, self.horizon - 1) // self.horizon
+        staying = [k for k, arm in enumerate(self.arms) if arm not in self.dropped]
+        staying.sort(key=lambda k: total[k] / max(n[k], 1))
+        self.dropped += [self.arms[k] for k in staying[: -math.ceil(count / 2**stage)]]
+        return [
+            -math.inf if arm in self.dropped else value for arm, value in zip(self.arms, super().indices())
+        ]
+
+    def to_json(self) -> str:
+        return json.dumps({**json.loads(super().to_json()), "dropped": self.dropped})
+
+    @classmethod
+    def from_json(cls, text: str) -> Any:
+        policy = super().from_json(text)
+        policy.dropped = list(plain(json.loads(text).get("dropped", [])))
+        return policy
+
+    @functools.cached_property
+    def dropped(self) -> list[Any]:
+        return []
+
+    def startGame(self) -> None:
+        super().startGame()
+        self.dropped.clear()
+
+
 CLASSES = {
     "epsilon": EpsilonGreedy,
     "falling-epsilon": FallingEpsilon,
@@ -98,5 +198,8 @@ CLASSES = {
     "beta-draw": BetaThompson,
     "normal-draw": NormalThompson,
     "kl": KlUcb,
+    "gittins": Gittins,
+    "top-two": TopTwo,
+    "halving": SequentialHalving,
 }
 """By the simulator's rule."""

@@ -21,10 +21,22 @@ from formulasmith.formulas.simd import (
 MAX_HORIZON = 10_000_000
 """Single precision counts exactly up to 2^24."""
 
-VARIABLES = ("mean", "std", "n", "t", "left", "arms", "total", "pending", "recent_mean", "recent_n")
-(MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N) = range(len(VARIABLES))
+VARIABLES = (
+    "mean",
+    "std",
+    "n",
+    "t",
+    "left",
+    "arms",
+    "total",
+    "pending",
+    "recent_mean",
+    "recent_n",
+    "best_other",
+)
+(MEAN, STD, N, T, LEFT, ARMS, TOTAL, PENDING, RECENT_MEAN, RECENT_N, BEST_OTHER) = range(len(VARIABLES))
 (SQUARES, INDEX, QUANTILE, LOCATION, SCALE, LOW, SPAN, HORIZON, RUNNER_UP) = range(
-    RECENT_N + 1, RECENT_N + 10
+    BEST_OTHER + 1, BEST_OTHER + 10
 )
 # SQUARES sums the squared deviations from the mean. Bernoulli rewards need no such sum.
 # N, TOTAL and SQUARES as they will be once all pulls so far are counted.
@@ -69,6 +81,10 @@ class Setup(NamedTuple):
     prior_b: float
     judges_last_pull: bool
     """Whether an episode's last pull counts as its choice of a winner."""
+    after: float
+    """Further pulls of the arm that ends with the best posterior mean."""
+    prior_total: float
+    prior_weight: float
 
 
 class Block(NamedTuple):
@@ -91,6 +107,7 @@ class Job(NamedTuple):
     regrets: Array  # out: (policies, episodes)
     faults: Array  # out: as `Outcomes.faults`, of which the kernel counts the NaN and the infinite indices
     trace: Array  # out: (policies, steps, TRACE_SUMS); may have no steps
+    gittins_table: Array  # empty unless a rule needs it
 
 
 class Moves(NamedTuple):

@@ -5,6 +5,7 @@ import numpy as np
 from formulasmith.evaluate.bandit.layout import (
     AT_ONCE,
     BERNOULLI,
+    BEST_OTHER,
     BY_BATCH,
     COMING_N,
     COMING_SQUARES,
@@ -56,7 +57,10 @@ def way_of_counting(plan: Plan, setup: Setup, arms: int, ragged: bool) -> int:
 @inline
 def has_streaks(plan: Plan, setup: Setup, counting: int) -> bool:
     """Whether only the pulled arm can change from one step to the next."""
-    changing = plan.bounds[MIXED] < plan.bounds[MIXED + 1] or plan.uses[LEFT] + plan.uses[PENDING] > 0
+    changing = (
+        plan.bounds[MIXED] < plan.bounds[MIXED + 1]
+        or plan.uses[LEFT] + plan.uses[PENDING] + plan.uses[BEST_OTHER] > 0
+    )
     return not (changing or uses_recent(plan) or counting == FROM_QUEUE or setup.drift > 0)
 
 

@@ -101,12 +101,13 @@ def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: Setup) -> tuple[Lanes, Lan
 
 
 @inline
-def _normal_excess(mean: Lanes, deviation: Lanes, x: Lanes) -> Lanes:
+def normal_tail_and_excess(mean: Lanes, deviation: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
+    """P(X > x) and E[max(X − x, 0)]."""
     z = (mean - x) / deviation
     tail = z
     for i in range(WIDTH):
         tail = where(lane_numbers() == i, 0.5 * math.erfc(-lane(z, i) / math.sqrt(2)), tail)
-    return deviation * (z * tail + bounded_exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
+    return tail, deviation * (z * tail + bounded_exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
 
 
 class _Arm(NamedTuple):
@@ -205,7 +206,7 @@ def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> La
             mean, excess = _beta_excess(wins, losses, where(reduced, best, 1), setup)
         else:
             mean, deviation = _moments(arm, setup.posterior)
-            excess = _normal_excess(mean, deviation, best)
+            excess = normal_tail_and_excess(mean, deviation, best)[1]
         lost += horizon * excess + arm.pulls * (leader_mean - mean)
         best = at_least(arm.mean, best)
     return where(reduced, lost, plain)

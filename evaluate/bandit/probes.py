@@ -50,6 +50,7 @@ def reachable_states(task: "BanditTask", options: int, seed: int) -> dict[str, A
         "pending": (share * (t - counted)).round(),
         "recent_mean": (mean + _sample_sums(task, rng, n)[0] / np.maximum(n, 1)) / 2,
         "recent_n": np.maximum(recent_n, RECENT_FLOOR * fewest),
+        "best_other": np.maximum(np.roll(mean, 7, axis=0), np.roll(mean, 13, axis=0)),
     }
     return {name: np.broadcast_to(values, shape).astype(float) for name, values in states.items()}
 

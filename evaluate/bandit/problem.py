@@ -189,8 +189,9 @@ class TwoArmScorer(ExactScorer):
             or self.task.delayed
             or self.task.drift
             or self.task.step_size
+            or self.task.after
         ):
-            return "one horizon, and no batches, delay, drift or step size"
+            return "one horizon, and no batches, delay, drift, step size or pulls after the test"
         return (
             f"a horizon of at most {exact.MAX_HORIZON:,}" if self.task.horizon[0] > exact.MAX_HORIZON else ""
         )
@@ -201,8 +202,8 @@ class TwoArmScorer(ExactScorer):
         return math.inf if self.obstacle else 2e-6 + 1.5e-10 * horizon**3 + 2.3e-12 * horizon**4
 
     def covers(self, policy: Policy) -> bool:
-        is_of_counts = not {"recent_mean", "recent_n"} & set(policy.formula.expand().nodes)
-        return not self.obstacle and policy.rule in (GREEDY, OPTIMAL) and is_of_counts
+        is_of_counts = not {"recent_mean", "recent_n", "best_other"} & set(policy.formula.expand().nodes)
+        return not self.obstacle and policy.rule in (GREEDY, OPTIMAL, "gittins") and is_of_counts
 
     def outcomes(self, policies: Sequence[Policy], precision: str) -> Outcomes:
         if need := self.obstacle:
@@ -214,8 +215,13 @@ class TwoArmScorer(ExactScorer):
                 raise FormulasmithError(
                     f"{policy} is not a formula of the counts, so it has no exact score. Leave out --exact."
                 )
-        formulas = [policy.formula for policy in policies]
-        scores = exact.regrets(formulas, self.task.means, self.task.horizon[0], self.task.opening, precision)
+        formulas = [self.task.without_posterior(policy.formula) for policy in policies]
+        priors = np.array([p.settings if p.rule == "gittins" else (0.0, 0.0) for p in policies]).reshape(
+            -1, 2
+        )
+        scores = exact.regrets(
+            formulas, priors, self.task.means, self.task.horizon[0], self.task.opening, precision
+        )
         for row, policy in enumerate(policies):
             if policy.rule == OPTIMAL:
                 scores.values[row] = exact.least_regret(

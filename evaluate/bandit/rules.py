@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
-from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, N, episode_keys, place_of
+from formulasmith.evaluate.bandit import joint_rules
+from formulasmith.evaluate.bandit.beliefs import EXPLORE_STREAM, stream_of
+from formulasmith.evaluate.bandit.information import information_directed
+from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, Job, N, episode_keys, place_of
 from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
 from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array
@@ -40,6 +43,13 @@ RULES = (
     "kl",
     "forced",
     "epochs",
+    "gittins",
+    "optimistic-gittins",
+    "knowledge-gradient",
+    "imed",
+    "information",
+    "top-two",
+    "halving",
 )
 (
     GREEDY,
@@ -54,24 +64,62 @@ RULES = (
     _KL,
     _FORCED,
     _EPOCHS,
+    _GITTINS,
+    _OPTIMISTIC_GITTINS,
+    _KNOWLEDGE_GRADIENT,
+    _IMED,
+    _INFORMATION,
+    _TOP_TWO,
+    _HALVING,
 ) = range(len(RULES))
-NANOSECONDS = {"beta-draw": 4.0, "beta-quantile": 25.0, "kl": 6.0, "greedy": 0.0}
+NANOSECONDS = {
+    "greedy": 0.0,
+    "beta-draw": 4.0,
+    "beta-quantile": 25.0,
+    "kl": 6.0,
+    "gittins": 2.5,
+    "optimistic-gittins": 30.0,
+    "knowledge-gradient": 5.0,
+    "imed": 3.0,
+    "information": 200.0,
+    "top-two": 14.0,
+    "halving": 1.0,
+}
 """What a rule adds to each arm of a pull, where that is far from the usual."""
 SETTINGS = 3
 """The most numbers that a rule takes."""
 
-# Rewards use the streams below these, one an arm.
-_EXPLORE_STREAM = 1 << 20
-_FIRST_ARM_STREAM = _EXPLORE_STREAM + 1
+
+@separate()
+def apply(job: Job, policy: int, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
+    """Write the INDEX row. The formula's values are at `source`."""
+    rule, settings = job.rules[policy], job.settings[policy]
+    if rule == _GITTINS:
+        joint_rules.gittins_index(settings, memory, block, job.gittins_table, t)
+    elif rule == _OPTIMISTIC_GITTINS:
+        joint_rules.optimistic_gittins(settings, memory, block, t)
+    elif rule == _KNOWLEDGE_GRADIENT:
+        joint_rules.knowledge_gradient(settings, memory, block, t)
+    elif rule == _IMED:
+        joint_rules.imed(settings[0], memory, block)
+    elif rule == _INFORMATION:
+        information_directed(settings, memory, block, keys, t)
+    elif rule == _TOP_TWO:
+        joint_rules.top_two(settings, memory, block, keys, t)
+    elif rule == _HALVING:
+        joint_rules.sequential_halving(memory, block, source, t)
+    else:
+        _arm_by_arm(rule, settings, memory, block, keys, source, t)
 
 
 @separate()
-def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
-    """Write the INDEX row from the formula's values, which are at `source`."""
+def _arm_by_arm(
+    rule: int, settings: Array, memory: Array, block: Block, keys: Array, source: int, t: int
+) -> None:
     first, second, third = settings[0], settings[1], settings[2]
     log_t = math.log(max(t, 1))
     for k in range(block.arms):
-        stream = _FIRST_ARM_STREAM + 2 * noise.GAMMA_STREAMS * k
+        stream = stream_of(k)
         for i in range(0, block.episodes, WIDTH):
             place = place_of(block, k, i)
             value = load(memory, source + place)
@@ -79,7 +127,7 @@ def apply(rule: int, settings: Array, memory: Array, block: Block, keys: Array, 
             luck = episode_keys(keys, block, i)
             if rule in (_EPSILON, _FALLING_EPSILON):
                 chance = first if rule == _EPSILON else first * block.arms / (second * second * (t + 1))
-                explores = noise.uniform(luck, t, _EXPLORE_STREAM) < chance
+                explores = noise.uniform(luck, t, EXPLORE_STREAM) < chance
                 value = where(explores, convert(noise.uniform(luck, t, stream), value), value)
             elif rule in (_SOFTMAX, _PROPORTIONAL):
                 # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.

@@ -21,6 +21,7 @@ BANDITS = Kind(
         "batch": Setting(int, "N", "Update the counts only every N pulls."),
         "delay": Setting(int, "N", "Rewards arrive N pulls late."),
         "drift": Setting(int, "N", "The means move to new values N times an episode."),
+        "after": Setting(int, "N", "Pulls or visitors that go to the winner after the test. [default: 0]"),
         "memory": Setting(float, "N", "Pulls over which recent_mean and recent_n forget."),
     },
     built_in={

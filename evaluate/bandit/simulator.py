@@ -3,10 +3,11 @@
 import numpy as np
 
 from formulasmith.evaluate.bandit import drift, few_arms, rules, turns
-from formulasmith.evaluate.bandit.accounts import must_record, record, settle
+from formulasmith.evaluate.bandit.accounts import must_record, record, settle, ship
 from formulasmith.evaluate.bandit.layout import (
     ARMS,
     AT_ONCE,
+    BEST_OTHER,
     BY_BATCH,
     COMING_N,
     FIELD_LOCATION,
@@ -50,6 +51,7 @@ from formulasmith.evaluate.bandit.updates import (
     draw_and_hold,
     draw_rewards,
     observe,
+    show_best_other,
     show_pending,
 )
 from formulasmith.formulas.interpreter import (
@@ -115,7 +117,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     levels[ARMS], levels[T] = FIXED, STEP
     ragged = job.horizons[0] < horizon  # They are sorted.
     levels[LEFT] = MIXED if ragged else STEP
-    levels[PENDING] = levels[RECENT_N] = levels[RECENT_MEAN] = MIXED
+    levels[PENDING] = levels[RECENT_N] = levels[RECENT_MEAN] = levels[BEST_OTHER] = MIXED
     store(memory, ARMS * stride, arm_count)
 
     for policy in range(len(job.rules)):
@@ -136,6 +138,8 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
                 _play(plan, job, setup, block, work, longest)
             if counting != AT_ONCE:
                 show_pending(block, memory)
+            if setup.after:
+                ship(job, policy, setup, block, memory)
             if not setup.drift:
                 settle(job, policy, setup, block, memory, counts)
 
@@ -242,13 +246,13 @@ def _indices(plan: Plan, job: Job, block: Block, work: Work, t: int, horizon: in
         _count_down(block, work.memory, t)
     if plan.uses[PENDING] and work.counting != AT_ONCE:
         show_pending(block, work.memory)
+    if plan.uses[BEST_OTHER]:
+        show_best_other(block, work.memory)
     run(plan, MIXED, work.memory, 0, block.arms * block.episodes)
     _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
     if job.rules[work.policy] == rules.GREEDY:
         return plan.result
-    rules.apply(
-        job.rules[work.policy], job.settings[work.policy], work.memory, block, work.keys, plan.result, t
-    )
+    rules.apply(job, work.policy, work.memory, block, work.keys, plan.result, t)
     return INDEX * block.stride
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.bandit import export_rules, layout, rules
-from formulasmith.evaluate.bandit.baselines import RIVALS, Belief, baselines
+from formulasmith.evaluate.bandit import export_rules, gittins, layout, rules
+from formulasmith.evaluate.bandit.baselines import FOR_THE_BEST_ARM, TEXTBOOK, Belief, baselines
 from formulasmith.evaluate.bandit.explainer import BanditExplainer
 from formulasmith.evaluate.bandit.export import IndexPolicy
 from formulasmith.evaluate.bandit.layout import MAX_HORIZON
@@ -29,7 +29,8 @@ from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import EXP, LOG
-from formulasmith.formulas.program import PRECISIONS, encode
+from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.program import PRECISIONS, encode, evaluate
 from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variables, by_name, in_paper_notation
 
@@ -72,17 +73,12 @@ class BanditTask(Task):
     """How many times the means move to wholly new values during an episode."""
     memory: float = 0.0
     """The number of pulls over which `recent_mean` and `recent_n` forget. 0 chooses it from the drift."""
+    after: int = 0
+    """Pulls after the horizon, which all go to the arm with the best posterior mean."""
 
     @property
     def objective(self) -> Objective:
         return REGRET
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_after(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        if "after" in fields:
-            raise FormulasmithError("--after is a setting of traffic weights. Add --periods.")
-        return fields
 
     @model_validator(mode="after")
     def _check_protocol(self) -> Self:
@@ -92,6 +88,7 @@ class BanditTask(Task):
         require_between("delay", self.delay, 0, MAX_WAIT)
         require_between("drift", self.drift, 0, MAX_DRIFT)
         require_between("memory", self.memory, 0, MAX_HORIZON)
+        require_between("after", self.after, 0, 10**14)
         return self
 
     @property
@@ -173,14 +170,37 @@ class BanditTask(Task):
             "pending": "The arm's pulls that await a reward.",
             "recent_mean": "The arm's mean, with old rewards forgotten.",
             "recent_n": "The arm's count, with old rewards forgotten.",
+            "best_other": "The highest sample mean among the other arms.",
+            "post_mean": "The mean of the posterior of the arm's true mean.",
+            "post_std": "That posterior's standard deviation.",
         }
         identities = {} if self.step_size else {"total": "mean*n"}
+        identities |= {name: str(formula) for name, formula in self._posterior_moments.items()}
         return by_name(
             *(
                 in_paper_notation(name, meanings[name], name in ("n", "t"), identities.get(name, ""))
-                for name in layout.VARIABLES
+                for name in meanings
             )
         )
+
+    @functools.cached_property
+    def _posterior_moments(self) -> dict[str, Formula]:
+        total, weight = self.belief.prior(self.reward_family)
+        mean = "((total + a)/(n + w))"
+        deviation = (
+            f"sqrt({mean}*(1 - {mean})/(n + v))" if self.reward_family == "bernoulli" else "s/sqrt(n + w)"
+        )
+        numbers = {"a": total, "w": weight, "v": weight + 1, "s": self.belief.noise}
+        return {
+            "post_mean": parse(mean).substitute(numbers),
+            "post_std": parse(deviation).substitute(numbers),
+        }
+
+    def without_posterior(self, formula: Formula) -> Formula:
+        """The simulators know only counts, so the posterior's moments are written in those."""
+        if "post_mean" in formula.nodes or "post_std" in formula.nodes:
+            return formula.substitute(self._posterior_moments)
+        return formula
 
     @property
     def search_variables(self) -> tuple[str, ...]:
@@ -189,6 +209,9 @@ class BanditTask(Task):
             "pending": self.delayed,
             "recent_mean": self.drift > 0,
             "recent_n": self.drift > 0,
+            "best_other": False,
+            "post_mean": not self.opening,
+            "post_std": not self.opening,
         }
         return tuple(name for name in self.variables if wanted.get(name, True))
 
@@ -196,11 +219,15 @@ class BanditTask(Task):
         low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
             self.reward_family, (0, 1)
         )
-        return baselines(self.belief, self.reward_family, low, high, self.opening)
+        return baselines(self.belief, self.reward_family, low, high, self.opening, int(self.arm_counts.max()))
 
     @property
     def compared_baselines(self) -> tuple[str, ...]:
-        return tuple(name for name in RIVALS if not self.baselines[name].unsuited)
+        return (*self.yardsticks, "gittins", *(FOR_THE_BEST_ARM if self.after else ()))
+
+    @property
+    def yardsticks(self) -> tuple[str, ...]:
+        return tuple(name for name in TEXTBOOK if not self.baselines[name].unsuited)
 
     def describe(self, split: Split = "all") -> str:
         parts = {
@@ -211,6 +238,7 @@ class BanditTask(Task):
             f"updates every {self.batch:,} pulls": self.batch > 1,
             f"rewards {self.delay:,} pulls late": self.delay,
             f"drift {self.drift}": self.drift,
+            f"{self.after:,} pulls after the test": self.after,
         }
         return ", ".join(text for text, shown in parts.items() if shown)
 
@@ -247,7 +275,7 @@ class BanditTask(Task):
     @functools.cached_property
     def batching(self) -> Batching:
         at_once = 1 << int(math.log2(32768 / (self.typical_arms * (1 + self.drift / 7))))
-        return Batching(max(32, 4 * self._training_run), WIDTH, max(WIDTH, at_once))
+        return Batching(32, WIDTH, max(WIDTH, at_once))
 
     @property
     def tracer(self) -> Tracer:
@@ -282,7 +310,7 @@ class BanditTask(Task):
         trace: Array = _NO_TRACE,
         judges_last_pull: bool = False,
     ) -> Outcomes:
-        programs = encode([policy.formula for policy in policies], layout.VARIABLES)
+        programs = encode([self.without_posterior(policy.formula) for policy in policies], layout.VARIABLES)
         codes, settings = np.zeros(len(policies), np.int64), np.zeros((len(policies), rules.SETTINGS))
         for row, policy in enumerate(policies):
             if policy.rule == OPTIMAL:
@@ -290,6 +318,7 @@ class BanditTask(Task):
             if policy.baseline:
                 codes[row] = rules.RULES.index(policy.rule)
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
+        lookup = gittins.table() if any(policy.rule == "gittins" for policy in policies) else gittins.NO_TABLE
         posterior, support, prior = self.posterior
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
@@ -308,12 +337,16 @@ class BanditTask(Task):
                 else layout.NO_POSTERIOR,
                 *support,
                 *prior,
-                judges_last_pull,
+                judges_last_pull and not self.after,
+                float(self.after),
+                *self.belief.prior(self.reward_family),
             )
             regrets = np.zeros((len(policies), len(group.lengths)))
             simulate(
                 programs,
-                layout.Job(group.fields, group.lengths, group.keys, codes, settings, regrets, faults, trace),
+                layout.Job(
+                    group.fields, group.lengths, group.keys, codes, settings, regrets, faults, trace, lookup
+                ),
                 setup,
                 like,
             )
@@ -322,7 +355,11 @@ class BanditTask(Task):
         return Outcomes(values, faults)
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
-        return ProbeStates(reachable_states(self, options, seed))
+        return ProbeStates(self._with_posterior(reachable_states(self, options, seed)))
+
+    def _with_posterior(self, states: dict[str, Array]) -> dict[str, Array]:
+        counts = {"n": states["n"], "total": states["total"]}
+        return states | {name: evaluate(formula, counts) for name, formula in self._posterior_moments.items()}
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
         if variable not in ("mean", "total"):
@@ -330,10 +367,12 @@ class BanditTask(Task):
         n = states["n"]
         if self.reward_family != "bernoulli":
             mean = super().raised(states, "mean")["mean"]
-            return states | {"mean": mean, "total": mean * n}
+            return self._with_posterior(states | {"mean": mean, "total": mean * n})
         total = np.minimum(states["total"] + 1, n)
         mean = total / np.maximum(n, 1)
-        return states | {"mean": mean, "total": total, "std": np.sqrt(np.maximum(mean - mean * mean, 0))}
+        return self._with_posterior(
+            states | {"mean": mean, "total": total, "std": np.sqrt(np.maximum(mean - mean * mean, 0))}
+        )
 
     def can_export(self, policy: Policy) -> bool:
         return policy.rule in (GREEDY, *export_rules.CLASSES)
@@ -347,6 +386,15 @@ class BanditTask(Task):
             "unit_rewards": self.reward_family in ("bernoulli", "truncated-gaussian"),
             "retentions": {self.horizon[1]: self.retention} if recent else {},
         }
+        if self.after or {"post_mean", "post_std"} & set(policy.formula.variables):
+            noise = None if self.reward_family == "bernoulli" else self.belief.noise
+            settings["prior"] = (*self.belief.prior(self.reward_family), noise)
+        if policy.rule == "gittins":
+            settings["table"] = (
+                np.round(gittins.table().astype(float), 3)
+                .reshape(gittins.SHAPES, gittins.SHAPES, -1)
+                .tolist()
+            )
         if policy.rule == GREEDY:
             return Standalone(IndexPolicy, settings, joint=_joint_settings)
         settings |= self.settings_of(policy)

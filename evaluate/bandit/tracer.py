@@ -24,6 +24,11 @@ class BanditTracer(Tracer):
 
     def __init__(self, task: BanditTask) -> None:
         self.task = task
+        if task.after:
+            self.wrong, self.key = (
+                "ships a wrong arm",
+                "An episode ships the arm with the best posterior mean.",
+            )
 
     def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves:
         task = self.task
@@ -48,6 +53,9 @@ class BanditTracer(Tracer):
     def standard_policy(self) -> Policy:
         family = self.task.baselines["thompson"]
         return family.policy({name: parameter.default for name, parameter in family.parameters.items()})
+
+    def as_deployed(self, policy: Policy) -> Policy:
+        return policy._replace(formula=self.task.without_posterior(policy.formula))
 
     def scenarios(self) -> dict[str, Task]:
         return dict(_scenarios(self.task))

@@ -5,6 +5,7 @@ import numpy as np
 from formulasmith.evaluate.bandit.layout import (
     AT_ONCE,
     BERNOULLI,
+    BEST_OTHER,
     COMING_N,
     COMING_SQUARES,
     COMING_TOTAL,
@@ -28,6 +29,7 @@ from formulasmith.evaluate.bandit.layout import (
     Setup,
     Work,
     episode_keys,
+    place_of,
 )
 from formulasmith.evaluate.bandit.moves import uses_recent
 from formulasmith.evaluate.core import noise
@@ -140,6 +142,22 @@ def show_pending(block: Block, memory: Array) -> None:
     for i in range(0, block.arms * block.episodes, WIDTH):
         pending = load(memory, COMING_N * block.stride + i) - load(memory, N * block.stride + i)
         store(memory, PENDING * block.stride + i, pending)
+
+
+@separate()
+def show_best_other(block: Block, memory: Array) -> None:
+    """The first pass leaves each arm's own mean in the row."""
+    row = BEST_OTHER * block.stride
+    for i in range(0, block.episodes, WIDTH):
+        best = second = full(-np.inf, memory)
+        for place in range(place_of(block, 0, i), place_of(block, block.arms, i), WIDTH):
+            mean = load(memory, TOTAL * block.stride + place) / at_least(
+                load(memory, N * block.stride + place), 1
+            )
+            best, second = at_least(mean, best), at_least(at_most(mean, best), second)
+            store(memory, row + place, mean)
+        for place in range(place_of(block, 0, i), place_of(block, block.arms, i), WIDTH):
+            store(memory, row + place, where(load(memory, row + place) == best, second, best))
 
 
 @inline

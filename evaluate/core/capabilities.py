@@ -73,6 +73,10 @@ class Tracer(ABC):
     def standard_policy(self) -> Policy:
         """The baseline that most people would deploy, with the settings that it has on this problem."""
 
+    def as_deployed(self, policy: Policy) -> Policy:
+        """With whatever it knows of this problem written into it, so that a scenario does not tell it more."""
+        return policy
+
 
 class Explainer:
     """What `inspect` and `report` say and draw that is particular to a kind of problem."""

@@ -94,6 +94,11 @@ class Task(Model):
         return tuple(self.baselines)
 
     @property
+    def yardsticks(self) -> tuple[str, ...]:
+        """The baselines whose best is the problem's unit in a mixture. Stored runs' figures rest on this list."""
+        return self.compared_baselines
+
+    @property
     def rising(self) -> tuple[str, ...]:
         """Variables as which a searched formula must never fall."""
         return ()

@@ -218,7 +218,10 @@ class Mdp(Task):
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
         """Always in double precision, which the solver needs."""
-        steps = self._training_steps if episodes.split == "train" else self.steps
+        is_reported = episodes.split in ("test", "all") or (
+            episodes.split == "validation" and precision == "double"
+        )
+        steps = self.steps if is_reported else self._training_steps
         return self._simulate(policies, episodes, steps, reduce_variance, np.zeros((0, 0, 0, 0)))
 
     def cost(self, policy: Policy | None = None, precision: str = "single") -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from formulasmith.evaluate.bandit.task import BanditTask
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.mixture import mixed
 from formulasmith.evaluate.traffic.problem import Traffic, split_settings
@@ -21,6 +22,8 @@ def built_on(load: Callable[..., Task], settings: dict[str, Any]) -> Task:
 
 def _on(source: Task, settings: dict[str, Any]) -> Traffic:
     has_traffic = source.sampling("all").problems
+    if isinstance(source, BanditTask) and source.after:
+        source, settings = source.changed(after=0), {"after": source.after} | settings
     return Traffic.of(
         source=source, **{"name": source.name, "visitors": None if has_traffic else 1000} | settings
     )

@@ -13,7 +13,7 @@ TRAFFIC = Kind(
             str, "N", "Visitors a period, or a range. [default: each past test's own, or else 1,000]"
         ),
         "min_share": Setting(float, "X", "The least share of the traffic for any variant. [default: 0.01]"),
-        "after": Setting(int, "N", "Visitors who get the winner after the test. [default: 0]"),
+        "after": Setting(int),
         "delay": Setting(int, "N", "With --periods, it is in periods."),
         "count_at_once": Setting(
             bool, None, "Whether visitors are counted before their late conversions arrive. [default: no]"

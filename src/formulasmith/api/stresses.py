@@ -181,7 +181,11 @@ def stress_of(
         taken = (standard.baseline, about.policy.baseline)
         tuned = [rival for rival in about.rivals(workers) if rival.baseline not in taken][:2]
         named = {str(rival): part.policy(rival) for rival in tuned}
-        return {about.name: part.policy(about.policy), **named, standard.baseline: standard}
+        return {
+            about.name: tracers[part].as_deployed(part.policy(about.policy)),
+            **named,
+            standard.baseline: standard,
+        }
 
     parts = list(tracers)
     jobs = [(policies(parts[0]), name, task) for name, task in tracers[parts[0]].scenarios().items()]

@@ -15,7 +15,8 @@ from formulasmith.formulas.program import evaluate
 
 def written_out(formula: Formula, task: Task) -> Formula:
     identities = {name: parse(found.identity) for name, found in task.variables.items() if found.identity}
-    return formula.expand().substitute(identities)
+    # One identity may use a variable that has another.
+    return formula.expand().substitute(identities).substitute(identities)
 
 
 def trends(formula: Formula, task: Task) -> list[str]:

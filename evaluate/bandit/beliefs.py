@@ -1,0 +1,64 @@
+"""An arm's posterior, as the Bayesian baselines see it.
+
+Their settings are a Beta prior's (a, b, 0), or a normal one's (centre, weight, noise).
+"""
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.layout import TOTAL, Block, N, place_of
+from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta, normal_tail_and_excess
+from formulasmith.evaluate.core import noise
+from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.jit import hot, inline
+from formulasmith.formulas.simd import Lanes, convert, load, sqrt
+
+# Rewards use the streams below these, one an arm.
+EXPLORE_STREAM = 1 << 20
+
+
+@inline
+def stream_of(arm: int) -> int:
+    return EXPLORE_STREAM + 1 + 2 * noise.GAMMA_STREAMS * arm
+
+
+@inline
+def is_beta(settings: Array) -> bool:
+    return bool(settings[2] == 0)
+
+
+@inline
+def counts(memory: Array, block: Block, arm: int, i: int) -> tuple[Lanes, Lanes]:
+    """The number and the sum of its rewards, in double precision."""
+    place = place_of(block, arm, i)
+    n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
+    return convert(n, np.float64), convert(total, np.float64)
+
+
+@inline
+def moments(settings: Array, n: Lanes, total: Lanes) -> tuple[Lanes, Lanes]:
+    """The posterior's mean and deviation."""
+    if is_beta(settings):
+        mean = (total + settings[0]) / (n + (settings[0] + settings[1]))
+        return mean, sqrt(mean * (1 - mean) / (n + (settings[0] + settings[1] + 1)))
+    return (total + settings[0] * settings[1]) / (n + settings[1]), settings[2] / sqrt(n + settings[1])
+
+
+@hot
+def tail_and_excess(settings: Array, n: Lanes, total: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
+    """P(θ > x) and E[max(θ − x, 0)]."""
+    mean, deviation = moments(settings, n, total)
+    if not is_beta(settings):
+        return normal_tail_and_excess(mean, deviation, x)
+    a, b = total + settings[0], n - total + settings[1]
+    tail, front = beta_tail(a, b, log_beta(a, b), x)
+    return tail, (mean - x) * tail + front / (a + b)
+
+
+@inline
+def drawn(settings: Array, n: Lanes, total: Lanes, keys: noise.Keys, counter: int, arm: int) -> Lanes:
+    """A draw from the posterior. A Beta one is given as log-odds, which keeps the order."""
+    if is_beta(settings):
+        wins, losses = convert(total + settings[0], np.float32), convert(n - total + settings[1], np.float32)
+        return convert(noise.beta_log_odds(wins, losses, keys, counter, stream_of(arm)), n)
+    mean, deviation = moments(settings, n, total)
+    return mean - deviation * convert(noise.normal_quantile(noise.uniform(keys, counter, stream_of(arm))), n)

@@ -1,0 +1,163 @@
+"""The finite-horizon Gittins index of a Beta posterior, from one table that serves every prior and horizon.
+
+The index is the largest payment λ a pull at which playing the arm, with the right to stop, is still worth it.
+The table holds how far it lies above the posterior mean, in deviations of the log-odds. That changes slowly
+with the logarithms of a, b and (left − 1)/(a + b), and hardly at all once a or b is large.
+"""
+
+import contextlib
+import functools
+import math
+import uuid
+
+import numpy as np
+
+from formulasmith.evaluate.bandit.posterior import normal_tail_and_excess
+from formulasmith.formulas.interpreter import Array, aligned_zeros
+from formulasmith.formulas.jit import hot, inline, kernel
+from formulasmith.formulas.kernel_cache import cache_folder
+from formulasmith.formulas.simd import (
+    WIDTH,
+    Lanes,
+    absolute,
+    convert,
+    flag_bits,
+    floor,
+    full,
+    gather,
+    load,
+    sqrt,
+    store,
+    where,
+)
+from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
+
+LEAST_SHAPE, SHAPES = -3, 10
+"""a and b run through this many powers of two, from this one on."""
+LEAST_RATIO, RATIOS = -8, 2 * WIDTH
+"""So does (left − 1)/(a + b)."""
+_DEPTH = 256
+"""Pulls that are planned exactly. Beyond them the posterior is taken as normal, with one more chance to stop."""
+NO_TABLE: Array = np.zeros(0, np.float32)
+
+
+@functools.cache
+def table() -> Array:
+    """Flat, by a, b and the ratio. It takes a second or two to compute, so it is kept beside the kernels."""
+    path = cache_folder() / "gittins.npz"
+    with contextlib.suppress(Exception), np.load(path) as stored:  # Any damage fails the archive's checksum.
+        return np.array(stored["table"])
+    shapes = 2.0 ** np.arange(LEAST_SHAPE, LEAST_SHAPE + SHAPES)
+    a, b, ratio = map(
+        np.ravel,
+        np.meshgrid(shapes, shapes, 2.0 ** np.arange(LEAST_RATIO, LEAST_RATIO + RATIOS), indexing="ij"),
+    )
+    indices = np.minimum(exact_indices(a, b, 1 + ratio * (a + b)), 1 - 1e-15)
+    found = np.round((np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / a + 1 / b), 3).astype(
+        np.float32
+    )
+    with contextlib.suppress(OSError):
+        np.savez(partial := path.with_name(f"{uuid.uuid4().hex}.npz"), table=found)
+        partial.replace(path)
+    return found
+
+
+def exact_indices(a: Array, b: Array, left: Array) -> Array:
+    """For arrays of whole lanes."""
+    indices = a / (a + b)
+    _calibrate(a, b, left, indices)
+    return np.asarray(indices)
+
+
+@kernel
+def _calibrate(a: Array, b: Array, left: Array, indices: Array) -> None:
+    """Dinkelbach's method: the best policy at one λ earns some mean reward a pull, which is the next λ."""
+    gains, pulls = aligned_zeros((_DEPTH + 1) * WIDTH, a), aligned_zeros((_DEPTH + 1) * WIDTH, a)
+    for i in range(0, len(a), WIDTH):
+        wins, losses, index = load(a, i), load(b, i), load(indices, i)
+        low, high = index, full(1, index)
+        for _ in range(60):
+            step = _gain_a_pull(wins, losses, load(left, i), index, gains, pulls)
+            low, high = where(step > 0, index, low), where(step > 0, high, index)
+            # The approximate ending can send a step too far, and halving the bracket then takes its place.
+            step = where((index + step >= low) & (index + step <= high), step, (low + high) / 2 - index)
+            index += step
+            if not flag_bits(
+                absolute(step) > 1e-3 * at_most(index - wins / (wins + losses), 1 - index) + 1e-13
+            ):
+                break
+        store(indices, i, index)
+
+
+@hot
+def _gain_a_pull(a: Lanes, b: Lanes, left: Lanes, payment: Lanes, gains: Array, pulls: Array) -> Lanes:
+    """Backwards from the last planned pull, for each number of wins. The first pull must be made."""
+    beyond, zero = at_least(left - _DEPTH, 0), full(0, gains)
+    for wins in range(_DEPTH + 1):
+        gain, count = zero, zero
+        if flag_bits(beyond > 0):
+            gain, count = _beyond_the_plan((a + wins) / (a + b + _DEPTH), a + b + _DEPTH, beyond, payment)
+        store(gains, wins * WIDTH, gain)
+        store(pulls, wins * WIDTH, count)
+    for made in range(_DEPTH - 1, -1, -1):
+        # A part of a pull lets `left` be any number.
+        weight, each = at_most(at_least(left - made, 0), 1), 1 / (a + b + made)
+        for wins in range(made + 1 if flag_bits(weight > 0) else 0):
+            p, here = (a + wins) * each, wins * WIDTH
+            gain, count = load(gains, here), load(pulls, here)
+            gain += weight * (p - payment) + p * (load(gains, here + WIDTH) - gain)
+            count += weight + p * (load(pulls, here + WIDTH) - count)
+            goes_on = gain > (0.0 if made else -np.inf)
+            store(gains, here, where(goes_on, gain, 0))
+            store(pulls, here, where(goes_on, count, 0))
+    return load(gains, 0) / load(pulls, 0)
+
+
+@inline
+def _beyond_the_plan(mean: Lanes, weight: Lanes, left: Lanes, payment: Lanes) -> tuple[Lanes, Lanes]:
+    """The gain and the pulls of the best of a few policies that make some pulls, and then stop or go on for good."""
+    best, pulls, trial = at_least(left * (mean - payment), 0), where(mean > payment, left, 0), weight / 4
+    deviation = sqrt(mean * (1 - mean) / (weight + 1))
+    for _ in range(3 if flag_bits((mean - payment) * (mean - payment) < 36 * deviation * deviation) else 0):
+        first = at_most(trial, left / 3) + 1e-9
+        tail, excess = normal_tail_and_excess(mean, deviation * sqrt(first / (weight + first)), payment)
+        gain = first * (mean - payment) + (left - first) * excess
+        best, pulls = at_least(gain, best), where(gain > best, first + (left - first) * tail, pulls)
+        trial = trial * 4
+    # A normal tail reaches past 1. The Beta tail is at most (weight·(1 − λ))^b / b!, even for a player who knows θ.
+    b, room = weight * (1 - mean), at_least(1 - payment, 1e-300)
+    log_tail = b * (1 + positive_log(weight * room / b)) - positive_log(1 + 2 * math.pi * b) / 2
+    most_pulls = left * bounded_exp(at_most(log_tail, 50))
+    most = most_pulls * room / (b + 1)
+    return at_most(best, most), where(most < best, most_pulls, pulls)
+
+
+@inline
+def log_odds_index(lookup: Array, a: Lanes, b: Lanes, left: Lanes) -> Lanes:
+    """The index as log-odds, by linear interpolation in single precision."""
+    a, b = convert(a, lookup), convert(b, lookup)
+    log_a, log_b = positive_log(a), positive_log(b)
+    i, u = _cell(log_a, LEAST_SHAPE, SHAPES)
+    j, v = _cell(log_b, LEAST_SHAPE, SHAPES)
+    k, w = _cell(positive_log(at_least((convert(left, lookup) - 1) / (a + b), 1e-9)), LEAST_RATIO, RATIOS)
+    corner = convert((i * SHAPES + j) * RATIOS + k, np.int32)
+    low = _between(_along_ratio(lookup, 0, corner, w), _along_ratio(lookup, 1, corner, w), v)
+    high = _between(_along_ratio(lookup, SHAPES, corner, w), _along_ratio(lookup, SHAPES + 1, corner, w), v)
+    return log_a - log_b + where(convert(left, lookup) > 1, _between(low, high, u), 0) * sqrt(1 / a + 1 / b)
+
+
+@inline
+def _cell(logarithm: Lanes, least: int, count: int) -> tuple[Lanes, Lanes]:
+    place = at_most(at_least(logarithm * (1 / math.log(2)) - least, 0), count - 1)
+    cell = at_most(floor(place), count - 2)
+    return cell, place - cell
+
+
+@inline
+def _along_ratio(lookup: Array, row: int, corner: Lanes, share: Lanes) -> Lanes:
+    return _between(gather(lookup, row * RATIOS, corner), gather(lookup, row * RATIOS + 1, corner), share)
+
+
+@inline
+def _between(low: Lanes, high: Lanes, share: Lanes) -> Lanes:
+    return low + share * (high - low)
