@@ -4,7 +4,7 @@ Larger formulas are built from smaller ones, so those are merged only if they ha
 `n` and `sqrt(n)` order arms alike, but differ as subtrees. Whole formulas are then merged by order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -50,10 +50,11 @@ class Enumeration:
             self.leaves
         )
 
-    def grow(self) -> list[Formula]:
-        """The new classes of the next size, each by its first member."""
+    def grow(self, pause: Callable[[], None] = lambda: None) -> list[Formula]:
+        """The new classes of the next size, each by its first member. `pause` is called often, and may raise."""
         batches, values, classes = [], [], []
         for trees in self._trees():
+            pause()
             found = self._fingerprints(trees)
             trees, value = trees[found.defined], found.value[found.defined]
             batches.append(trees)
@@ -118,8 +119,8 @@ class Enumeration:
 class Enumerator:
     """Gives the size that follows a given one, however often it is asked, and after an interruption too."""
 
-    def __init__(self, grammar: Grammar, probes: Probes) -> None:
-        self._grammar, self._probes = grammar, probes
+    def __init__(self, grammar: Grammar, probes: Probes, pause: Callable[[], None]) -> None:
+        self._grammar, self._probes, self._pause = grammar, probes, pause
         self._enumeration: Enumeration | None = None
         self._latest: tuple[int, int, tuple[int, list[Formula]]] | None = None
 
@@ -134,7 +135,7 @@ class Enumerator:
         """That size, and its new classes."""
         if not (self._latest and self._latest[0] == after):
             enumeration = self._taken(after)
-            trees, classes = enumeration.next_count(), enumeration.grow()
+            trees, classes = enumeration.next_count(), enumeration.grow(self._pause)
             self._enumeration, self._latest = enumeration, (after, trees, (enumeration.size, classes))
         return self._latest[2]
 

@@ -20,7 +20,7 @@ from formulasmith.search.constants import rough_members
 from formulasmith.search.generation import Plan, Survivors
 from formulasmith.search.population import Member, Population
 from formulasmith.search.rounds import Round
-from formulasmith.search.scales import first_stage_seconds, scale_for
+from formulasmith.search.scales import FIRST_ROUND_WORK, first_stage_seconds, scale_for
 from formulasmith.search.screening import SEARCH_OPTIONS, Screen
 from formulasmith.search.settings import Settings
 from formulasmith.search.starting import baseline_candidates, formula_baselines
@@ -32,6 +32,7 @@ _MOST_SEEDING_TREES = 300_000
 SEEDING_SHARE = 0.12
 """Evolution enumerates a size once the first stage of its race would take this share of a round."""
 _SEED_SIZE = 5
+_RESCORINGS_A_ROUND = 6
 _RACED_IN_A_JOB = 512
 SHORTEST_GENERATION, _LONGEST_GENERATION = 0.08, 1.5
 _GENERATION_SHARE = 1 / 120
@@ -85,12 +86,12 @@ class Evolution:
     def _next(self, state: State, limit: float) -> State:
         if not state.generations:
             return self._opening(state)
-        if state.work > state.round.ends_at and not state.planned:
+        if self._is_round_over(state) and not state.planned:
             state = self._next_round(state)
         if self.settings.method == "exhaustive":
             return self._with_next_size(state)
         while len(state.planned) < self.settings.width and (
-            state.work <= state.round.ends_at or not state.planned
+            not (state.planned and self._is_round_over(state))
         ):
             state = self._with_next_plan(state)
         for plan, _ in state.planned:
@@ -100,6 +101,12 @@ class Evolution:
         survivors = self.workers.result(self._jobs[plan.number])
         del self._jobs[plan.number]
         return state._replace(planned=tuple(later)).with_survivors([survivors], plan.island)
+
+    def _is_round_over(self, state: State) -> bool:
+        """Where episodes are expensive, it goes on until scoring every member again is a small part of the work."""
+        members = self.scale.islands * self.scale.capacity
+        rescoring = members * self.scale.full_score * first_stage_seconds(self.scorer)
+        return state.work > max(state.round.ends_at, _RESCORINGS_A_ROUND * rescoring)
 
     def _with_next_plan(self, state: State) -> State:
         """The islands take turns, and the best has two in each cycle."""
@@ -184,7 +191,9 @@ class Evolution:
     def _enumerator(self) -> Enumerator:
         is_thorough = self.settings.method == "exhaustive" and self.screen.is_recorded
         return Enumerator(
-            self.grammar, Screen(self.task, (), SEARCH_OPTIONS * (16 if is_thorough else 1)).probes
+            self.grammar,
+            Screen(self.task, (), SEARCH_OPTIONS * (16 if is_thorough else 1)).probes,
+            self.workers.require_time,
         )
 
     def _with_next_size(self, state: State) -> State:
@@ -224,7 +233,14 @@ def opening_work(scorer: Scorer, settings: Settings) -> float:
     unraced = len(settings.start) + (
         len(task.search_variables) if settings.method == "exhaustive" else len(families)
     )
-    return (unraced + moved / 3) * full_score + moved * first_stage + min(3000 * first_stage, 0.5)
+    # Each worker of a mixture first plays the baselines, to find its problems' units.
+    units = 128 * sum(task.cost(task.baselines[name].policy(), "double") for name in task.compared_baselines)
+    return (
+        (unraced + moved / 3) * full_score
+        + (moved + len(task.search_variables)) * first_stage
+        + units * (len(task.parts) > 1)
+        + SEEDING_SHARE * FIRST_ROUND_WORK
+    )
 
 
 def _restarted(islands: list[Population]) -> list[Population]:

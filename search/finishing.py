@@ -214,8 +214,9 @@ def finishing_work(scorer: Scorer, searched: float) -> float:
     )
     ranks, single, double = min(finalists, 12), task.cost(), task.cost(None, "double")
 
-    def stage(share: float, episode: float, exact: float = math.inf) -> float:
-        return min(max(share * work, episode * scorer.fewest_episodes), episode * MOST_EPISODES, exact)
+    def stage(split: Split, share: float, episode: float, exact: float = math.inf) -> float:
+        count = min(max(share * work / episode, scorer.fewest_episodes), MOST_EPISODES) if episode else 0
+        return min(episode * (task.sampling(split).fixed or count), exact)
 
     def fewest_of(baseline: Policy) -> int:
         return (
@@ -223,12 +224,19 @@ def finishing_work(scorer: Scorer, searched: float) -> float:
         )
 
     polishes = min(_polish_count(scorer, work), ranks) * _TRIALS_A_POLISH
-    each = [fewest_of(b) * (task.cost(b) + task.cost(b, "double")) for b in baselines]
+    each = [
+        (task.sampling("validation").fixed or fewest_of(b)) * task.cost(b)
+        + (task.sampling("test").fixed or fewest_of(b)) * task.cost(b, "double")
+        for b in baselines
+    ]
     return (
         min(scale.baselines_share * work, 20 * single * len(baselines) * MOST_EPISODES)
-        + 1.5 * stage(scale.validation_share, (finalists + 2) * single, 2 * scorer.exact_cost * finalists)
-        + stage(_POLISH, polishes * single, scorer.exact_cost * polishes)
-        + stage(_TEST, ranks * double)
+        + 1.3
+        * stage(
+            "validation", scale.validation_share, (finalists + 2) * single, 2 * scorer.exact_cost * finalists
+        )
+        + stage("train", _POLISH, polishes * single, scorer.exact_cost * polishes)
+        + stage("test", _TEST, ranks * double)
         + sum(each)
         + max(each)
     )

@@ -30,7 +30,7 @@ _MEANINGFUL_CANDIDATES, _STAGES_A_CANDIDATE = 300, 3
 
 def slowness(task: Task) -> float:
     """How many seconds this machine takes for a second of the cost model's, on a short version of the problem."""
-    short = shortened(task, _TRIAL_WORK)
+    short = shortened(task.parts[0], _TRIAL_WORK)
     if task.batching.noise is not None:  # A user's simulator has a measured cost.
         return 1.4
     first, last = (Formula.of(short.search_variables[:3][place]) for place in (0, -1))

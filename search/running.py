@@ -24,7 +24,9 @@ _CHECKPOINT_SHARE = 0.01
 """Where writing one takes longer than this share of the interval, they are further apart."""
 WORTH_PROCESSES = 5.0
 """Seconds. A shorter search would be over before processes had repaid their start."""
-_SECONDS_A_TREE = 4e-7
+_SECONDS_A_TREE = 1.5e-7
+_FREE_START = 1.5
+"""Seconds that workers may take to start before the time limit counts them."""
 
 
 class Status(NamedTuple):
@@ -53,7 +55,6 @@ def run(record: Record, folder: Path, pace: Pace, watch: Callable[[Status], None
     }
     record = record.model_copy(update={"format": FORMAT, "status": "unfinished", "versions": versions})
     write_record(folder, record)
-    pace.scorer.workers.prepare(load_kernels)
     going, interrupted = _Running(record, folder, pace), False
     search = going.search
     try:
@@ -92,7 +93,13 @@ def run(record: Record, folder: Path, pace: Pace, watch: Callable[[Status], None
 class _Running:
     def __init__(self, record: Record, folder: Path, pace: Pace) -> None:
         self.record, self.folder, self.pace, self.workers = record, folder, pace, pace.scorer.workers
-        self._began, self.milestones = self._clock(), list(record.milestones)
+        self.milestones, asked = list(record.milestones), self._clock()
+        self.workers.prepare(load_kernels)
+        # What takes longer than a fifth of the limit is compiling that we cannot see, as of a user's simulator.
+        counted = min(
+            max(self._clock() - asked - _FREE_START, 0), ((record.time_limit or 0) - record.seconds) / 5
+        )
+        self._began = self._clock() - max(counted, 0)
         self.search = Evolution(record.problem, record.settings, self.workers, record.checkpoint)
         self._paced_from = self.seconds()
 
@@ -143,10 +150,11 @@ class _Running:
         pace = pace._replace(
             slowness=(pace.slowness + busy * (self.seconds() - self._paced_from)) / (1 + done)
         )
-        enumerating = (
-            _SECONDS_A_TREE * search.next_trees if self.record.settings.method == "exhaustive" else 0
-        )
-        return limit - pace.finishing_seconds(search.state.work) - enumerating
+        if self.record.settings.method != "exhaustive":
+            return limit - pace.finishing_seconds(search.state.work)
+        # One size can take all the time that is left, and cannot be stopped while its trees are sorted.
+        searched = search.state.work + max(limit - self.seconds(), 0) * busy / pace.slowness
+        return limit - pace.finishing_seconds(searched) - _SECONDS_A_TREE * search.next_trees
 
     @contextlib.contextmanager
     def _until(self, stop: float) -> Iterator[None]:

@@ -41,6 +41,8 @@ def shortened(task: Task, seconds: float) -> Task:
 
 def _trials(task: Task) -> list[Callable[[], object]]:
     """Small jobs that between them call the kernels of a search, in the order in which it needs them."""
+    if task.parts != (task,):
+        return [trial for part in task.parts for trial in _trials(part)]
     formula, episodes = Policy(Formula.of(task.search_variables[0])), Episodes(0, "test", 0, 1)
     short = shortened(task, _QUICK / 200)
     policies = [formula, *(short.baselines[name].policy() for name in short.compared_baselines)]

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import plain_mdp
 import pytest
 from helpers import agrees, imported
 from scipy import stats
@@ -85,6 +86,23 @@ def test_the_2012_table_is_reproduced():
     # The authors' planning depth is inferred, so these are held to an independent simulator with two sweeps.
     for cell, replicated in zip(cells[3:], [19.8, 31.0, 22.1, 19.8, 19.8], strict=True):
         assert agrees(cell, replicated, 0.3), cell.row
+
+
+@pytest.mark.parametrize(("text", "index"), [("n*Q - n", lambda q, n: n * q - n), ("Q", lambda q, n: q)])
+def test_two_sweeps_against_a_plain_simulator(text, index):
+    returns = plain_mdp.returns(index, sweeps=2, horizon=400, episodes=8000)
+    found = score("random-mdp", text, sweeps=2, horizon=400, episodes=8000)[0]
+    assert agrees(found, returns.mean(), stats.sem(returns))
+
+
+def test_r_max_tries_a_pair_m_times():
+    # One state. Each action is tried m times, in any order, and then the paying one is played for good.
+    task = arrays([[[1], [1]]], [[1, 0]], horizon=20).changed(discount=0.9999)
+    found = score(task, "r-max", "r-max(m=4)", "r-max-frozen(m=6)", episodes=50)
+    assert [round(result.value) for result in found] == [19, 16, 14] and found[0].size == 1
+    assert list(task.baselines["r-max"].tunable) == ["value", "m"]
+    with pytest.raises(FormulasmithError, match="whole number"):
+        score(task, "r-max(m=1.5)")
 
 
 def traced(task, text, steps):

@@ -23,7 +23,8 @@ def found(run):
 
 def test_a_short_search_beats_the_textbook(bandit_run):
     assert score("bernoulli", bandit_run.best, exact=True)[0].value < 1.87
-    assert bandit_run.formulas[0].difference.high < 0
+    textbook = next(result for result in bandit_run.baselines if result.formula != "gittins")
+    assert bandit_run.formulas[0].value < textbook.low
     assert parse("mean + 1/n").shape in [formula.shape for formula in found(bandit_run)]
 
 

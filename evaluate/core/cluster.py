@@ -39,13 +39,14 @@ _residents: dict[str, Resident] = {}
 """In a worker's process, by client."""
 
 
-def _move_in(client: str, shared: bytes, warm_up: Callable[[Any], object] | None) -> None:
+def _move_in(client: str, shared: bytes, warm_up: Callable[[Any], object] | None) -> float:
     resident = _residents.get(client) or Resident(shared, threading.Event())
     if warm_up:
         warm_up(resident.shared)
     _residents[client] = resident
     for old in list(_residents)[:-_MOST_RESIDENTS]:
         _residents.pop(old, None)
+    return resident.seconds_compiling
 
 
 def _run(client: str, job: bytes) -> bytes | FormulasmithError | str:
@@ -115,6 +116,9 @@ class Cluster(Workers):
         while not all(future.done() for future in self._invited.values()):
             self._wait_for_a_worker()
             time.sleep(0.02)
+        self._wait_for_a_worker()
+        compiled = [future.result() for future in self._invited.values() if future.status == "finished"]
+        self.seconds_compiling = max(compiled, default=0.0)
 
     @functools.cached_property
     def _pickled(self) -> bytes:

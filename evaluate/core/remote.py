@@ -22,10 +22,14 @@ class Resident:
             seconds_compiling(),
         )
 
+    @property
+    def seconds_compiling(self) -> float:
+        return seconds_compiling() - self._compiled_before
+
     def run(self, job: bytes) -> bytes:
         function, arguments = pickle.loads(job)
         value = run_job(self.abandoned, function, self.shared, *arguments)
-        return pickle.dumps((value, seconds_compiling() - self._compiled_before), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps((value, self.seconds_compiling), pickle.HIGHEST_PROTOCOL)
 
 
 def unpacked(answer: bytes, workers: Workers) -> Any:

@@ -57,9 +57,12 @@ class Workers(ABC):
 
     def result(self, job: Job[T]) -> T:
         while not self._is_done(job, min(max(self.seconds_left(), 0), 0.5)):
-            if self.seconds_left() <= 0:
-                raise OutOfTime
+            self.require_time()
         return self._value(job)
+
+    def require_time(self) -> None:
+        if self.seconds_left() <= 0:
+            raise OutOfTime
 
     def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
         """The results in order. Each is dropped once it has been given."""
