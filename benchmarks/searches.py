@@ -13,7 +13,7 @@ from features import in_scratch_folder
 import formulasmith
 
 CASES = {
-    "`bernoulli`": ("bernoulli", {}, 260),
+    "`bernoulli`": ("bernoulli", {}, 240),
     "`bernoulli`, 10 arms, horizon 1,000": ("bernoulli", {"arms": 10, "horizon": 1000}, 150),
     "`random-mdp`": ("random-mdp", {}, 60),
 }

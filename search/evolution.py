@@ -35,7 +35,7 @@ _SEED_SIZE = 5
 _RESCORINGS_A_ROUND = 6
 _RACED_IN_A_JOB = 512
 SHORTEST_GENERATION, _LONGEST_GENERATION = 0.08, 1.5
-_GENERATION_SHARE = 1 / 120
+_GENERATION_SHARE = 1 / 100
 """A generation has this share of the work so far, so that sending it to a worker costs less and less."""
 
 

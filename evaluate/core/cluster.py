@@ -81,7 +81,7 @@ def _explained() -> Iterator[None]:
 
 
 class Cluster(Workers):
-    shortest_job = 0.04
+    shortest_job = 0.015
     longest_job = 0.2
 
     def __init__(self, scheduler: Any, shared: Any) -> None:
