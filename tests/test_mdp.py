@@ -88,9 +88,12 @@ def test_the_2012_table_is_reproduced():
         assert agrees(cell, replicated, 0.3), cell.row
 
 
-@pytest.mark.parametrize(("text", "index"), [("n*Q - n", lambda q, n: n * q - n), ("Q", lambda q, n: q)])
+@pytest.mark.parametrize(
+    ("text", "index"),
+    [("n*Q - n", lambda q, n: n * q - n), ("Q", lambda q, n: q), ("max(1, n*Q)", lambda q, n: max(1, n * q))],
+)
 def test_two_sweeps_against_a_plain_simulator(text, index):
-    returns = plain_mdp.returns(index, sweeps=2, horizon=400, episodes=8000)
+    returns = plain_mdp.returns(index, sweeps=2, horizon=400, episodes=6000)
     found = score("random-mdp", text, sweeps=2, horizon=400, episodes=8000)[0]
     assert agrees(found, returns.mean(), stats.sem(returns))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from formulasmith.evaluate.bandit.information import MOST_ARMS
 from formulasmith.evaluate.bandit.priors import matching_beta
-from formulasmith.evaluate.core.policies import OPTIMAL, Family, Parameter, baseline, free
+from formulasmith.evaluate.core.policies import GREEDY, OPTIMAL, Family, Parameter, baseline, free
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import ADD, MUL
 from formulasmith.formulas.parsing import parse
@@ -82,7 +82,7 @@ def baselines(
         gittins, imed = baseline("gittins", "n + left", "gittins", **prior), baseline("imed", "mean", "imed")
     else:
         gittins, imed = (
-            baseline("gittins", _NORMAL_GITTINS, **prior),
+            baseline("gittins", _NORMAL_GITTINS, GREEDY, **prior),
             baseline("imed", "mean", "imed", noise=prior["noise"]),
         )
     information = baseline("information-directed", "mean", "information", **prior)

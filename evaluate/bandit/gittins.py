@@ -53,9 +53,9 @@ def table() -> Array:
         np.meshgrid(shapes, shapes, 2.0 ** np.arange(LEAST_RATIO, LEAST_RATIO + RATIOS), indexing="ij"),
     )
     indices = np.minimum(exact_indices(a, b, 1 + ratio * (a + b)), 1 - 1e-15)
-    found = np.round((np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / a + 1 / b), 3).astype(
-        np.float32
-    )
+    found: Array = np.round(
+        (np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / a + 1 / b), 3
+    ).astype(np.float32)
     with contextlib.suppress(OSError):
         np.savez(partial := path.with_name(f"{uuid.uuid4().hex}.npz"), table=found)
         partial.replace(path)

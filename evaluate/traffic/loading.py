@@ -23,7 +23,8 @@ def built_on(load: Callable[..., Task], settings: dict[str, Any]) -> Task:
 def _on(source: Task, settings: dict[str, Any]) -> Traffic:
     has_traffic = source.sampling("all").problems
     if isinstance(source, BanditTask) and source.after:
-        source, settings = source.changed(after=0), {"after": source.after} | settings
+        settings = {"after": source.after} | settings
+        source = source.changed(after=0)
     return Traffic.of(
         source=source, **{"name": source.name, "visitors": None if has_traffic else 1000} | settings
     )

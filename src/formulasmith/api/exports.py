@@ -11,7 +11,7 @@ from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import require_choice
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import Split
-from formulasmith.evaluate.core.policies import GREEDY, short_name
+from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
 from formulasmith.evaluate.core.scorer import QUICK_EXACT
 from formulasmith.formulas import exporting
 from formulasmith.formulas.formula import Formula
@@ -21,7 +21,7 @@ TARGETS = ("python", "numpy", "sympy", "latex")
 
 def export(
     source: Run | problems.Source,
-    formula: str | Formula | None = None,
+    formula: str | Formula | Policy | None = None,
     *,
     rank: int | None = None,
     out: str | os.PathLike[str] | None = None,

@@ -75,8 +75,12 @@ def _episodes(
     return Episodes(seed, cast(Split, split), 0, int(count))
 
 
-def _policies(task: Task, given: Sequence[str | Formula | Sequence[str | Formula]]) -> list[Policy]:
-    flat = [item for entry in given for item in ([entry] if isinstance(entry, str | Formula) else entry)]
+def _policies(
+    task: Task, given: Sequence[str | Formula | Policy | Sequence[str | Formula | Policy]]
+) -> list[Policy]:
+    flat = [
+        item for entry in given for item in ([entry] if isinstance(entry, str | Formula | Policy) else entry)
+    ]
     if not flat:
         raise FormulasmithError("Give at least one formula or baseline, such as 'mean + 2/n' or thompson.")
     return [task.policy(policy) for policy in flat]
@@ -91,7 +95,7 @@ def _board(comparison: Comparison, results: Sequence[Result], *remarks: str) -> 
 
 def score(
     problem: Problem,
-    *policies: str | Formula | Sequence[str | Formula],
+    *policies: str | Formula | Policy | Sequence[str | Formula | Policy],
     episodes: int | None = None,
     exact: bool = False,
     precision: str = "double",
@@ -187,7 +191,7 @@ def tune(
 
 def curves(
     problem: Problem,
-    *policies: str | Formula | Sequence[str | Formula],
+    *policies: str | Formula | Policy | Sequence[str | Formula | Policy],
     episodes: int | None = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,

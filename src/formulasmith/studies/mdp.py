@@ -19,7 +19,8 @@ _ROWS = {
 _NOTES = (
     f"The formulas come near only if the agent plans by {_SWEEPS} in-place sweeps from zero (--sweeps {_SWEEPS}). "
     "With converged values the published winner does no better than greedy.",
-    "The authors do not say how far they planned. Two sweeps is the nearest fit, and runs 2 to 7% high.",
+    "The authors do not say how far they planned. Two sweeps is the nearest fit, and runs 2 to 7% high. "
+    "A plain simulator of the same protocol agrees with ours.",
     "The published R-max stops learning a pair after its first sample. One that keeps learning is `r-max`.",
 )
 
