@@ -139,6 +139,9 @@ class Mixture(Task):
         fewest, together, at_once, noises = zip(*(member.batching for member in self.members), strict=True)
         return Batching(max(fewest), max(together), min(at_once), None if None in noises else max(noises))
 
+    def probing_cost(self, states: int) -> float:
+        return sum(member.probing_cost(states) for member in self.members)
+
     def sampling(self, split: Split) -> Sampling:
         return Sampling.joined([member.sampling(split) for member in self.members])
 

@@ -68,6 +68,7 @@ class Standalone(NamedTuple):
     """Whether the class uses NumPy, and gets the formula as a function of arrays too."""
     is_baseline: bool = False
     """Whether the class is one of several in its module, which an export takes one by one."""
+    has_formula: bool = True
 
 
 class Functions(NamedTuple):
@@ -123,8 +124,8 @@ def python_module(formula: Formula, parameters: Sequence[str], standalone: Stand
         ancestor if ancestor.__module__ == by_class else sys.modules[ancestor.__module__]
         for ancestor in ancestors
     )
-    attributes = {"variables": tuple(parameters), **standalone.settings}
-    functions = {"formula": python_function(formula, parameters)}
+    attributes = {"variables": tuple(parameters) * standalone.has_formula, **standalone.settings}
+    functions = {"formula": python_function(formula, parameters)} if standalone.has_formula else {}
     if standalone.takes_arrays:
         functions["formula_of_arrays"] = numpy_function(formula, parameters, "formula_of_arrays")
     methods = "".join(f"    {name} = staticmethod({name})\n" for name in functions)

@@ -19,7 +19,7 @@ from formulasmith.search.lineage import Lineage, born
 from formulasmith.search.polishing import NEGLIGIBLE, Polisher
 from formulasmith.search.racing import PRECISION
 from formulasmith.search.scales import first_stage_seconds, scale_for
-from formulasmith.search.screening import ThoroughScreen
+from formulasmith.search.screening import THOROUGH_STATES, ThoroughScreen, thorough_states
 from formulasmith.search.starting import in_grammar
 from formulasmith.search.testing import briefly, tested
 
@@ -75,7 +75,10 @@ class _Stages:
     def __init__(self, search: Evolution, work: float, hurried: bool) -> None:
         self.search, self.work, self.seed = search, work, search.settings.seed
         self.scorer = scorer = search.state.round.scorer(search.task, search.workers)
-        self.screen = ThoroughScreen(search.task, search.settings.rising, hurried, search.state.round.leaders)
+        states = min(thorough_states(search.task, work), 4 * THOROUGH_STATES if hurried else math.inf)
+        self.screen = ThoroughScreen(
+            search.task, search.settings.rising, int(states), search.state.round.leaders
+        )
         self.lineages = {member.formula: member.lineage for member in search.population.members}
         share, finalists = search.scale.validation_share, self._finalists()
         self.shortlist = self._shortlist(finalists, share / 3)

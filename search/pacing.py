@@ -12,9 +12,11 @@ from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import ADD
 from formulasmith.formulas.printing import rounded
+from formulasmith.formulas.simd import WIDTH
 from formulasmith.search.evolution import opening_work
 from formulasmith.search.finishing import finishing_work
 from formulasmith.search.scales import first_stage_seconds
+from formulasmith.search.screening import SEARCH_OPTIONS, thorough_states
 from formulasmith.search.settings import Settings
 from formulasmith.search.warming import shortened
 
@@ -23,8 +25,8 @@ _USUAL_SLOWNESS = 2.0
 _FIXED_FINISH = 1.0
 """Seconds for loading sympy and screening the finalists."""
 _MARGIN = 1.15
-_GRACE = 2.0
-"""A search is refused only if it would overrun by more than this many seconds."""
+_GRACE, _NEVER_REFUSED = 2.0, 10.0
+"""A search is refused only if it would overrun by more than the first, and take longer than the second."""
 _MEANINGFUL_CANDIDATES, _STAGES_A_CANDIDATE = 300, 3
 
 
@@ -57,20 +59,27 @@ class Pace(NamedTuple):
     def finishing_seconds(self, searched: float) -> float:
         """Its least part is a few episodes of each policy, which only a few workers can share."""
         least, whole = finishing_work(self.scorer, 0), finishing_work(self.scorer, searched)
-        return _FIXED_FINISH + _MARGIN * (self.seconds(least, 4) + self.seconds(max(whole - least, 0), 64))
+        task = self.scorer.task
+        screening = self.seconds(task.probing_cost(thorough_states(task, searched)) - task.probing_cost(0), 1)
+        return (
+            _FIXED_FINISH
+            + screening
+            + _MARGIN * (self.seconds(least, 4) + self.seconds(max(whole - least, 0), 64))
+        )
 
     def least_seconds(self, candidates: int = 0) -> float:
         """For the first generation, that many more candidates, and the finish."""
         opening = opening_work(self.scorer, self.settings)
         more = candidates * _STAGES_A_CANDIDATE * first_stage_seconds(self.scorer)
-        searching = self.seconds(opening, 4) + self.seconds(more, self.settings.width)
+        probing = 2 * self.seconds(self.scorer.task.probing_cost(SEARCH_OPTIONS * WIDTH * 2), 1)
+        searching = probing + self.seconds(opening, 4) + self.seconds(more, self.settings.width)
         return _MARGIN * searching + self.finishing_seconds(opening + more)
 
     def advice(self, limit: float) -> str:
         """Refuse a time limit that cannot be kept. If it can but would leave the search no room, say so."""
         least, enough = self.least_seconds(), self.least_seconds(_MEANINGFUL_CANDIDATES)
-        cheaper = f" {self.scorer.task.cheaper_way}".rstrip()
-        if least > limit + _GRACE:
+        cheaper = f" {self.scorer.task.cheaper_way}".rstrip() * (enough > 60)
+        if least > max(limit + _GRACE, _NEVER_REFUSED):
             raise FormulasmithError(
                 f"This problem is too large to search in {limit:g} s. It needs --time {_up(least)} or more, "
                 f"and about {_up(enough)} to try {_MEANINGFUL_CANDIDATES} formulas.{cheaper}"
@@ -79,7 +88,7 @@ class Pace(NamedTuple):
             return ""
         return (
             f"{limit:g} s is too short to get much beyond the baselines on this problem. "
-            f"--time {_up(enough)} would try about {_MEANINGFUL_CANDIDATES} formulas.{cheaper * (enough > 60)}"
+            f"--time {_up(enough)} would try about {_MEANINGFUL_CANDIDATES} formulas.{cheaper}"
         )
 
 

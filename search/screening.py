@@ -8,12 +8,14 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.program import evaluate
+from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.simplifying import prunings
 from formulasmith.grammar.fingerprint import Probes
 from formulasmith.grammar.grammar import Grammar
 
 SEARCH_OPTIONS = 48
 """Each probe set has 16 decisions among this many options."""
+THOROUGH_STATES = 4096
 
 
 class Screen:
@@ -54,15 +56,18 @@ class Screen:
                 raise FormulasmithError(f"The search cannot start from {formula}: {flaw}.")
 
 
-class ThoroughScreen:
-    """For finalists: 130,000 states, where the search itself tries under a thousand."""
+def thorough_states(task: Task, work: float) -> int:
+    """How many states finalists are tried on: 131,072, or fewer if a user's slow code must make them."""
+    each = task.probing_cost(THOROUGH_STATES) - task.probing_cost(0)
+    return THOROUGH_STATES * min(max(int(0.03 * work / each), 1), 32) if each else 32 * THOROUGH_STATES
 
-    def __init__(
-        self, task: Task, rising: Sequence[str], hurried: bool, incumbents: Sequence[Formula]
-    ) -> None:
-        self._screens = [
-            Screen(task, rising, 256, seed, incumbents) for seed in range(1, 5 if hurried else 33)
-        ]
+
+class ThoroughScreen:
+    """For finalists. The search itself tries under a thousand states."""
+
+    def __init__(self, task: Task, rising: Sequence[str], states: int, incumbents: Sequence[Formula]) -> None:
+        seeds = range(1, states // THOROUGH_STATES + 1)
+        self._screens = [Screen(task, rising, THOROUGH_STATES // WIDTH, seed, incumbents) for seed in seeds]
 
     def without_idle_parts(self, formula: Formula, grammar: Grammar) -> Formula:
         """Less whatever does not change its ranking, such as a term that is the same for all options."""

@@ -12,7 +12,7 @@ from formulasmith.search.screening import Screen
 
 
 def _is_formula(family: Family) -> bool:
-    """Or nearly one, as when it has a constant in its formula and only breaks ties in its own way."""
+    """Or nearly one, in that a constant to be tuned stands in its formula."""
     return family.rule == GREEDY or bool(family.tunable.keys() & set(family.formula.variables))
 
 

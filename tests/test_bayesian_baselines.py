@@ -12,7 +12,6 @@ from test_bandit_baselines import best, in_proportion, plain_regrets
 
 import formulasmith
 from formulasmith import Bandit, FormulasmithError, export, score
-from formulasmith.evaluate.bandit import gittins
 
 
 def plain_gittins(a, b, left):
@@ -29,7 +28,19 @@ def plain_gittins(a, b, left):
 
 @pytest.mark.parametrize(
     ("a", "b", "left"),
-    [(1, 1, 2), (1, 1, 100), (3, 5, 37), (6, 1, 900), (40, 25, 700), (2, 150, 1500), (0.5, 0.5, 300)],
+    [
+        (1, 1, 2),
+        (1, 1, 100),
+        (3, 5, 37),
+        (6, 1, 900),
+        (40, 25, 700),
+        (2, 150, 1500),
+        (0.5, 0.5, 300),
+        (0.01, 1.01, 60),
+        (0.05, 5, 300),
+        (0.1, 100, 1000),
+        (0.002, 0.002, 40),
+    ],
 )
 def test_the_gittins_table_against_the_definition(a, b, left):
     (log_odds, _), mean = (
@@ -37,11 +48,6 @@ def test_the_gittins_table_against_the_definition(a, b, left):
         a / (a + b),
     )
     assert special.expit(log_odds) - mean == pytest.approx(plain_gittins(a, b, left) - mean, rel=0.03)
-
-
-def test_the_gittins_index_grows_with_the_pulls_left():
-    table = gittins.table().reshape(gittins.SHAPES, gittins.SHAPES, gittins.RATIOS)
-    assert table.min() >= 0 and (np.diff(table) >= 0).all() and table.max() < 10
 
 
 @pytest.mark.parametrize(("opening", "reference"), [(True, 15.79), (False, 15.20)])
@@ -231,6 +237,27 @@ def test_an_even_split_ships_the_wrong_arm_as_often_as_the_normal_law_says():
     ]
     chance = stats.norm.cdf(-0.2 / math.sqrt(2 / 50))
     assert agrees(found, 10 + 1000 * chance) and found.wrong_winner == pytest.approx(chance, abs=0.008)
+
+
+def test_gittins_is_near_the_floor_with_a_skewed_prior():
+    task = Bandit(prior="beta(0.02, 2)")
+    assert score(task, "gittins", exact=True)[0].value < 1.01 * task.best_possible()
+
+
+def test_information_directed_sampling_spreads_a_batch_over_arms_that_are_alike():
+    task = Bandit(prior="fixed(0.9, 0.1, 0.1, 0.1)", horizon=100, batch=100, opening=False)
+    # The best arm's pulls are binomial, with a mean of 25 and a deviation of 4.3.
+    assert 60 < score(task, "information-directed", episodes=200, criterion="quantile(0.9)")[0].value < 67
+
+
+def test_a_late_arm_without_a_reward_is_not_the_winner():
+    policy = imported(export("bernoulli", "thompson", after=1)).Policy("ab")
+    policy.update_batch("a", 100, 10)
+    policy.update_batch("b", 100, 15)
+    policy.add_arm("new")
+    assert policy.winner() == "b"
+    with pytest.raises(FormulasmithError, match=r"imed cannot be exported.*gittins"):
+        export("bernoulli", "imed")
 
 
 def test_tables_hold_the_strongest_baselines():

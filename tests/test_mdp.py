@@ -98,6 +98,11 @@ def test_two_sweeps_against_a_plain_simulator(text, index):
     assert agrees(found, returns.mean(), stats.sem(returns))
 
 
+def test_a_constant_of_one_model_leaves_the_other_at_its_default():
+    plain, given = score(RIVER, "Q_bonus + Q_opt", "Q_bonus(1) + Q_opt", episodes=50)
+    assert plain.value == given.value
+
+
 def test_r_max_tries_a_pair_m_times():
     # One state. Each action is tried m times, in any order, and then the paying one is played for good.
     task = arrays([[[1], [1]]], [[1, 0]], horizon=20).changed(discount=0.9999)

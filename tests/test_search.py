@@ -50,7 +50,16 @@ def test_a_clearly_better_baseline_is_recommended_and_exported():
     run = discover(generations=1, max_size=3, variables="n,t", horizon=2000, prior="beta(4, 200)", batch=200)
     assert run.recommended_row.is_baseline and not any(row["recommended"] for row in run.as_json())
     assert str(run.recommended) == run.baselines[0].formula and "Recommended: the baseline" in str(run)
-    assert formulasmith.export(run) == formulasmith.export(run, run.recommended)
+    assert (
+        formulasmith.export(run).split("\n\n", 1)[1]
+        == formulasmith.export(run, run.recommended).split("\n\n", 1)[1]
+    )
+    assert run.as_json()[0]["recommended_baseline"] == str(run.recommended) and "loosen --max-size" in str(
+        run
+    )
+    explained = formulasmith.inspect(run)
+    assert "recommends the baseline" in str(explained)
+    assert not any(gap.value == gap.stderr == 0 for gap in explained.against.values())
     assert f": {run.baselines[0].formula}\n" in formulasmith.export(run) or run.baselines[0].size
     assert score(run, run.recommended, episodes=16)[0].formula == run.baselines[0].formula
 

@@ -107,9 +107,10 @@ class IndexPolicy:
         return {"post_mean": means, "post_std": deviations}
 
     def winner(self) -> Hashable:
-        """The arm to keep once the test is over: the one with the best posterior mean."""
+        """The arm to keep once the test is over: the best by posterior mean, but no late arm without a reward."""
         means = self._posterior()["post_mean"]
-        return self.arms[means.index(max(means))]
+        is_known = [bool(n) or arm not in self.on_trial for arm, n in zip(self.arms, self._columns["n"])]
+        return self.arms[max(range(len(means)), key=lambda k: (is_known[k], means[k]))]
 
     def select(self) -> Hashable:
         """The arm to show next. It counts as pending until its reward arrives."""

@@ -100,7 +100,7 @@ class Gittins(IndexPolicy):
     a: float
     b: float
     table: list[list[list[float]]]
-    """Its lead over the posterior mean in deviations of the log-odds, at powers of two of a, b and left/(a + b)."""
+    """Its lead over the posterior mean in scaled log-odds, by the logarithms of a, b and left/(a + b)."""
 
     def indices(self) -> list[float]:
         counts = zip(self._columns["n"], self._columns["total"])
@@ -110,8 +110,10 @@ class Gittins(IndexPolicy):
         later = self.horizon - self.t - 1
         if later < 1:
             return math.log(a / b)
-        places = math.log2(a) + 3, math.log2(b) + 3, math.log2(later / (a + b)) + 8
-        return math.log(a / b) + self._interpolated(self.table, *places) * math.sqrt(1 / a + 1 / b)
+        places = *(max(math.log2(x), math.log2(x) / 2) + 5 for x in (a, b)), math.log2(later / (a + b)) + 8
+        return math.log(a / b) + self._interpolated(self.table, *places) * math.sqrt(
+            1 / (a + 1) + 1 / (b + 1)
+        )
 
     def _interpolated(self, table: Any, place: float, *others: float) -> float:
         place = min(max(place, 0), len(table) - 1)
@@ -203,3 +205,4 @@ CLASSES = {
     "halving": SequentialHalving,
 }
 """By the simulator's rule."""
+WITHOUT_FORMULA = ("beta-draw", "gittins", "top-two")

@@ -1,7 +1,7 @@
 """The finite-horizon Gittins index of a Beta posterior, from one table that serves every prior and horizon.
 
 The index is the largest payment λ a pull at which playing the arm, with the right to stop, is still worth it.
-The table holds how far it lies above the posterior mean, in deviations of the log-odds. That changes slowly
+The table holds its lead over the posterior mean in log-odds, over √(1/(a + 1) + 1/(b + 1)). That changes slowly
 with the logarithms of a, b and (left − 1)/(a + b), and hardly at all once a or b is large.
 """
 
@@ -32,10 +32,11 @@ from formulasmith.formulas.simd import (
 )
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
-LEAST_SHAPE, SHAPES = -3, 10
-"""a and b run through this many powers of two, from this one on."""
+_SHAPE_VALUES = (*(4.0**power for power in range(-5, 0)), *(2.0**power for power in range(7)))
+"""Of a and b. They begin below the least that a prior may have."""
+SHAPES, _PLACE_OF_ONE = len(_SHAPE_VALUES), _SHAPE_VALUES.index(1)
 LEAST_RATIO, RATIOS = -8, 2 * WIDTH
-"""So does (left − 1)/(a + b)."""
+"""(left − 1)/(a + b) runs through this many powers of two, from this one on."""
 _DEPTH = 256
 """Pulls that are planned exactly. Beyond them the posterior is taken as normal, with one more chance to stop."""
 NO_TABLE: Array = np.zeros(0, np.float32)
@@ -47,14 +48,16 @@ def table() -> Array:
     path = cache_folder() / "gittins.npz"
     with contextlib.suppress(Exception), np.load(path) as stored:  # Any damage fails the archive's checksum.
         return np.array(stored["table"])
-    shapes = 2.0 ** np.arange(LEAST_SHAPE, LEAST_SHAPE + SHAPES)
+    shapes = np.array(_SHAPE_VALUES)
     a, b, ratio = map(
         np.ravel,
         np.meshgrid(shapes, shapes, 2.0 ** np.arange(LEAST_RATIO, LEAST_RATIO + RATIOS), indexing="ij"),
     )
     indices = np.minimum(exact_indices(a, b, 1 + ratio * (a + b)), 1 - 1e-15)
+    # Where b is tiny, the approximate ending can leave a dip. The true index never falls as `left` grows.
+    indices = np.maximum.accumulate(indices.reshape(-1, RATIOS), axis=1).ravel()
     found: Array = np.round(
-        (np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / a + 1 / b), 3
+        (np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / (a + 1) + 1 / (b + 1)), 3
     ).astype(np.float32)
     with contextlib.suppress(OSError):
         np.savez(partial := path.with_name(f"{uuid.uuid4().hex}.npz"), table=found)
@@ -137,13 +140,17 @@ def log_odds_index(lookup: Array, a: Lanes, b: Lanes, left: Lanes) -> Lanes:
     """The index as log-odds, by linear interpolation in single precision."""
     a, b = convert(a, lookup), convert(b, lookup)
     log_a, log_b = positive_log(a), positive_log(b)
-    i, u = _cell(log_a, LEAST_SHAPE, SHAPES)
-    j, v = _cell(log_b, LEAST_SHAPE, SHAPES)
+    i, u = _cell(at_least(log_a, log_a / 2), -_PLACE_OF_ONE, SHAPES)
+    j, v = _cell(at_least(log_b, log_b / 2), -_PLACE_OF_ONE, SHAPES)
     k, w = _cell(positive_log(at_least((convert(left, lookup) - 1) / (a + b), 1e-9)), LEAST_RATIO, RATIOS)
     corner = convert((i * SHAPES + j) * RATIOS + k, np.int32)
     low = _between(_along_ratio(lookup, 0, corner, w), _along_ratio(lookup, 1, corner, w), v)
     high = _between(_along_ratio(lookup, SHAPES, corner, w), _along_ratio(lookup, SHAPES + 1, corner, w), v)
-    return log_a - log_b + where(convert(left, lookup) > 1, _between(low, high, u), 0) * sqrt(1 / a + 1 / b)
+    return (
+        log_a
+        - log_b
+        + where(convert(left, lookup) > 1, _between(low, high, u), 0) * sqrt(1 / (a + 1) + 1 / (b + 1))
+    )
 
 
 @inline

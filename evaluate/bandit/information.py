@@ -35,7 +35,11 @@ def information_directed(settings: Array, memory: Array, block: Block, keys: Arr
     for i in range(0, block.episodes, WIDTH):
         _integrate(settings, memory, block, i, scratch)
         _regrets_and_information(beliefs.is_beta(settings), block, scratch)
-        u = noise.uniform(episode_keys(keys, block, i), t, beliefs.EXPLORE_STREAM)
+        own = episode_keys(keys, block, i)
+        for k in range(block.arms):  # Arms that are alike must be chosen alike.
+            place, nudge = _at(block, _REGRET, k), noise.uniform(own, t, beliefs.stream_of(k))
+            store(scratch, place, load(scratch, place) * (1 + 1e-7 * convert(nudge, scratch)))
+        u = noise.uniform(own, t, beliefs.EXPLORE_STREAM)
         chosen = _drawn_from_best_pair(block, scratch, convert(u, scratch))
         for k in range(block.arms):
             set_index(memory, block, k, i, where(chosen == k, 1, full(0, memory)))

@@ -399,7 +399,11 @@ class BanditTask(Task):
             return Standalone(IndexPolicy, settings, joint=_joint_settings)
         settings |= self.settings_of(policy)
         return Standalone(
-            export_rules.CLASSES[policy.rule], settings, joint=_joint_settings, is_baseline=True
+            export_rules.CLASSES[policy.rule],
+            settings,
+            joint=_joint_settings,
+            is_baseline=True,
+            has_formula=policy.rule not in export_rules.WITHOUT_FORMULA,
         )
 
 

@@ -37,6 +37,9 @@ class Policy(NamedTuple):
         """None for a baseline that is not a formula."""
         return self.formula.size if self.rule == GREEDY or self.played else None
 
+    def __repr__(self) -> str:
+        return f"Policy({str(self)!r})"
+
     def __str__(self) -> str:
         if not self.baseline:
             return str(self.formula)

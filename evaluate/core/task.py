@@ -108,6 +108,10 @@ class Task(Model):
         """What to do in place of a search whose episodes are too slow."""
         return ""
 
+    def probing_cost(self, states: int) -> float:
+        """Rough seconds for a process's first `probes` of so many states, where that is not negligible."""
+        return 0.0
+
     def sampling(self, split: Split) -> Sampling:
         return Sampling()
 

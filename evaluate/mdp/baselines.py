@@ -16,7 +16,8 @@ def baselines(task: "Mdp") -> list[Family]:
     reach = task.arrays.reward_bound or 1.0
     optimism = Parameter(task.value_bound, "log" if task.value_bound else "linear", -1e18, 1e18)
     optimistic = parse("Q_opt(value)", task.variables, strict=False)
-    visits = Parameter(1, "count", 1, 1e6)
+    with_bonus = parse("Q_bonus(beta)", task.variables, strict=False)
+    visits = Parameter(1, "count", 1, 1_000_000)
     any_formula = [
         baseline("epsilon-greedy", q, "epsilon", epsilon=Parameter(0.1, high=1)),
         baseline("softmax", q, "softmax", tau=Parameter(0.1 * reach, low=1e-12)),
@@ -27,9 +28,8 @@ def baselines(task: "Mdp") -> list[Family]:
         *(replace(family, plays_any_formula=True) for family in any_formula),
         replace(baseline("r-max", optimistic, "known", value=optimism, m=visits), greedy_at={"m": 1}),
         baseline("r-max-frozen", optimistic, "frozen", value=optimism, m=visits),
-        baseline(
-            "beb", parse("Q_bonus(beta)", task.variables, strict=False), "lowest", beta=Parameter(reach)
-        ),
+        baseline("beb", with_bonus, "lowest", beta=Parameter(reach)),
+        baseline("beb-random-ties", with_bonus, beta=Parameter(reach)),
         baseline(
             "posterior-sampling",
             "Q_mean",

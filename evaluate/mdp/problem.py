@@ -20,7 +20,7 @@ from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
 from formulasmith.evaluate.mdp.baselines import baselines
 from formulasmith.evaluate.mdp.export import ExploringAgent
 from formulasmith.formulas.exporting import Standalone
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, Parametrised
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import encode, whole_lanes
 from formulasmith.formulas.simd import WIDTH
@@ -174,16 +174,20 @@ class Mdp(Task):
         ]
 
     def optimism(self, formula: Formula) -> float:
-        """A parameter far beyond any value explores no differently, and its rounding would swamp the real values."""
-        if formula.parameter is None:
-            return self.value_bound
-        most = _MOST_OPTIMISM * self._quantum / simulator.RESOLUTION
-        return min(max(formula.parameter, -most), most)
+        return self._parameter(formula, "_opt", self.value_bound)
 
     def bonus(self, formula: Formula) -> float:
-        if formula.parameter is None:
-            return self.arrays.reward_bound or 1.0
-        return self.optimism(formula)
+        return self._parameter(formula, "_bonus", self.arrays.reward_bound or 1.0)
+
+    def _parameter(self, formula: Formula, model: str, default: float) -> float:
+        """One far beyond any value explores no differently, and its rounding would swamp the real values."""
+        is_given = any(
+            isinstance(node, Parametrised) and node.variable.endswith(model) for node in formula.nodes
+        )
+        if formula.parameter is None or not is_given:
+            return default
+        most = _MOST_OPTIMISM * self._quantum / simulator.RESOLUTION
+        return min(max(formula.parameter, -most), most)
 
     def _simulate(
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, reduce_variance: bool, trace: Array

@@ -25,6 +25,7 @@ from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variable, Variables, by_name
 
 _NO_CACHE = np.empty((0, 0))
+_LONGEST_WALK = 300
 _per_thread = threading.local()
 _DOUBLE_INTEGRATOR_OPTIMUM = 5.716719
 """By dynamic programming on the lattice that the grid's starts never leave; a test repeats it."""
@@ -119,13 +120,16 @@ class LookAhead(PlanningTask):
         starts = self.draw_starts(rng, "train", np.arange(4 * WIDTH))
         states, actions, visited = starts, np.zeros(len(starts)), [starts]
         stickiness = rng.random(len(starts)) * 0.95
-        for step in range(min(self.steps, 300)):
+        for step in range(min(self.steps, _LONGEST_WALK)):
             changes = rng.random(len(starts)) > stickiness * (step > 0)
             actions = np.where(changes, rng.integers(len(self.world.actions), size=len(starts)), actions)
             after, _, done = self.step(states, actions)
             states = np.where(done[:, None], starts, after[:, :size])
             visited.append(states)
         return np.array(visited)
+
+    def probing_cost(self, states: int) -> float:
+        return (states + 4 * WIDTH * min(self.steps, _LONGEST_WALK)) * self.world.step_seconds
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
         """Each column is a random tree. Its first rows are one path, as deep as the budget allows."""

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import multiprocessing
 import re
 import sys
 from typing import Any, Self
@@ -115,7 +116,9 @@ class OwnSystem(OwnCode):
         with LOADING:
             if self._key not in _COMPILED:
                 _COMPILED[self._key] = compile_step(step, walked)
-                if cause := _COMPILED[self._key].why_not:
+                if (
+                    cause := _COMPILED[self._key].why_not
+                ) and multiprocessing.current_process().name == "MainProcess":
                     slower = "so it runs in Python, about 100 times slower"
                     print(f"numba cannot compile {self.file_name} ({cause}), {slower}.", file=sys.stderr)
             return _COMPILED[self._key]

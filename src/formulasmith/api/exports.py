@@ -8,7 +8,7 @@ from formulasmith.api.files import is_unedited, output_file, signed
 from formulasmith.api.runs import Run
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
-from formulasmith.errors import require_choice
+from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import Split
 from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
@@ -45,6 +45,11 @@ def export(
 
 def exported(about: Subject, to: str = "python") -> str:
     task, policy = about.task, about.policy
+    if policy.rule != GREEDY and not task.can_export(policy):
+        names = [name for name, family in task.baselines.items() if task.can_export(family.policy())]
+        raise FormulasmithError(
+            f"{short_name(str(policy))} cannot be exported. These baselines can: {', '.join(names)}."
+        )
     parameters = task.used_variables(policy.formula)
     standalone = task.standalone(policy) if to == "python" and task.can_export(policy) else None
     if isinstance(standalone, exporting.Functions):
@@ -81,4 +86,4 @@ def _header(about: Subject) -> list[str]:
         lines.append(
             f"Best baseline: {short_name(about.run.baselines[0].formula)}, with {about.run.baselines[0].value:.5g}"
         )
-    return [*lines, *filter(None, [task.why_no_winner]), "It was not tested outside that range."]
+    return [*lines, *filter(None, [about.note, task.why_no_winner]), "It was not tested outside that range."]

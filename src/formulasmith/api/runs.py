@@ -21,6 +21,8 @@ from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import parse
 from formulasmith.search.record import FILE, Record, Report, read_record
 
+_NARROWING = {"max_size", "variables", "forbid", "operators", "constants", "template", "max_depth"}
+
 
 @dataclass(frozen=True, repr=False)
 class Run(Tabular):
@@ -67,9 +69,13 @@ class Run(Tabular):
         return parse(self.formulas[rank - 1].formula, self.problem.variables)
 
     def as_json(self) -> list[dict[str, Any]]:
-        more = {"floor": self.report.best_possible}
+        row = self.recommended_row
+        more = {
+            "floor": self.report.best_possible,
+            "recommended_baseline": row.formula if row.is_baseline else None,
+        }
         return [
-            {"rank": rank, "recommended": found is self.recommended_row, **found.as_json(), **more}
+            {"rank": rank, "recommended": found is row, **found.as_json(), **more}
             for rank, found in enumerate(self.formulas, 1)
         ]
 
@@ -145,9 +151,14 @@ class Run(Tabular):
             return []
         rank, row = self.report.recommended_rank, self.recommended_row
         if row.is_baseline:
+            limits = self.record.settings.model_dump(exclude_defaults=True).keys() & _NARROWING
+            looser = (
+                f"loosen {' or '.join('--' + name.replace('_', '-') for name in sorted(limits))}, or "
+                * bool(limits)
+            )
             return [
-                f"* Recommended: the baseline {short_name(row.formula)}. For a better formula, search for longer "
-                f"with --out {shlex.quote(str(self.path))} --resume --time SECONDS."
+                f"* Recommended: the baseline {short_name(row.formula)}.",
+                f"  For a better formula, {looser}search for longer with --out {shlex.quote(str(self.path))} --resume.",
             ]
         if rank == 1:
             return ["* Recommended: rank 1."]
@@ -225,8 +236,14 @@ def show(
                     rank,
                     *(getattr(found, name) for name in fields),
                     *(found.difference or [""] * 4)[:2],
+                    found is run.recommended_row,
                 ]
                 for rank, found in ranked
             ]
-            write_csv(out, force, ["problem", "rank", *fields, "difference", "difference_stderr"], rows)
+            write_csv(
+                out,
+                force,
+                ["problem", "rank", *fields, "difference", "difference_stderr", "recommended"],
+                rows,
+            )
     return run

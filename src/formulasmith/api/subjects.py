@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 from typing import Any, NamedTuple, cast
 
 from formulasmith.api.runs import Run, is_run, load_problem, show
@@ -22,6 +21,8 @@ class Subject(NamedTuple):
     run: Run | None
     """If the formula is one of a run's, on that run's own problem."""
     result: Result | None
+    note: str = ""
+    """Why this is the subject, if a user who named only a run might expect another."""
 
     @property
     def formula(self) -> Formula:
@@ -42,8 +43,11 @@ class Subject(NamedTuple):
     def rivals(self, workers: int | None) -> list[Policy]:
         """Tuned baselines, the best first: the run's, or else quickly tuned ones."""
         if self.run:
-            return [self.task.policy(found.formula) for found in self.run.baselines]
-        return _quickly_tuned(self.task, workers)
+            tuned = [self.task.policy(found.formula) for found in self.run.baselines]
+        else:
+            tuned = _quickly_tuned(self.task, workers)
+        is_itself = self.result is not None and self.result.is_baseline
+        return [policy for policy in tuned if not (is_itself and policy[:3] == self.policy[:3])] or tuned
 
 
 @functools.lru_cache(maxsize=1)
@@ -65,10 +69,11 @@ def subject(
             raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
         run = show(cast(str, source))
         if rank is None and isinstance(baseline := run.recommended, Policy):
+            note = f"The run recommends the baseline {short_name(str(baseline))}"
             if baseline.rule == GREEDY or not needs_formula:
-                return subject(run, str(baseline), None, **options)
-            note = f"The run recommends the baseline {short_name(str(baseline))}, which is not a formula."
-            print(f"{note} This is about rank {run.report.recommended_rank}.", file=sys.stderr)
+                return subject(run, baseline, None, **options)._replace(note=f"{note}, and this is it.")
+            note += f", which is not a formula. This is its simplest good formula, rank {run.report.recommended_rank}."
+            return subject(run, None, run.report.recommended_rank, **options)._replace(note=note)
         rank = run.report.recommended_rank if rank is None else rank
         task, chosen = load_problem(run, **options), run.formula(rank)
         return Subject(

@@ -65,8 +65,10 @@ class Inspection(Tabular):
         better = "Lower is better." if task.objective.minimise else "Higher is better."
         summary = [
             *heading(task, self.about.criterion)[:1],
+            *filter(None, [self.about.note]),
             f"{self.formula.pretty}",
-            f"{self.formula.size} nodes, {task.objective.name} {interval(self.score, style)}. {better}",
+            f"{self.formula.size} node{'s' * (self.formula.size > 1)}, "
+            f"{task.objective.name} {interval(self.score, style)}. {better}",
         ]
         against = [[name, interval(gap, style, signed=True)] for name, gap in self.against.items()]
         tables = [Table(summary, ["baseline", ">formula minus baseline"], [against], self.findings)]

@@ -72,7 +72,7 @@ def report(
                 stress=stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
                 if about.task.parts[0].tracer
                 else None,
-                code=exported(about),
+                code=exported(subject(about.run, None, None) if about.note and about.run else about),
                 command=about.run and repeating_command(about.run),
                 versions=about.run.record.versions
                 if about.run
