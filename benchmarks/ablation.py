@@ -18,7 +18,7 @@ from common import EXAMPLES, header, row, true_score
 
 import formulasmith
 from formulasmith.evaluate.core.workers import Threads
-from formulasmith.search import evolution, population, racing, rounds, scales, state, variation, warming
+from formulasmith.search import evolution, population, racing, scales, state, variation, warming
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
@@ -26,6 +26,8 @@ PROBLEMS = {
     "bandit": ("bernoulli", {}),
     "long-bandit": ("bernoulli", {"horizon": 1000}),
     "clicks": ("bernoulli", {"arms": "2..8", "horizon": 10_000, "prior": "beta(12, 900)"}),
+    "ten-arms": ("bernoulli", {"arms": 10, "horizon": 1000, "opening": False}),
+    "gaussian": ("gaussian", {"arms": 10, "horizon": 1000}),
     "planner": ("double-integrator", {}),
     "mdp": ("random-mdp", {}),
     "simulator": (EXAMPLES / "linear_bandit.py", {}),
@@ -42,7 +44,6 @@ def scaled(**changes):
 VARIANTS = {
     "default": lambda: scaled(),
     "one-island": lambda: scaled(islands=1),
-    "no-short-islands": lambda: mock.patch.object(rounds, "SIZE_SHARES", [1.0]),
     "no-cma": lambda: scaled(tuning_share=0),
     "no-seeding": lambda: mock.patch.object(evolution, "SEEDING_SHARE", 0),
     "no-baselines": lambda: mock.patch.object(evolution, "baseline_candidates", lambda *_: ()),
@@ -50,12 +51,18 @@ VARIANTS = {
     "no-racing": lambda: mock.patch.object(racing, "GROWTH", 1 << 30),
     "no-grafts": lambda: mock.patch.dict(variation.MOVES, graft=0, freeze=0),
     "no-unfolding": lambda: mock.patch.dict(variation.MOVES, unfold=0),
-    "no-rescaling": lambda: mock.patch.dict(variation.MOVES, rescale=0),
     "no-crossover": lambda: mock.patch.dict(variation.MOVES, crossover=0),
     "all-fronts": lambda: mock.patch.object(population, "CONTESTED_FRONTS", 100),
-    "width-1": lambda: scaled(),
-    "width-32": lambda: scaled(),
 }
+SETTINGS = {
+    "width-1": {"width": 1},
+    "width-32": {"width": 32},
+    "counts-only": {"variables": "mean,std,n,t,left,total"},
+    "with-posterior": {"variables": "mean,std,n,t,left,total,post_mean,post_std"},
+    "with-best-other": {"variables": "mean,std,n,t,left,total,post_mean,post_std,best_other"},
+    "no-bonus": {"forbid": "Q_bonus,V_bonus"},
+}
+"""Variants that are only other settings. The last four suit one kind of problem, and run only when named."""
 
 
 def search(case):
@@ -63,10 +70,10 @@ def search(case):
     name, options = PROBLEMS[problem]
     task = formulasmith.problem(name, **options)
     warming.load_kernels(task)
-    settings = Settings(seed=seed, **({"width": int(variant[6:])} if variant.startswith("width-") else {}))
+    settings = Settings(seed=seed, **SETTINGS.get(variant, {}))
     # A user's simulator runs in a process of its own, whose time only the wall clock sees.
     clock = time.process_time if task.batching.noise is None else time.monotonic
-    with VARIANTS[variant](), Threads(task, 1) as workers:
+    with VARIANTS.get(variant, scaled)(), Threads(task, 1) as workers:
         started, going = clock(), evolution.Evolution(task, settings, workers, Checkpoint())
         while clock() - started < seconds:
             going.step()
@@ -86,7 +93,7 @@ def summary(values):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("variants", nargs="*", default=list(VARIANTS))
+    parser.add_argument("variants", nargs="*", default=[*VARIANTS, "width-1", "width-32"])
     parser.add_argument("--seconds", type=float, default=100)
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--problems", type=lambda text: text.split(","), default=list(PROBLEMS))

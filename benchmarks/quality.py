@@ -21,12 +21,14 @@ def uniform_bin_packing():
     return formulasmith.Simulator(example["episode"], **declared)
 
 
-# Problem, its settings, seconds, the largest size, and the target.
+# Problem, its settings, seconds, the largest size, and the target. Without one, it is the best baseline.
 CASES = {
     "horizon-10": ("bernoulli", {"horizon": 10}, 30, 20, 0.7177),
     "horizon-100": ("bernoulli", {}, 60, 20, 1.802),
     "horizon-1000": ("bernoulli", {"horizon": 1000}, 300, 20, 3.87),
     "ten-arms": ("bernoulli", {"arms": 10, "horizon": 1000}, 300, 20, 16.4),
+    "ten-arms-no-opening": ("bernoulli", {"arms": 10, "horizon": 1000, "opening": False}, 300, 20, 15.5),
+    "ten-gaussian-arms": ("gaussian", {"arms": 10, "horizon": 1000}, 300, 20, None),
     "batches": (
         "bernoulli",
         {"arms": 10, "horizon": 10_000, "prior": "uniform(0.02, 0.05)", "batch": 1000},
@@ -38,14 +40,13 @@ CASES = {
     "integrator-20": ("double-integrator", {"budget": 20}, 60, 20, 5.679),
     "hiv": ("hiv", {"budget": 10}, 300, 20, 3.5e9),
     "function-search": ("function-search", {}, 60, 20, 0),
-    "random-mdp": ("random-mdp", {}, 600, 15, 40),
-    "grid": ("grid", {"prior": "flat"}, 600, 20, 1.25),
+    "random-mdp": ("random-mdp", {}, 300, 20, None),
+    "grid": ("grid", {"prior": "flat"}, 300, 20, 1.25),
     "double-loop": ("double-loop", {"prior": "flat"}, 600, 20, 2.95),
     "chain": ("chain", {"prior": "flat"}, 600, 20, 39),
     "bin-packing": (EXAMPLES / "bin_packing.py", {}, 240, 20, 0.40),
     "bin-packing-uniform": (uniform_bin_packing(), {}, 240, 20, 2.7),
     "linear-bandit": (EXAMPLES / "linear_bandit.py", {}, 240, 20, 26.2),
-    # These three have their best baseline as the target.
     "acquisition": (EXAMPLES / "acquisition.py", {}, 60, 20, None),
     "queue": (EXAMPLES / "simpy_queue.py", {}, 60, 20, None),
     "mountain-car": (EXAMPLES / "mountain_car.py", {}, 60, 20, None),
@@ -68,6 +69,7 @@ if __name__ == "__main__":
         "met",
         "against the best baseline",
         "rank 1",
+        "recommended",
     )
     for case in given.cases:
         name, settings, seconds, max_size, target = CASES[case]
@@ -78,9 +80,9 @@ if __name__ == "__main__":
                 options = {"time": given.seconds or seconds, "max_size": max_size, "seed": seed}
                 run = formulasmith.discover(task, out=folder, progress=False, **options)
                 took = time.monotonic() - started
-            found = true_score(task, run.best, 12)
+            found = true_score(task, run.best, 6)
             if CASES[case][-1] is None:
-                target = round(true_score(task, run.baselines[0].formula, 12).value, 4)
+                target = round(true_score(task, run.baselines[0].formula, 6).value, 4)
             met = found.value <= target if task.objective.minimise else found.value >= target
             value = f"{found.value:.5g} ± {found.stderr:.2g}"
             gap, rival = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]
@@ -101,4 +103,5 @@ if __name__ == "__main__":
                 "yes" if met else "no",
                 against,
                 f"`{run.best}`",
+                f"`{run.recommended}`, {run.recommended.size} nodes, {true_score(task, run.recommended, 4).value:.5g}",
             )

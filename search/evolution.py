@@ -130,12 +130,7 @@ class Evolution:
             return self._with_next_size(state)
         state = self._seeded(state)
         if self.settings.method == "evolution":
-            state = state._replace(
-                islands=tuple(
-                    state.round.population(state.islands[0].members, self.scale, i)
-                    for i in range(self.scale.islands)
-                )
-            )
+            state = state._replace(islands=state.islands * self.scale.islands)
         # The other islands are spared the baselines, whose head start would keep them to one family.
         for wave in baseline_candidates(self.task, self.grammar, self.screen, _rough_choices(self.scorer)):
             state = self._raced(state, dict.fromkeys(wave, ("baseline", ())), island=0)
@@ -244,19 +239,11 @@ def opening_work(scorer: Scorer, settings: Settings) -> float:
 
 
 def _restarted(islands: list[Population]) -> list[Population]:
-    """Of the islands with one size limit, the worst starts again from its smallest members."""
-    islands = list(islands)
-    for limit in dict.fromkeys(island.max_size for island in islands):
-        peers = [place for place, island in enumerate(islands) if island.max_size == limit]
-        if len(peers) > 1:
-            worst = max(peers, key=lambda place: islands[place].least_loss())
-            members = islands[worst].members
-            below = min((member.formula.size for member in members), default=0) + _SEED_SIZE
-            smaller = [m for island in islands if island.max_size < limit for m in island.promising]
-            islands[worst] = islands[worst].holding(
-                [*smaller, *(m for m in members if m.formula.size < below)]
-            )
-    return islands
+    """Of several islands, the worst starts again from its smallest members."""
+    worst = max(islands, key=Population.least_loss)
+    below = min((member.formula.size for member in worst.members), default=0) + _SEED_SIZE
+    seeds = worst.holding(member for member in worst.members if member.formula.size < below)
+    return [seeds if island is worst and islands[1:] else island for island in islands]
 
 
 def _united(state: State) -> Population:

@@ -3,14 +3,11 @@
 A generation depends on nothing but its plan, so it gives the same result wherever and whenever it runs.
 """
 
-import contextlib
-import dataclasses
 import random
 from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.task import Task
@@ -71,11 +68,10 @@ class _Generation:
     def __init__(self, task: Task, round_: Round, plan: Plan) -> None:
         self.plan, self.scorer, self.method = plan, round_.scorer(task), round_.settings.method
         self.scale, self.schedule = scale_for(self.scorer), round_.schedule(self.scorer)
-        self.population = round_.population(plan.members, self.scale, plan.island)
-        grammar = round_.grammar(task)
-        with contextlib.suppress(FormulasmithError):  # A template may need more room than the island has.
-            grammar = dataclasses.replace(grammar, max_size=self.population.max_size)
-        self.breeder = Breeder(grammar, round_.screen(task), self.scale.brood, identities_of(task.variables))
+        self.population = round_.population(plan.members, self.scale)
+        self.breeder = Breeder(
+            round_.grammar(task), round_.screen(task), self.scale.brood, identities_of(task.variables)
+        )
         self.rng = random.Random(f"{round_.settings.seed}/{plan.number}")
         self.seen = dict(zip((plan.seen >> 8).tolist(), (plan.seen & 255).tolist(), strict=True))
         self.newly_seen: dict[int, int] = {}

@@ -25,10 +25,10 @@ class Member(NamedTuple):
 class Population:
     """Immutable. It holds one formula of each shape, so that variants of one idea cannot fill it."""
 
-    def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int, max_size: int) -> None:
-        self.size_penalty, self.capacity, self.max_size = size_penalty, capacity, max_size
+    def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int) -> None:
+        self.size_penalty, self.capacity = size_penalty, capacity
         self._by_shape: dict[Nodes, Member] = {}
-        for member in (member for member in members if member.formula.size <= max_size):
+        for member in members:
             shape = member.formula.shape
             if shape not in self._by_shape or member.fitness.loss <= self._by_shape[shape].fitness.loss:
                 self._by_shape[shape] = member
@@ -52,7 +52,7 @@ class Population:
 
     def holding(self, members: Iterable[Member]) -> "Population":
         """Other members under the same limits."""
-        return Population(members, self.size_penalty, self.capacity, self.max_size)
+        return Population(members, self.size_penalty, self.capacity)
 
     @functools.cached_property
     def fronts(self) -> list[list[Member]]:

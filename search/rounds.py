@@ -23,8 +23,6 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.settings import Settings
 
 _EPISODES_A_ROUND = 1 << 18
-SIZE_SHARES = [1.0, 0.6]
-_LEAST_LIMIT = 12
 
 
 class Round(NamedTuple):
@@ -60,11 +58,8 @@ class Round(NamedTuple):
         exact = scorer.exact_cost < 2 * full_score_seconds(self.number)
         return Schedule(scorer, episodes, exact)
 
-    def population(self, members: Iterable[Member], scale: Scale, island: int) -> Population:
-        """Every other island holds only short formulas. Among long ones, those would get little of the effort."""
-        most = self.settings.max_size
-        limit = max(round(most * SIZE_SHARES[island % len(SIZE_SHARES)]), min(most, _LEAST_LIMIT))
-        return Population(members, self.settings.size_penalty, scale.capacity, limit)
+    def population(self, members: Iterable[Member], scale: Scale) -> Population:
+        return Population(members, self.settings.size_penalty, scale.capacity)
 
 
 @functools.lru_cache(maxsize=4)

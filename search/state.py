@@ -114,10 +114,7 @@ class State(NamedTuple):
 
         return State(
             round_,
-            tuple(
-                round_.population(members(stored), scale_for(scorer), i)
-                for i, stored in enumerate(checkpoint.islands)
-            ),
+            tuple(round_.population(members(island), scale_for(scorer)) for island in checkpoint.islands),
             tuple(
                 (Plan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work, p.tunes), p.seen[0])
                 for number, p in enumerate(checkpoint.planned, checkpoint.generations)

@@ -10,7 +10,7 @@ import numpy as np
 from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.operators import ABS, ADD, DIV, LOG, MAX, MIN, MUL, SQRT, SUB, Operator
+from formulasmith.formulas.operators import ABS, ADD, DIV, MAX, MIN, MUL, SUB, Operator
 from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.variables import Variables
@@ -27,12 +27,11 @@ MOVES = {
     "freeze": 0.7,
     "constants": 2.5,
     "unfold": 0.7,
-    "rescale": 1.5,
 }
 """Each move's weight."""
 MOVES_ON_RECORDED_STATES = {"threshold": 2.0, "term": 2.0}
 """For problems that we have not seen, whose variables have any scale and whose best rules are often piecewise."""
-_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "unfold", "rescale", "threshold", "term")
+_NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "unfold", "threshold", "term")
 
 
 def identities_of(variables: Variables) -> dict[str, Formula]:
@@ -180,22 +179,6 @@ class Variation:
             return formula
         weight = rounded(reach / own * rng.choice((-1, 1)) * math.exp(rng.uniform(-3, 1)))
         return formula.with_subtree(place, Formula.of(ADD, old, Formula.of(MUL, Formula.of(weight), term)))
-
-    def _rescale(self, formula: Formula) -> Formula:
-        """Let a constant grow or shrink with a variable, and keep its value where that variable is typical."""
-        places = [place for place, node in enumerate(formula.nodes) if isinstance(node, float)]
-        if not places:
-            return self._graft(formula)
-        place, term = self.rng.choice(places), Formula.of(self.grammar.sample_variable(self.rng))
-        typical = float(np.median(self._typical[:, self._names.index(term.variables[0])]))
-        if typical > 0 and self.rng.random() < 0.5:
-            op = self.rng.choice((SQRT, SQRT, LOG))
-            term, typical = Formula.of(op, term), op.apply(typical)
-        if not typical:
-            return formula
-        value, op = formula.subtree(place)(), self.rng.choice((MUL, DIV))
-        constant = Formula.of(rounded(value / typical if op is MUL else value * typical))
-        return formula.with_subtree(place, Formula.of(op, constant, term))
 
     def _unfold(self, formula: Formula) -> Formula:
         """Write a variable in terms of others and shift those, as in `mean` to `(total + 1)/(n + 2)`.

@@ -18,8 +18,8 @@ def member(text, loss):
     return Member(parse(text), Fitness(loss, b""), ())
 
 
-def population(losses, capacity=99, penalty=0.0, max_size=99):
-    return Population([member(*pair) for pair in losses.items()], penalty, capacity, max_size)
+def population(losses, capacity=99, penalty=0.0):
+    return Population([member(*pair) for pair in losses.items()], penalty, capacity)
 
 
 def texts(members):
@@ -31,10 +31,9 @@ def test_one_formula_of_each_shape_and_of_each_loss():
     assert texts(kept.members) == ["mean + 1/n", "mean", "t"]
 
 
-def test_a_size_penalty_and_a_size_limit():
+def test_a_size_penalty():
     losses = {"mean + 1/n": 2, "mean": 3}
     assert texts(population(losses, penalty=0.3).members) == ["mean", "mean + 1/n"]
-    assert texts(population(losses, max_size=4).members) == ["mean"]
 
 
 @given(
@@ -47,7 +46,7 @@ def test_whatever_nothing_dominates_is_kept(points):
     }
     members = [Member(parse(text, strict=False), Fitness(loss, b""), ()) for text, loss in losses.items()]
     front = sorted(p for p in points if not any(q != p and q[0] <= p[0] and q[1] <= p[1] for q in points))
-    kept = Population(members, 0.0, 6, 99)
+    kept = Population(members, 0.0, 6)
     assert [(each.formula.size, each.fitness.loss) for each in kept.fronts[0]] == front
     assert len(kept.members) == min(len(points), 6)
 
