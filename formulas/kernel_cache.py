@@ -20,6 +20,7 @@ _COMPILED_ELSEWHERE = (
     "operators.py",
     "export_best_first.py",
     "export_estimates.py",
+    "normal_gittins.py",
     "outcomes.py",
     "own_compiling.py",
 )

@@ -50,6 +50,18 @@ def test_the_gittins_table_against_the_definition(a, b, left):
     assert special.expit(log_odds) - mean == pytest.approx(plain_gittins(a, b, left) - mean, rel=0.03)
 
 
+@pytest.mark.parametrize(("count", "left"), [(0.1, 5), (1, 2), (1, 100), (3, 40), (20, 150)])
+def test_the_normal_gittins_table_against_the_definition(count, left):
+    lead = np.linspace(-6, 6, 801) / math.sqrt(count)
+    gain, (z, weights) = 0 * lead, special.roots_hermitenorm(101)
+    for n in count + np.arange(left)[::-1]:
+        later = lead[:, None] + z / math.sqrt(n * (n + 1))
+        beyond = (count + left - n - 1) * np.maximum(later - lead[-1], 0)
+        gain = lead + (np.interp(later, lead, np.maximum(gain, 0)) + beyond) @ weights / weights.sum()
+    policy = imported(export("gaussian", f"gittins(weight={count})")).Policy(2, horizon=left)
+    assert policy.indices()[0] == pytest.approx(-np.interp(0, gain, lead), rel=0.03)
+
+
 @pytest.mark.parametrize(("opening", "reference"), [(True, 15.79), (False, 15.20)])
 def test_gittins_is_within_a_hundredth_of_the_reference(opening, reference):
     found = score(
@@ -182,7 +194,7 @@ BOTH = {
 
 @pytest.mark.parametrize(
     ("problem", "name"),
-    [*((p, name) for name in BOTH for p in ("bernoulli", "gaussian")), ("gaussian", "gittins")],
+    [*((p, name) for name in BOTH for p in ("bernoulli", "gaussian")), ("gaussian", "approximate-gittins")],
 )
 def test_against_a_plain_simulator(problem, name):
     gaussian = problem == "gaussian"
@@ -196,6 +208,7 @@ def test_against_a_plain_simulator(problem, name):
     ("settings", "policy"),
     [
         ({}, "gittins"),
+        ({"rewards": "gaussian", "prior": "normal(0, 1)"}, "gittins"),
         ({}, "top-two"),
         ({"rewards": "gaussian", "prior": "normal(0, 1)"}, "top-two"),
         ({}, "sequential-halving"),

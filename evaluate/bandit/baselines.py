@@ -78,13 +78,10 @@ def baselines(
             "noise": positive(belief.noise, "fixed"),
         }
     if rewards == "bernoulli":
-        # Its formula only needs a row of its own, in which the index can be written.
-        gittins, imed = baseline("gittins", "n + left", "gittins", **prior), baseline("imed", "mean", "imed")
+        imed, approximations = baseline("imed", "mean", "imed"), []
     else:
-        gittins, imed = (
-            baseline("gittins", _NORMAL_GITTINS, GREEDY, **prior),
-            baseline("imed", "mean", "imed", noise=prior["noise"]),
-        )
+        imed = baseline("imed", "mean", "imed", noise=prior["noise"])
+        approximations = [baseline("approximate-gittins", _NORMAL_GITTINS, GREEDY, **prior)]
     information = baseline("information-directed", "mean", "information", **prior)
     if most_arms > MOST_ARMS:
         information = replace(information, unsuited=f"is too slow for more than {MOST_ARMS} arms")
@@ -129,7 +126,9 @@ def baselines(
         kl_ucb,
         baseline("thompson", estimate, f"{model}-draw", **prior),
         baseline("bayes-ucb", estimate, f"{model}-quantile", **prior),
-        gittins,
+        # The exact scorer writes this index over its formula's values, which must have a row of their own.
+        baseline("gittins", "n + left", "gittins", **prior),
+        *approximations,
         baseline("optimistic-gittins", "mean", "optimistic-gittins", **prior),
         baseline("knowledge-gradient", "mean", "knowledge-gradient", **prior),
         imed,

@@ -126,7 +126,7 @@ def regrets(
 
     A row of `gittins_priors` that is not zero is the (a, b) of a Gittins index, which takes the formula's place.
     """
-    lookup = gittins.table() if gittins_priors.any() else gittins.NO_TABLE
+    lookup = gittins.table().ravel() if gittins_priors.any() else gittins.NO_TABLE
     tables = _tables(prior, horizon)
     earned, faults = np.zeros(len(formulas)), Outcomes.blank(len(formulas), 1).faults
     # States that a policy reaches less often than this, given their counts, are dropped.

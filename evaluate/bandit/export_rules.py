@@ -95,25 +95,33 @@ class KlUcb(IndexPolicy):
 
 
 class Gittins(IndexPolicy):
-    """The finite-horizon Gittins index for clicks, from a Beta(a, b) prior. `indices` gives it as log-odds."""
+    """The finite-horizon Gittins index. For clicks the prior is Beta(a, b), and `indices` gives log-odds."""
 
     a: float
     b: float
-    table: list[list[list[float]]]
-    """Its lead over the posterior mean in scaled log-odds, by the logarithms of a, b and left/(a + b)."""
+    centre: float
+    weight: float
+    noise = 0.0
+    table: list[Any]
+    """The index's scaled lead over the posterior mean, by the logarithms of the counts and of left over their sum."""
 
     def indices(self) -> list[float]:
         counts = zip(self._columns["n"], self._columns["total"])
-        return [self._index(self.a + total, self.b + n - total) for n, total in counts]
+        return [(self._normal_index if self.noise else self._beta_index)(n, total) for n, total in counts]
 
-    def _index(self, a: float, b: float) -> float:
+    def _beta_index(self, n: float, total: float) -> float:
+        a, b = self.a + total, self.b + n - total
+        lead = self._lead_at(a + b, *(max(math.log2(x), math.log2(x) / 2) + 5 for x in (a, b)))
+        return math.log(a / b) + lead * math.sqrt(1 / (a + 1) + 1 / (b + 1))
+
+    def _normal_index(self, n: float, total: float) -> float:
+        count = n + self.weight
+        lead = self._lead_at(count, math.log2(count) + 6)
+        return (total + self.centre * self.weight) / count + lead * self.noise / math.sqrt(count)
+
+    def _lead_at(self, count: float, *places: float) -> float:
         later = self.horizon - self.t - 1
-        if later < 1:
-            return math.log(a / b)
-        places = *(max(math.log2(x), math.log2(x) / 2) + 5 for x in (a, b)), math.log2(later / (a + b)) + 8
-        return math.log(a / b) + self._interpolated(self.table, *places) * math.sqrt(
-            1 / (a + 1) + 1 / (b + 1)
-        )
+        return self._interpolated(self.table, *places, math.log2(later / count) + 8) if later > 0 else 0.0
 
     def _interpolated(self, table: Any, place: float, *others: float) -> float:
         place = min(max(place, 0), len(table) - 1)

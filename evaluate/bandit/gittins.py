@@ -12,6 +12,7 @@ import uuid
 
 import numpy as np
 
+from formulasmith.evaluate.bandit import normal_gittins
 from formulasmith.evaluate.bandit.posterior import normal_tail_and_excess
 from formulasmith.formulas.interpreter import Array, aligned_zeros
 from formulasmith.formulas.jit import hot, inline, kernel
@@ -43,33 +44,28 @@ NO_TABLE: Array = np.zeros(0, np.float32)
 
 
 @functools.cache
-def table() -> Array:
-    """Flat, by a, b and the ratio. It takes a second or two to compute, so it is kept beside the kernels."""
-    path = cache_folder() / "gittins.npz"
+def table(for_clicks: bool = True) -> Array:
+    """Its last axis is the ratio. It takes a second or two to compute, so it is kept beside the kernels."""
+    path = cache_folder() / f"gittins-{'beta' if for_clicks else 'normal'}.npz"
     with contextlib.suppress(Exception), np.load(path) as stored:  # Any damage fails the archive's checksum.
         return np.array(stored["table"])
-    shapes = np.array(_SHAPE_VALUES)
-    a, b, ratio = map(
-        np.ravel,
-        np.meshgrid(shapes, shapes, 2.0 ** np.arange(LEAST_RATIO, LEAST_RATIO + RATIOS), indexing="ij"),
+    ratios = 2.0 ** np.arange(LEAST_RATIO, LEAST_RATIO + RATIOS)
+    found: Array = np.round((_beta_leads if for_clicks else normal_gittins.leads)(ratios), 3).astype(
+        np.float32
     )
-    indices = np.minimum(exact_indices(a, b, 1 + ratio * (a + b)), 1 - 1e-15)
-    # Where b is tiny, the approximate ending can leave a dip. The true index never falls as `left` grows.
-    indices = np.maximum.accumulate(indices.reshape(-1, RATIOS), axis=1).ravel()
-    found: Array = np.round(
-        (np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / (a + 1) + 1 / (b + 1)), 3
-    ).astype(np.float32)
     with contextlib.suppress(OSError):
         np.savez(partial := path.with_name(f"{uuid.uuid4().hex}.npz"), table=found)
         partial.replace(path)
     return found
 
 
-def exact_indices(a: Array, b: Array, left: Array) -> Array:
-    """For arrays of whole lanes."""
+def _beta_leads(ratios: Array) -> Array:
+    a, b, ratio = np.meshgrid(_SHAPE_VALUES, _SHAPE_VALUES, ratios, indexing="ij")
     indices = a / (a + b)
-    _calibrate(a, b, left, indices)
-    return np.asarray(indices)
+    _calibrate(a.ravel(), b.ravel(), (1 + ratio * (a + b)).ravel(), indices.ravel())
+    # Where b is tiny, the approximate ending can leave a dip. The true index never falls as `left` grows.
+    indices = np.maximum.accumulate(np.minimum(indices, 1 - 1e-15), axis=-1)
+    return np.asarray((np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / (a + 1) + 1 / (b + 1)))
 
 
 @kernel
@@ -150,6 +146,18 @@ def log_odds_index(lookup: Array, a: Lanes, b: Lanes, left: Lanes) -> Lanes:
         log_a
         - log_b
         + where(convert(left, lookup) > 1, _between(low, high, u), 0) * sqrt(1 / (a + 1) + 1 / (b + 1))
+    )
+
+
+@inline
+def normal_lead(lookup: Array, count: Lanes, left: Lanes) -> Lanes:
+    """From the table for normal posteriors."""
+    count, left = convert(count, lookup), convert(left, lookup)
+    i, u = _cell(positive_log(count), normal_gittins.LEAST_COUNT, normal_gittins.COUNTS)
+    k, w = _cell(positive_log(at_least((left - 1) / count, 1e-9)), LEAST_RATIO, RATIOS)
+    corner = convert(i * RATIOS + k, np.int32)
+    return where(
+        left > 1, _between(_along_ratio(lookup, 0, corner, w), _along_ratio(lookup, 1, corner, w), u), 0
     )
 
 

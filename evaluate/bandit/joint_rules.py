@@ -9,9 +9,7 @@ from formulasmith.evaluate.bandit.layout import (
     HORIZON,
     INDEX,
     QUANTILE,
-    TOTAL,
     Block,
-    N,
     episode_keys,
     place_of,
 )
@@ -53,10 +51,24 @@ def gittins_index(settings: Array, memory: Array, block: Block, table: Array, t:
     for i in range(0, block.episodes, WIDTH):
         left = _left(memory, block, i, t)
         for k in range(block.arms):
-            place = place_of(block, k, i)
-            n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
-            index = gittins.log_odds_index(table, total + settings[0], n - total + settings[1], left)
-            set_index(memory, block, k, i, index)
+            n, total = beliefs.counts(memory, block, k, i)
+            if beliefs.is_beta(settings):
+                set_index(
+                    memory,
+                    block,
+                    k,
+                    i,
+                    gittins.log_odds_index(table, total + settings[0], n - total + settings[1], left),
+                )
+            else:
+                mean, deviation = beliefs.moments(settings, n, total)
+                set_index(
+                    memory,
+                    block,
+                    k,
+                    i,
+                    mean + deviation * convert(gittins.normal_lead(table, n + settings[1], left), mean),
+                )
 
 
 @separate()

@@ -210,8 +210,7 @@ class BanditTask(Task):
             "recent_mean": self.drift > 0,
             "recent_n": self.drift > 0,
             "best_other": False,
-            "post_mean": not self.opening,
-            "post_std": not self.opening,
+            **dict.fromkeys(("post_mean", "post_std"), not self.opening or self.reward_family == "gaussian"),
         }
         return tuple(name for name in self.variables if wanted.get(name, True))
 
@@ -318,7 +317,11 @@ class BanditTask(Task):
             if policy.baseline:
                 codes[row] = rules.RULES.index(policy.rule)
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
-        lookup = gittins.table() if any(policy.rule == "gittins" for policy in policies) else gittins.NO_TABLE
+        lookup = (
+            self._gittins_table.ravel()
+            if any(policy.rule == "gittins" for policy in policies)
+            else gittins.NO_TABLE
+        )
         posterior, support, prior = self.posterior
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
@@ -353,6 +356,10 @@ class BanditTask(Task):
             put_in_place(values, group.places, regrets)
             faults[:, COMPUTED] += arms * int(np.maximum(group.lengths - setup.opening, 0).sum())
         return Outcomes(values, faults)
+
+    @property
+    def _gittins_table(self) -> Array:
+        return gittins.table(self.reward_family == "bernoulli")
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
         return ProbeStates(self._with_posterior(reachable_states(self, options, seed)))
@@ -390,11 +397,7 @@ class BanditTask(Task):
             noise = None if self.reward_family == "bernoulli" else self.belief.noise
             settings["prior"] = (*self.belief.prior(self.reward_family), noise)
         if policy.rule == "gittins":
-            settings["table"] = (
-                np.round(gittins.table().astype(float), 3)
-                .reshape(gittins.SHAPES, gittins.SHAPES, -1)
-                .tolist()
-            )
+            settings["table"] = np.round(self._gittins_table.astype(float), 3).tolist()
         if policy.rule == GREEDY:
             return Standalone(IndexPolicy, settings, joint=_joint_settings)
         settings |= self.settings_of(policy)
