@@ -44,7 +44,6 @@ def scaled(**changes):
 VARIANTS = {
     "default": lambda: scaled(),
     "one-island": lambda: scaled(islands=1),
-    "no-cma": lambda: scaled(tuning_share=0),
     "no-seeding": lambda: mock.patch.object(evolution, "SEEDING_SHARE", 0),
     "no-baselines": lambda: mock.patch.object(evolution, "baseline_candidates", lambda *_: ()),
     "no-memory": lambda: mock.patch.object(state, "REMEMBERED", 0),

@@ -9,8 +9,8 @@ from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.search import lineage
 
-Members = tuple[tuple[int, bool], ...]
-"""Each one's place among the origins, and whether its constants were tuned."""
+Members = tuple[int, ...]
+"""Each one's place among the origins."""
 
 
 class StoredPlan(NamedTuple):
@@ -21,7 +21,6 @@ class StoredPlan(NamedTuple):
     seen: tuple[int, int]
     """The range of the checkpoint's fingerprints that it knows."""
     work: float
-    tunes: bool
 
 
 class Checkpoint(Model):
@@ -29,7 +28,6 @@ class Checkpoint(Model):
 
     generations: int = Field(default=0, ge=0)
     work: float = 0.0
-    tuning_work: float = 0.0
     candidates: int = 0
     complete_size: int = 0
     round: int = 0
@@ -47,7 +45,7 @@ class Checkpoint(Model):
         groups = (*self.islands, *(plan.members for plan in self.planned))
         if not (
             all(parent < place for place, (*_, parent) in enumerate(self.origins))
-            and all(0 <= place < len(self.origins) for members in groups for place, _ in members)
+            and all(0 <= place < len(self.origins) for members in groups for place in members)
             and all(0 <= plan.island < len(self.islands) for plan in self.planned)
             and 0 <= self.round < 64
         ):

@@ -4,33 +4,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from formulasmith.evaluate.core.policies import Family, Policy, free
+from formulasmith.evaluate.core.policies import Family, Policy
 from formulasmith.evaluate.core.scorer import Scorer
-from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.printing import rounded
-from formulasmith.grammar.grammar import Grammar
 from formulasmith.search.optimisers import Optimiser
 from formulasmith.search.racing import PRECISION
 
 _FINALISTS = 12
 _ROUGH_STEPS = (0, -1.5, -3, -0.75, 0.75, -2.25, -4, 1.5)
 """How far all constants are moved, in an optimiser's coordinates. Textbook values mostly explore too much."""
-
-
-def opened(formula: Formula, grammar: Grammar) -> Family:
-    """The family in which the formula's tunable constants are parameters that start where they are."""
-    nodes, parameters = list(formula.nodes), {}
-    for place in grammar.free_places(formula):
-        value = nodes[place]
-        assert isinstance(value, float)
-        nodes[place] = f"#{place}"
-        parameters[f"#{place}"] = free(value)
-    if formula.parameter:
-        parameters["#parameter"] = free(formula.parameter)
-    return Family(
-        Formula(tuple(nodes)).with_parameter("#parameter" if formula.parameter else None), parameters
-    )
 
 
 def member_at(family: Family, point: Array, digits: int) -> Policy:

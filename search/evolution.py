@@ -90,8 +90,9 @@ class Evolution:
             state = self._next_round(state)
         if self.settings.method == "exhaustive":
             return self._with_next_size(state)
-        while len(state.planned) < self.settings.width and (
-            not (state.planned and self._is_round_over(state))
+        # Once a round is over, its last generations are merged before the next round plans any.
+        while not state.planned or (
+            len(state.planned) < self.settings.width and not self._is_round_over(state)
         ):
             state = self._with_next_plan(state)
         for plan, _ in state.planned:
@@ -114,13 +115,7 @@ class Evolution:
         rota = [*range(len(state.islands)), leader]
         island = rota[(state.generations + len(state.planned)) % len(rota)]
         work = min(max(_GENERATION_SHARE * state.work, SHORTEST_GENERATION), _LONGEST_GENERATION)
-        tuning = [plan.island for plan, _ in state.planned if plan.tunes]
-        tunes = (
-            self.settings.method == "evolution"
-            and island not in tuning
-            and state.tuning_work + len(tuning) * work < self.scale.tuning_share * state.work
-        )
-        return state.with_plan(island, work, tunes)
+        return state.with_plan(island, work)
 
     def _opening(self, state: State) -> State:
         """The first generation: the user's formulas, the baselines and the smallest formulas."""

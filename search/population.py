@@ -19,7 +19,6 @@ class Member(NamedTuple):
     formula: Formula
     fitness: Fitness
     lineage: Lineage
-    tuned: bool = False
 
 
 class Population:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -20,7 +20,7 @@ from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
 FORMAT = 4
-"""Each format only adds fields, so an earlier record is read with their defaults."""
+"""An earlier record is read through `_migrated`, and with the defaults of the fields that it lacks."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
 _LOCK = "run.lock"
@@ -93,7 +93,7 @@ def read_record(folder: Path) -> Record:
         fields = json.loads(path.read_bytes())
         newer = fields["format"] > FORMAT
         if not newer:
-            return Record(**fields)
+            return Record(**_migrated(fields))
     except (FileNotFoundError, NotADirectoryError):
         raise FormulasmithError(
             f"There is no run at {folder}. Give the folder that discover wrote."
@@ -108,6 +108,16 @@ def read_record(folder: Path) -> Record:
     raise FormulasmithError(
         f"{path} has format {fields['format']}, from a newer formulasmith. Upgrade to open it."
     )
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 3, a checkpoint also noted how far the search had got with tuning its members' constants."""
+    if fields["format"] > 3:
+        return fields
+    checkpoint = dict(fields["checkpoint"])
+    checkpoint.pop("tuning_work", None)
+    checkpoint["islands"] = [[place for place, _ in island] for island in checkpoint["islands"]]
+    return fields | {"checkpoint": checkpoint}
 
 
 def write_record(folder: Path, record: Record) -> None:

@@ -22,7 +22,6 @@ class Scale(NamedTuple):
     """How many offspring are proposed and raced together."""
     full_score: int
     """The least number of episodes in a full score at first, in first stages."""
-    tuning_share: float = 0.15
     validation_share: float = 0.05
     baselines_share: float = 0.06
 
@@ -32,7 +31,7 @@ SCALES = {
     2e-3: Scale(2, 32, 150, 16, validation_share=0.1),
     2e-2: Scale(1, 24, 40, 4, validation_share=0.1),
     0.1: Scale(1, 16, 12, 4, validation_share=0.1),
-    math.inf: Scale(1, 12, 6, 1, tuning_share=0.0, validation_share=0.1),
+    math.inf: Scale(1, 12, 6, 1, validation_share=0.1),
 }
 """By the seconds that a race's first stage takes for one candidate."""
 
@@ -47,9 +46,7 @@ def scale_for(scorer: Scorer) -> Scale:
     scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
     if noise is None:
         return scale
-    scale = scale._replace(
-        full_score=min(scale.full_score, 2), tuning_share=scale.tuning_share / 2, baselines_share=0.1
-    )
+    scale = scale._replace(full_score=min(scale.full_score, 2), baselines_share=0.1)
     if first_stage >= 2e-2:
         return scale
     if noise > _NOISY:

@@ -32,12 +32,11 @@ class State(NamedTuple):
     candidates: int
     complete_size: int
     work: float
-    tuning_work: float
     failures: Failures
 
-    def with_plan(self, island: int, work: float, tunes: bool) -> "State":
+    def with_plan(self, island: int, work: float) -> "State":
         number, start = self.generations + len(self.planned), max(len(self.seen) - REMEMBERED, 0)
-        plan = Plan(number, island, tuple(self.islands[island].members), self.seen[start:], work, tunes)
+        plan = Plan(number, island, tuple(self.islands[island].members), self.seen[start:], work)
         return self._replace(planned=(*self.planned, (plan, start)))
 
     def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> "State":
@@ -55,7 +54,6 @@ class State(NamedTuple):
             seen=seen[forgotten:],
             candidates=self.candidates + sum(each.candidates for each in survivors),
             work=self.work + sum(each.work for each in survivors),
-            tuning_work=self.tuning_work + sum(each.tuning_work for each in survivors),
             failures=Failures(
                 sum(each.total for each in failures),
                 next((each.first for each in failures if each.total), ""),
@@ -66,7 +64,7 @@ class State(NamedTuple):
         groups = [*(island.members for island in self.islands), *(plan.members for plan, _ in self.planned)]
         distinct = {id(member): member for member in itertools.chain(*groups)}
         origins, places = lineage.flatten(member.lineage for member in distinct.values())
-        entries = {key: (places[member.lineage], member.tuned) for key, member in distinct.items()}
+        entries = {key: places[member.lineage] for key, member in distinct.items()}
 
         def stored(members: Iterable[Member]) -> Members:
             return tuple(entries[id(member)] for member in members)
@@ -74,16 +72,13 @@ class State(NamedTuple):
         return Checkpoint(
             generations=self.generations,
             work=self.work,
-            tuning_work=self.tuning_work,
             candidates=self.candidates,
             complete_size=self.complete_size,
             round=self.round.number,
             origins=tuple(origins),
             islands=tuple(stored(island.members) for island in self.islands),
             planned=tuple(
-                StoredPlan(
-                    plan.island, stored(plan.members), (start, start + len(plan.seen)), plan.work, plan.tunes
-                )
+                StoredPlan(plan.island, stored(plan.members), (start, start + len(plan.seen)), plan.work)
                 for plan, start in self.planned
             ),
             seen=tuple(self.seen.tolist()),
@@ -100,15 +95,15 @@ class State(NamedTuple):
         )
         groups = (*checkpoint.islands, *(plan.members for plan in checkpoint.planned))
         formulas = {
-            place: parse(lineages[place][-1][2], variables) for place, _ in set(itertools.chain(*groups))
+            place: parse(lineages[place][-1][2], variables) for place in set(itertools.chain(*groups))
         }
         fitness = round_.schedule(scorer).score(list(dict.fromkeys(formulas.values())))
         seen = np.array(checkpoint.seen, np.int64)
 
         def members(stored: Members) -> tuple[Member, ...]:
             return tuple(
-                Member(formulas[place], fitness[formulas[place]], lineages[place], tuned)
-                for place, tuned in stored
+                Member(formulas[place], fitness[formulas[place]], lineages[place])
+                for place in stored
                 if formulas[place] in fitness
             )
 
@@ -116,7 +111,7 @@ class State(NamedTuple):
             round_,
             tuple(round_.population(members(island), scale_for(scorer)) for island in checkpoint.islands),
             tuple(
-                (Plan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work, p.tunes), p.seen[0])
+                (Plan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work), p.seen[0])
                 for number, p in enumerate(checkpoint.planned, checkpoint.generations)
             ),
             seen,
@@ -124,6 +119,5 @@ class State(NamedTuple):
             checkpoint.candidates,
             checkpoint.complete_size,
             checkpoint.work,
-            checkpoint.tuning_work,
             checkpoint.failures,
         )

@@ -171,6 +171,11 @@ def holds(opened, stored):
 def test_stored_runs_of_each_format_open_whole(name):
     shutil.copytree(STORED / name, "run")
     run, stored = formulasmith.show("run"), json.loads(Path("run/run.json").read_text())
+    if stored["format"] < 4:  # Its notes on tuning in progress have no meaning now.
+        del stored["checkpoint"]["tuning_work"]
+        stored["checkpoint"]["islands"] = [
+            [place for place, _ in each] for each in stored["checkpoint"]["islands"]
+        ]
     assert holds(json.loads(run.record.model_dump_json()), stored)
     assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run, rank=1)
     assert stored["format"] > 3 or run.recommended == run.best
