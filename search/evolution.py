@@ -20,7 +20,7 @@ from formulasmith.search.constants import rough_members
 from formulasmith.search.generation import Plan, Survivors
 from formulasmith.search.population import Member, Population
 from formulasmith.search.rounds import Round
-from formulasmith.search.scales import FIRST_ROUND_WORK, first_stage_seconds, scale_for
+from formulasmith.search.scales import first_stage_seconds, scale_for
 from formulasmith.search.screening import SEARCH_OPTIONS, Screen
 from formulasmith.search.settings import Settings
 from formulasmith.search.starting import baseline_candidates, formula_baselines
@@ -165,10 +165,7 @@ class Evolution:
             and self._enumerator.trees(state.complete_size) <= _MOST_SEEDING_TREES
         ):
             size, classes = self._enumerator.classes(state.complete_size)
-            if (
-                size > 1
-                and len(classes) * first_stage_seconds(self.scorer) > SEEDING_SHARE * state.round.ends_at
-            ):
+            if size > 1 and len(classes) * first_stage_seconds(self.scorer) > _seeding_work(state.round):
                 break
             state = self._with_next_size(state)
         return state
@@ -206,6 +203,10 @@ class Evolution:
         )
 
 
+def _seeding_work(round_: Round) -> float:
+    return SEEDING_SHARE * max(round_.ends_at, 8)
+
+
 def _rough_choices(scorer: Scorer) -> int:
     return 3 + int(0.1 / first_stage_seconds(scorer))
 
@@ -229,7 +230,7 @@ def opening_work(scorer: Scorer, settings: Settings) -> float:
         (unraced + moved / 3) * full_score
         + (moved + len(task.search_variables)) * first_stage
         + units * (len(task.parts) > 1)
-        + SEEDING_SHARE * FIRST_ROUND_WORK
+        + _seeding_work(Round(settings))
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from formulasmith.evaluate.core.statistics import Estimate
 
 LEAD_GIVEN_UP = 0.08
-_SCORE_GIVEN_UP = 0.007
+_SCORE_GIVEN_UP = 0.006
 _BENEFIT_OF_DOUBT = 0.5
 """In standard errors. The best of several on validation is usually ahead by about this much through chance."""
 

@@ -1,15 +1,16 @@
 """The table's figures, from test episodes that played no part in finding or ranking the formulas."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.policies import GREEDY, Policy
 from formulasmith.evaluate.core.results import Comparison, Measured, Result
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.workers import concurrently
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.parsing import MAX_DEPTH, MAX_SIZE
 from formulasmith.search.baselines import few_episodes, too_slow
 
 
@@ -52,9 +53,19 @@ def tested(
             finalist.policy.formula: comparison.result(finalist, reference, tied=gap.low <= 0 <= gap.high)
             for finalist, gap in zip(finalists, gaps, strict=True)
         },
-        [comparison.result(reference), *(comparison.result(other, reference) for other in rest)],
+        [
+            comparison.result(reference, **_spelt_out(reference.policy)),
+            *(comparison.result(other, reference, **_spelt_out(other.policy)) for other in rest),
+        ],
         [comparison.difference(finalists[0], other).times(scorer.sign) for other in (reference, *rest)],
     )
+
+
+def _spelt_out(baseline: Policy) -> dict[str, Any]:
+    can_be_read = (
+        baseline.rule == GREEDY and baseline.formula.size <= MAX_SIZE and baseline.formula.depth < MAX_DEPTH
+    )
+    return {"parameters": dict(baseline.given), "written_out": str(baseline.formula) if can_be_read else None}
 
 
 def briefly(

@@ -28,7 +28,7 @@ def brief():
     """For tests of what is done and not of how well: the fixed budgets for tuning, testing and explaining shrink."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("formulasmith.search.finishing._LEAST_WORK", 1.0)
-        patch.setattr("formulasmith.search.evolution.SHORTEST_GENERATION", 0.01)
+        patch.setattr("formulasmith.search.evolution.SHORTEST_GENERATION", 0.03)
         patch.setattr("formulasmith.explain.inspection._WORK", 0.2)
         patch.setattr("formulasmith.explain.figures._CURVE_WORK", 0.1)
         patch.setattr("formulasmith.explain.page.SECONDS_A_SCENARIO", 0.03)

@@ -148,7 +148,7 @@ def test_the_contract(kind):
     exported, rng = imported(formulasmith.export("run")), random.Random(0)
     make = exported.weights if kind == "traffic" else exported.Policy
     earned = [episode(make, rng, run.problem) for _ in range(episodes)]
-    assert agrees(run.formulas[0], np.mean(earned), stats.sem(earned) if episodes > 1 else 0)
+    assert agrees(run.recommended_row, np.mean(earned), stats.sem(earned) if episodes > 1 else 0)
 
     trust = {"trust_code": True}
     assert str(formulasmith.show("run", out="table.csv")) == str(run) and json.dumps(run.as_json())

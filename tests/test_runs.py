@@ -64,7 +64,7 @@ def killing(function, call):
     return counted
 
 running.CHECKPOINT_SECONDS, running.WORTH_PROCESSES = -1, 1e9
-evolution.SHORTEST_GENERATION = 0.01
+evolution.SHORTEST_GENERATION = 0.03
 formulasmith.problem("bernoulli").play([], formulasmith.evaluate.core.task.Episodes(0, "all", 0, 1), "single", True)
 # In a write before and after its data is on disk, and in the middle of a generation.
 places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (state.State, "with_survivors")])

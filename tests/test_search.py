@@ -42,7 +42,7 @@ def test_the_recommended_formula_is_the_smallest_that_keeps_nearly_all_of_the_le
     lead = score("bernoulli", "moss(c=0.11)", exact=True)[0].value - best
     assert regrets[marked["rank"] - 1] - best < 0.1 * lead < 2 * (regrets[marked["rank"]] - best)
     assert run.recommended == run.formula(marked["rank"]) and run.recommended.size < run.best.size
-    assert re.search(rf"\* =?{marked['rank']} +{re.escape(marked['formula'])} ", str(run))
+    assert re.findall(r"^ *\* =?(\d+) ", str(run), re.MULTILINE) == [str(marked["rank"])]
     assert formulasmith.export(run) == formulasmith.export(run, rank=marked["rank"])
 
 

@@ -75,7 +75,7 @@ def estimates(*pairs):
 
 @pytest.mark.parametrize(
     ("leads", "allowed"),
-    [([50, 60], 4), ([0.5, 5], 0.4), ([-3, 200], 0.7), ([-3, -1], 0), ([5], 0.4), ([], 0)],
+    [([50, 60], 4), ([0.5, 5], 0.4), ([-3, 200], 0.6), ([-3, -1], 0), ([5], 0.4), ([], 0)],
 )
 def test_how_much_of_the_lead_may_be_given_up(leads, allowed):
     assert recommending.tolerance(100, leads) == pytest.approx(allowed)

@@ -44,6 +44,8 @@ class Result(Model):
     """Whether the test episodes cannot tell it from rank 1."""
     parameters: dict[str, float] = {}
     """The tuned constants."""
+    written_out: str | None = None
+    """In a run, the formula of a baseline that is one. With it, an export need not run a user's code."""
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump() | {"difference": self.difference and self.difference._asdict()}

@@ -52,11 +52,12 @@ class Run(Tabular):
     def recommended(self) -> Formula | Policy:
         """The smallest formula that is nearly as good as the best, or a baseline that is clearly better than that."""
         row = self.recommended_row
-        return (
-            self.problem.policy(row.formula)
-            if row.is_baseline
-            else self.formula(self.report.recommended_rank)
-        )
+        if not row.is_baseline:
+            return self.formula(self.report.recommended_rank)
+        if row.written_out is None:
+            return self.problem.policy(row.formula)
+        formula, name = parse(row.written_out, self.problem.variables), row.formula.partition("(")[0]
+        return Policy(formula, baseline=name, given=tuple(row.parameters.items()))
 
     @property
     def recommended_row(self) -> Result:
@@ -144,7 +145,9 @@ class Run(Tabular):
         """Where the run was saved, and the command that exports what is worth using."""
         if self.problem.why_no_winner:
             return f"Saved in {self.path}."
-        return f"Saved. To use the recommended row: formulasmith export {shlex.quote(str(self.path))} --out policy.py"
+        row = self.recommended_row
+        name = short_name(row.formula) if row.is_baseline else f"rank {self.report.recommended_rank}"
+        return f"Saved. To use {name}: formulasmith export {shlex.quote(str(self.path))} --out policy.py"
 
     def _recommendation(self) -> list[str]:
         if self.problem.why_no_winner:

@@ -71,7 +71,10 @@ def subject(
         if rank is None and isinstance(baseline := run.recommended, Policy):
             note = f"The run recommends the baseline {short_name(str(baseline))}"
             if baseline.rule == GREEDY or not needs_formula:
-                return subject(run, baseline, None, **options)._replace(note=f"{note}, and this is it.")
+                task, note = load_problem(run, **options), f"{note}, and this is it."
+                if task != run.problem:
+                    return Subject(task, task.policy(baseline), None, None, note)
+                return Subject(task, baseline, run, run.recommended_row, note)
             note += f", which is not a formula. This is its simplest good formula, rank {run.report.recommended_rank}."
             return subject(run, None, run.report.recommended_rank, **options)._replace(note=note)
         rank = run.report.recommended_rank if rank is None else rank
