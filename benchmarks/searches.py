@@ -83,7 +83,7 @@ LARGE = (
 def time_limits():
     """The whole command with `--time 30`, or how soon it is refused."""
     header("problem", "s", "outcome")
-    for case in os.environ.get("CASES", "").split(";") if "CASES" in os.environ else LARGE:
+    for case in LARGE:
         with in_scratch_folder():
             started = time.perf_counter()
             words = [

@@ -15,6 +15,8 @@ _PROBLEMS = {
 }
 _LARGEST_TUNED_BUDGET = 20
 _EFFORT = {"double-integrator": 4.0, "hiv": 20.0}
+_LEAST_SECONDS = 15
+"""A shorter search of HIV could be refused."""
 
 
 def figure(problems: Sequence[str], request: Request) -> Reproduction:
@@ -29,7 +31,7 @@ def figure(problems: Sequence[str], request: Request) -> Reproduction:
                 run = discover(
                     problem,
                     budget=searched_at,
-                    time=4 * effort,
+                    time=max(4 * effort, _LEAST_SECONDS),
                     seed=request.seed,
                     workers=request.workers,
                     out=folder,
