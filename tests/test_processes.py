@@ -24,14 +24,16 @@ def even_for_short_searches(monkeypatch):
 
 
 def workers_of(process):
-    return [child for child in process.children() if "popen_loky" in " ".join(child.cmdline())]
+    """A process that has ended has no command line, which `as_dict` gives as None."""
+    lines = {child: child.as_dict(["cmdline"])["cmdline"] or [] for child in process.children()}
+    return [child for child, line in lines.items() if "popen_loky" in " ".join(line)]
 
 
 def test_the_result_is_that_of_one_thread_although_a_worker_is_killed(monkeypatch):
     killed = []
 
     def kill_one(status, _):
-        if status.generations == 9:
+        if status.generations >= 9 and not killed:
             killed.append(workers_of(psutil.Process()))
             killed[0][0].kill()
         return ""
