@@ -85,8 +85,8 @@ if __name__ == "__main__":
                 target = round(true_score(task, run.baselines[0].formula, 6).value, 4)
             met = found.value <= target if task.objective.minimise else found.value >= target
             value = f"{found.value:.5g} ± {found.stderr:.2g}"
-            gap, rival = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]
-            against = f"{gap.value:+.3g} ± {gap.stderr:.2g} ({rival})"
+            gap, baseline = run.formulas[0].difference, run.baselines[0].formula.partition("(")[0]
+            against = f"{gap.value:+.3g} ± {gap.stderr:.2g} ({baseline})"
             if name == "hiv":
                 starts = formulasmith.problem(task, initial="perturbed")
                 returns = starts.play(

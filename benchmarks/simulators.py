@@ -21,12 +21,12 @@ def bandit(choose, options):
     """Next to nothing happens between two decisions, which is the worst case for an interpreter."""
 
     def episode(formula, rng):
-        chances, luck = rng.random(options), rng.random(STEPS)
+        chances, draws = rng.random(options), rng.random(STEPS)
         mean, n, earned = np.full(options, 0.5), np.ones(options), 0.0
         for t in range(STEPS):
             arm = choose(formula, mean, n, t + 2)
             n[arm] += 1
-            mean[arm] += ((luck[t] < chances[arm]) - mean[arm]) / n[arm]
+            mean[arm] += ((draws[t] < chances[arm]) - mean[arm]) / n[arm]
             earned += chances[arm]
         return earned
 

@@ -1,7 +1,7 @@
 """Several problems as one, for a formula that must do well on all of them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -80,6 +80,10 @@ class Mixture(Task):
         return tuple(
             sorted(self.members, key=lambda member: (member.duration or (), member.digest), reverse=True)
         )
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return self.members[0].baseline_meanings
 
     def make_baselines(self) -> list[Family]:
         return [
@@ -185,6 +189,10 @@ class Mixture(Task):
 
     def changed(self, **settings: Any) -> Task:
         return mixed([member.changed(**settings) for member in self.members])
+
+    @property
+    def has_own_code(self) -> bool:
+        return any(member.has_own_code for member in self.members)
 
     def trusted(self) -> Task:
         return self.with_fields(members=[member.trusted() for member in self.members])

@@ -3,33 +3,30 @@
 import functools
 import os
 import tomllib
-from collections.abc import Sequence
+import types
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from formulasmith.errors import FormulasmithError, require_choice, unknown
 from formulasmith.evaluate.core.kinds import Kind
-from formulasmith.evaluate.core.own_code import OwnCode, Program
+from formulasmith.evaluate.core.own_code import Definitions, OwnCode, Program
+from formulasmith.evaluate.core.policies import Policy
+from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.mixture import mixed
 from formulasmith.evaluate.registry import BUILT_IN, KINDS, task_class
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.jit import require_jit
 
-
-class Frame(Protocol):
-    """A DataFrame of pandas or Polars."""
-
-    @property
-    def columns(self) -> Any: ...
-
-
-Source = str | os.PathLike[str] | Task | Frame
+Source = Any
+"""A name, a path, a Task, a module or a dict, an object that some kind takes, or a list of those."""
 
 _BY_SUFFIX = {suffix: kind for kind in KINDS for suffix in kind.suffixes}
 _MAX_TEXT_BYTES = 64 << 20
 
 
-def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
+def problem(source: Source, **settings: Any) -> Task:
     """A built-in problem, a Gymnasium id, a file, a DataFrame of past tests, or a Task, with `settings` changed.
 
     Several sources, further ones in `also`, or several `horizons` make one problem, on all of which a
@@ -38,8 +35,8 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
     settings = {name: value for name, value in settings.items() if value is not None}
     if (also := settings.pop("also", None)) is not None:
         return problem([*_listed(source), *_listed(also)], **settings)
-    if horizons := settings.pop("horizons", None):
-        if not isinstance(horizons, list | tuple):
+    if (horizons := settings.pop("horizons", None)) is not None:
+        if not isinstance(horizons, list | tuple | range) and getattr(horizons, "ndim", 0) != 1:
             raise FormulasmithError("horizons must be a list, such as [10, 100, 1000].")
         task = problem(source, **settings)
         return problem([problem(task, horizon=horizon) for horizon in horizons])
@@ -50,27 +47,32 @@ def problem(source: Source | Sequence[Source], **settings: Any) -> Task:
             return cast(Task, kind.resolve(kind.built_on)(functools.partial(problem, source), settings))
     if isinstance(source, Task):
         return source.changed(**settings) if settings else source
+    if isinstance(source, Formula | Policy | Result) or hasattr(source, "free_symbols"):
+        raise FormulasmithError("Give a run or a problem first, and the formula after it.")
+    if isinstance(source, Mapping | types.ModuleType):
+        return _from_names(source, settings)
     for kind in KINDS:
         if kind.takes(source):
             return _loaded(kind, source, "", settings)
     if not isinstance(source, str | os.PathLike):
         if not isinstance(source, list | tuple) or not source:
             raise FormulasmithError(
-                "A problem is a name, a file, a DataFrame, a Simulator, or a list of those."
+                "A problem is a name, a file, a DataFrame, a Simulator, a System, an Mdp, a Gymnasium environment, "
+                f"or a list of those, not {repr(source)[:40]}."
             )
         return mixed([problem(member, **settings) for member in source])
     if (name := _built_in_name(source)) in BUILT_IN:
-        stored_kind, defaults = BUILT_IN[name]
-        return problem(task_class(stored_kind)(name=name, **defaults), **settings)
+        built_in = BUILT_IN[name]
+        return problem(task_class(built_in.task)(name=name, **built_in.settings), **settings)
     return _from_file(Path(source), settings)
 
 
 def names_a_problem(source: object) -> bool:
-    """As opposed to a run, going by its form alone."""
-    if isinstance(source, Task) or any(kind.takes(source) for kind in KINDS):
-        return True
-    return isinstance(source, str) and (
-        source in BUILT_IN or source.lower().endswith((*_BY_SUFFIX, ".toml", ".py"))
+    """Whether a name or a path looks like a problem's, as opposed to a run's."""
+    return (
+        any(kind.takes(source) for kind in KINDS)
+        or source in BUILT_IN
+        or str(source).lower().endswith((*_BY_SUFFIX, ".toml", ".py"))
     )
 
 
@@ -86,8 +88,8 @@ def _built_in_name(source: str | os.PathLike[str]) -> str:
     return os.fspath(source).strip().lower().replace("_", "-")
 
 
-def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
-    return sources if isinstance(sources, list | tuple) else [cast(Source, sources)]
+def _listed(sources: Source) -> Sequence[Source]:
+    return sources if isinstance(sources, list | tuple) else [sources]
 
 
 def _from_file(path: Path, settings: dict[str, Any]) -> Task:
@@ -124,14 +126,24 @@ def _text(path: Path) -> str:
 
 def _from_python(path: Path, settings: dict[str, Any]) -> Task:
     require_jit()
-    program = Program(OwnCode.read(path), str(path.resolve().parent))
+    return _from_definitions(Program(OwnCode.read(path), str(path.resolve().parent)), settings)
+
+
+def _from_names(source: Mapping[str, Any] | types.ModuleType, settings: dict[str, Any]) -> Task:
+    """An imported module, or a dict with the names that a Python file would define."""
+    if isinstance(source, Mapping):
+        return _from_definitions(Definitions("dict", dict(source)), settings)
+    return _from_definitions(Definitions(source.__name__, vars(source)), settings)
+
+
+def _from_definitions(program: Definitions, settings: dict[str, Any]) -> Task:
     # A system may have a helper called `episode`, and a simulator one called `step`.
     kind = max(KINDS, key=lambda kind: len(program.names.keys() & kind.python_names))
     if program.names.keys() & kind.python_names:
-        return _loaded(kind, program, path.name, settings)
+        return _loaded(kind, program, program.title, settings)
     wanted = [f"`{kind.python_names[0]}`" for kind in KINDS if kind.python_names]
     raise FormulasmithError(
-        f"{path.name} does not define {', '.join(wanted[:-1])} or {wanted[-1]}. "
+        f"{program.title} does not define {', '.join(wanted[:-1])} or {wanted[-1]}. "
         "`formulasmith init simulator.py` writes a file to start from."
     )
 

@@ -1,19 +1,22 @@
 """Every kind of problem. A new kind is named here, and nowhere else outside its own folder."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 from formulasmith.errors import require_choice
-from formulasmith.evaluate.bandit.settings import BANDITS
-from formulasmith.evaluate.core.kinds import Kind
-from formulasmith.evaluate.mdp.settings import MDPS
+from formulasmith.evaluate.bandit.settings import BANDITS, BanditSettings
+from formulasmith.evaluate.core.kinds import Kind, Setting
+from formulasmith.evaluate.mdp.settings import MDPS, MdpSettings
 from formulasmith.evaluate.own_simulator.settings import OWN_SIMULATORS
-from formulasmith.evaluate.past_tests.settings import PAST_TESTS
-from formulasmith.evaluate.planning.settings import PLANNING
-from formulasmith.evaluate.traffic.settings import TRAFFIC
+from formulasmith.evaluate.past_tests.settings import PAST_TESTS, PastTestSettings
+from formulasmith.evaluate.planning.settings import PLANNING, PlanningSettings
+from formulasmith.evaluate.traffic.settings import TRAFFIC, TrafficSettings
 
 if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.problem import Bandit as Bandit
+    from formulasmith.evaluate.mdp.settings import Mdp as Mdp
     from formulasmith.evaluate.own_simulator.settings import Simulator as Simulator
+    from formulasmith.evaluate.planning.settings import System as System
 
 KINDS = [
     BANDITS,
@@ -26,6 +29,27 @@ KINDS = [
 ]
 
 BUILT_IN = {name: recipe for kind in KINDS for name, recipe in kind.built_in.items()}
+
+
+class ProblemSettings(
+    BanditSettings, TrafficSettings, PastTestSettings, PlanningSettings, MdpSettings, total=False
+):
+    """The keywords that change a problem."""
+
+    horizons: Annotated[
+        Sequence[int], Setting(None, None, "Several horizons, at all of which a formula must do well.")
+    ]
+    also: Annotated[
+        Any, Setting(list[str], "PROBLEM", "A further problem on which a formula must do well too.")
+    ]
+    trust_code: Annotated[
+        bool, Setting(bool, None, "Allow the Python code that is stored in a run to be executed.")
+    ]
+
+
+def described(name: str) -> str:
+    """What each kind that has this setting says about it."""
+    return " ".join(kind.settings[name].description for kind in KINDS if name in kind.settings).strip()
 
 
 def task_class(stored_kind: str) -> Any:

@@ -1,195 +1,22 @@
-"""The Formula: a small immutable expression tree, evaluated in the order written."""
+"""The Formula that users and the search handle: a tree with its text, its sympy form and its rewrites."""
 
-from __future__ import annotations
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
-import functools
-from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.formulas.operators import Operator
-from formulasmith.formulas.variables import Symbol, Variables
+from formulasmith.errors import FormulasmithError
+from formulasmith.formulas import parsing, printing, simplifying
+from formulasmith.formulas.tree import Tree, UserOperator
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Parametrised:
-    """A variable with a parameter, such as `value(60)`. All that a formula has share one parameter."""
+class Formula(Tree):
+    """An immutable formula. Make one with `formulasmith.parse`, or take one from a run.
 
-    variable: str
-    parameter: float | str
-    """A number, or the name of a constant that is still open."""
+    `str(formula)` is text that `parse` reads back, and `formula(mean=0.5, n=2)` is its value at one state.
+    """
+
+    __slots__ = ()
 
     def __str__(self) -> str:
-        shown = (
-            self.parameter
-            if isinstance(self.parameter, str)
-            else repr(self.parameter + 0.0).removesuffix(".0")
-        )
-        return f"{self.variable}({shown})"
-
-    def __repr__(self) -> str:
-        return repr(str(self))
-
-
-Leaf = str | Parametrised | float
-Node = Operator | Leaf
-Nodes = tuple[Node, ...]
-T = TypeVar("T")
-
-
-def without_parameter(node: Node) -> Node:
-    return node.variable if isinstance(node, Parametrised) else node
-
-
-def subtree_end(nodes: Nodes, start: int) -> int:
-    """Where the subtree that begins at `start` stops."""
-    missing = 1
-    while missing:
-        node = nodes[start]
-        missing += node.arity - 1 if isinstance(node, Operator) else -1
-        start += 1
-    return start
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Formula:
-    """An expression tree. Make one with `formulasmith.parse`."""
-
-    nodes: Nodes
-    """Operators, variable names and constants, in prefix order."""
-    symbols: Mapping[str, Symbol] | None = field(default=None, compare=False)
-    """How `pretty`, `latex` and `mathml` print its variables. By default, as papers on bandits do."""
-
-    @staticmethod
-    def of(head: Node, *operands: Formula) -> Formula:
-        if isinstance(head, int | float):
-            head = head + 0.0  # -0.0 equals 0.0, so only one of them may be a constant
-        return Formula(sum([operand.nodes for operand in operands], (head,)))
-
-    @property
-    def size(self) -> int:
-        return len(self.nodes)
-
-    @property
-    def depth(self) -> int:
-        return self.fold(lambda _: 1, lambda _, *depths: 1 + max(depths))
-
-    @property
-    def operands(self) -> tuple[Formula, ...]:
-        found, start = [], 1
-        while start < self.size:
-            found.append(self.subtree(start))
-            start += found[-1].size
-        return tuple(found)
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        """The names that it uses, in order of first use."""
-        parameters = [node.parameter for node in self.nodes if isinstance(node, Parametrised)]
-        names = (*map(without_parameter, self.nodes), *parameters)
-        return tuple(dict.fromkeys([name for name in names if isinstance(name, str)]))
-
-    @property
-    def parameter(self) -> float | None:
-        """The number that its parametrised variables share."""
-        parameters = (node.parameter for node in self.nodes if isinstance(node, Parametrised))
-        return next((value for value in parameters if not isinstance(value, str)), None)
-
-    def with_parameter(self, value: float | str | None, takers: Container[str] = ()) -> Formula:
-        """The variables in `takers` get it too, where they stand without one."""
-        if value is None:
-            return self
-        return Formula(
-            tuple(
-                Parametrised(str(without_parameter(node)), value)
-                if isinstance(node, Parametrised) or node in takers
-                else node
-                for node in self.nodes
-            )
-        )
-
-    def written_for(self, variables: Variables) -> Formula:
-        """The same formula, printed with a problem's own symbols."""
-        return Formula(self.nodes, {name: found.symbol for name, found in variables.items() if found.symbol})
-
-    @property
-    def constants(self) -> tuple[float, ...]:
-        return tuple([node for node in self.nodes if isinstance(node, float)])
-
-    @property
-    def shape(self) -> Nodes:
-        """What is left when the values of the constants are ignored."""
-        return tuple(
-            [
-                0.0 if isinstance(n, float) else n.variable if isinstance(n, Parametrised) else n
-                for n in self.nodes
-            ]
-        )
-
-    def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
-        """Combine bottom-up: `leaf(node)` at the leaves, `branch(operator, *results)` above them."""
-        stack: list[T] = []
-        for node in reversed(self.nodes):
-            if not isinstance(node, Operator):
-                stack.append(leaf(node))
-            elif node.arity == 1:
-                stack.append(branch(node, stack.pop()))
-            else:
-                stack.append(branch(node, stack.pop(), stack.pop()))
-        return stack[0]
-
-    def subtree(self, start: int) -> Formula:
-        return Formula(self.nodes[start : subtree_end(self.nodes, start)])
-
-    def with_subtree(self, start: int, subtree: Formula) -> Formula:
-        return Formula(self.nodes[:start] + subtree.nodes + self.nodes[subtree_end(self.nodes, start) :])
-
-    def with_constants(self, values: Iterable[float]) -> Formula:
-        supply = iter(values)
-        return Formula(tuple([float(next(supply)) + 0.0 if isinstance(n, float) else n for n in self.nodes]))
-
-    def substitute(self, values: Mapping[str, Formula | float]) -> Formula:
-        nodes: list[Node] = []
-        for node in self.nodes:
-            if isinstance(node, Parametrised) and isinstance(
-                number := values.get(str(node.parameter)), int | float
-            ):
-                nodes.append(Parametrised(node.variable, float(number)))
-            elif isinstance(node, str) and node in values:
-                value = values[node]
-                nodes += value.nodes if isinstance(value, Formula) else [float(value) + 0.0]
-            else:
-                nodes.append(node)
-        return Formula(tuple(nodes))
-
-    def expand(self) -> Formula:
-        """The same formula with the user's own operators written out, and no parameters."""
-        if {UserOperator, Parametrised}.isdisjoint(map(type, self.nodes)):
-            return self
-        return self.fold(lambda leaf: Formula.of(without_parameter(leaf)), _write_out)
-
-    def require_variables(self, known: Iterable[str]) -> None:
-        options = list(known)
-        for name in self.variables:
-            require_choice("variable", name, options)
-
-    def __call__(self, /, **values: float) -> float:
-        """The value at one state. Names that the formula does not use are ignored."""
-        try:
-            return self.fold(
-                lambda leaf: leaf if isinstance(leaf, float) else float(values[str(without_parameter(leaf))]),
-                lambda op, *operands: op.apply(*operands),
-            )
-        except KeyError:
-            missing = [name for name in self.variables if name not in values]
-            raise FormulasmithError(f"Give a value for {', '.join(missing)}.") from None
-
-    # The modules below build on Formula, and sympy is slow to import, so they load on first use.
-
-    def __str__(self) -> str:
-        from formulasmith.formulas import printing
-
         return printing.render(self, printing.TEXT)
 
     def __repr__(self) -> str:
@@ -197,73 +24,96 @@ class Formula:
 
     @property
     def pretty(self) -> str:
-        """In the papers' notation, such as `r̄ + 2/T_k`."""
-        from formulasmith.formulas import printing
-
+        """The formula in the notation of papers on bandits, such as `r̄ + 2/T_k`."""
         return printing.render(self, printing.PAPER)
 
     @property
     def latex(self) -> str:
-        from formulasmith.formulas import printing
-
+        """The formula for LaTeX's math mode. It needs no packages."""
         return printing.render(self, printing.LATEX)
 
     @property
     def mathml(self) -> str:
-        """Browsers typeset this without scripts or a network."""
-        from formulasmith.formulas import printing
-
+        """The formula as MathML, which browsers typeset without scripts or a network."""
         return f'<math displaystyle="true">{printing.render(self, printing.MATHML)}</math>'
 
     def _repr_latex_(self) -> str:
         return f"${self.latex}$"
 
+    def simplify(self) -> "Formula":
+        """Apply the rewrites that keep every value, NaN and the infinities included."""
+        return Formula(simplifying.simplify(self).nodes, self.symbols)
+
+    # sympy and numba are slow to import, so the methods that need them import them.
+
     @property
     def expr(self) -> Any:
-        """As a sympy expression. sympy reorders and cancels, so values at edge states may differ."""
+        """The formula as a sympy expression. sympy reorders and cancels, so values at edge states may differ."""
         from formulasmith.formulas import symbolic
 
         return symbolic.to_sympy(self)
 
     @staticmethod
-    def from_sympy(expr: Any) -> Formula:
+    def from_sympy(expr: Any) -> "Formula":
+        """The formula for a sympy expression, with its terms in sympy's order."""
         from formulasmith.formulas import symbolic
 
-        return symbolic.from_sympy(expr)
+        return Formula(symbolic.from_sympy(expr).nodes)
 
     def lambdify(self, variables: Iterable[str] | None = None) -> Callable[..., Any]:
-        """A NumPy function of `variables` (by default its own) that keeps the written order."""
-        from formulasmith.formulas import symbolic
+        """A NumPy function of `variables`, by default the formula's own, which takes them by position or by name.
 
-        return symbolic.lambdify(self, self.variables if variables is None else tuple(variables))
+        It gives the values that were scored. `sympy.lambdify` would reorder sums and cancel `std/std`.
+        """
+        from formulasmith.formulas import program
 
-    def simplify(self) -> Formula:
-        """Apply the rewrites that keep every value."""
-        from formulasmith.formulas import simplifying
-
-        return Formula(simplifying.simplify(self).nodes, self.symbols)
+        return program.array_function(self, self.variables if variables is None else tuple(variables))
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class UserOperator(Operator):
-    """An operator that a user defined by a formula. It counts as one node."""
+def parse(
+    text: Any,
+    variables: Collection[str] | None = None,
+    operators: Iterable[UserOperator] = (),
+    *,
+    strict: bool = True,
+) -> Formula:
+    """Read a formula, as plain text (`mean + 2/n`) or as papers print it (`r̄ + 2/T_k`). Nothing is executed.
 
-    parameters: tuple[str, ...]
-    body: Formula
+    A sympy expression or a row of results can stand for the text. Definitions of your own operators may follow
+    the formula, as in `mean + half(n); half(x) = x/2`.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return define_operator, (self.name, self.parameters, self.body)
+    With `variables` and `strict`, other names are refused. A problem's `variables` also give the formula its
+    symbols, and say which of them take a parameter.
+    """
+    if isinstance(variables, str) or not isinstance(variables, Collection | None):
+        raise FormulasmithError('variables must be a list of names, such as ["mean", "n"].')
+    formula = Formula(parsing.read_tree(text_of(text), variables or (), operators).nodes)
+    if variables is not None and strict:
+        formula.require_variables(variables)
+    return formula.written_for(variables) if isinstance(variables, Mapping) else formula
 
 
-@functools.cache
-def define_operator(name: str, parameters: tuple[str, ...], body: Formula) -> UserOperator:
-    def apply(*operands: float) -> float:
-        return body(**dict(zip(parameters, operands, strict=True)))
+def text_of(given: Any) -> str:
+    """The text of whatever may stand for a formula or a baseline."""
+    if isinstance(given, str):
+        return given
+    if isinstance(given, Formula) or hasattr(type(given), "baseline"):  # The latter is a Policy.
+        return str(given)
+    if hasattr(given, "free_symbols"):
+        return str(Formula.from_sympy(given))
+    # A row is a Result, a row of a DataFrame, or an item of `as_json()`.
+    row_text = given.get("formula") if isinstance(given, Mapping) else getattr(given, "formula", None)
+    if isinstance(row_text, str):
+        return row_text
+    raise FormulasmithError(
+        f"A formula is text such as 'mean + 2/n', a Formula, a sympy expression or a row of results, "
+        f"not {type(given).__name__}."
+    )
 
-    return UserOperator(name, len(parameters), apply, parameters=parameters, body=body)
 
-
-def _write_out(op: Operator, *operands: Formula) -> Formula:
-    if isinstance(op, UserOperator):
-        return op.body.substitute(dict(zip(op.parameters, operands, strict=True)))
-    return Formula.of(op, *operands)
+def listed_formulas(given: Any) -> list[Any]:
+    """One formula, or a collection of them such as a list, a scoreboard or a DataFrame, as a flat list."""
+    if hasattr(given, "columns") and "formula" in given.columns:
+        return list(given["formula"])
+    is_one = isinstance(given, str | bytes | Mapping) or hasattr(given, "formula")
+    return [given] if is_one or not isinstance(given, Iterable) else list(given)

@@ -1,4 +1,4 @@
-"""Text to Formula. Nothing is executed: the text is split into tokens and read by precedence."""
+"""From text to a tree. Nothing is executed: the text is split into tokens and read by precedence."""
 
 import keyword
 import math
@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from formulasmith.errors import FormulasmithError, unknown
-from formulasmith.formulas.formula import Formula, Parametrised, UserOperator, define_operator
 from formulasmith.formulas.operators import ABS, EXP, INV, LOG, MUL, NEG, OPERATORS, SQRT, SQUARE, Operator
+from formulasmith.formulas.tree import Parametrised, Tree, UserOperator, define_operator
 from formulasmith.formulas.variables import PAPER_SYMBOLS
 
 MAX_LENGTH = 20_000
@@ -26,6 +26,7 @@ _PLAIN = str.maketrans(
 )
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _NAME = r"[^\W\d_][\w\u0300-\u036f]*"
+is_name = re.compile(_NAME).fullmatch
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{_NAME})"
@@ -33,28 +34,13 @@ _TOKEN = re.compile(
 )
 
 
-def parse(
-    text: str,
-    variables: Collection[str] | None = None,
-    operators: Iterable[UserOperator] = (),
-    *,
-    strict: bool = True,
-) -> Formula:
-    """Read a formula, as plain text or as papers print it.
-
-    With `variables` and `strict`, other names are refused. A problem's `variables` also give the formula its
-    symbols, and say which of them take a parameter.
-
-    Definitions of the user's own operators may follow it: `mean + half(n); half(x) = x/2`.
-    """
+def read_tree(text: str, variables: Collection[str] = (), operators: Iterable[UserOperator] = ()) -> Tree:
+    """`variables` decide which names are aliases and which take a parameter. Other names are still accepted."""
     if len(text) > MAX_LENGTH:
         raise FormulasmithError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     expression, *definitions = text.split(";")
     own = [*operators, *(parse_operator(definition) for definition in definitions if definition.strip())]
-    formula = _Reader(expression, FUNCTIONS | {op.name: op for op in own}, variables or ()).read()
-    if variables is not None and strict:
-        formula.require_variables(variables)
-    return formula.written_for(variables) if isinstance(variables, Mapping) else formula
+    return _Parser(expression, FUNCTIONS | {op.name: op for op in own}, variables).read()
 
 
 def parse_operator(text: str) -> UserOperator:
@@ -69,7 +55,9 @@ def parse_operator(text: str) -> UserOperator:
     if match[1].lower() in FUNCTIONS:
         raise FormulasmithError(f"{match[1]!r} is built in. Give your operator another name.")
     parameters = tuple(filter(None, match.group(2, 3)))
-    return define_operator(match[1], parameters, parse(match[4], parameters))
+    body = read_tree(match[4], parameters)
+    body.require_variables(parameters)
+    return define_operator(match[1], parameters, body)
 
 
 def require_usable_names(names: Sequence[str], taken: Collection[str] = ()) -> None:
@@ -84,7 +72,7 @@ def require_usable_names(names: Sequence[str], taken: Collection[str] = ()) -> N
 def _require_usable_name(name: str) -> None:
     """A variable's name must survive in formula text and as a parameter in exported Python."""
     parameter = unicodedata.normalize("NFKC", name)
-    is_one_token = re.fullmatch(_NAME, name) and name.translate(_PLAIN) == name and len(name) <= 40
+    is_one_token = is_name(name) and name.translate(_PLAIN) == name and len(name) <= 40
     if not (is_one_token and name.isidentifier()):
         raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
     taken = ("math", "ZeroDivisionError", *keyword.kwlist)
@@ -92,25 +80,25 @@ def _require_usable_name(name: str) -> None:
         raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable. Choose another name.")
 
 
-def power(base: Formula, exponent: Formula) -> Formula:
+def power(base: Tree, exponent: Tree) -> Tree:
     """`base ** exponent`, written with the operators that exist."""
     value = exponent.nodes[0]
     if isinstance(value, float):
         if value == 0:
-            return Formula.of(1.0)
+            return Tree.of(1.0)
         if value == 1:
             return base
         if value == 0.5:
-            return Formula.of(SQRT, base)
+            return Tree.of(SQRT, base)
         if value < 0 and (2 * value).is_integer():
-            return Formula.of(INV, power(base, Formula.of(-value)))
+            return Tree.of(INV, power(base, Tree.of(-value)))
         if value.is_integer() and value > MAX_WHOLE_EXPONENT:
             raise FormulasmithError(f"Whole exponents go up to {MAX_WHOLE_EXPONENT}. Write exp(c*log(x)).")
         if value % 2 == 0:
-            return Formula.of(SQUARE, power(base, Formula.of(value / 2)))
+            return Tree.of(SQUARE, power(base, Tree.of(value / 2)))
         if (2 * value).is_integer() and value < MAX_WHOLE_EXPONENT:
-            return Formula.of(MUL, power(base, Formula.of(value - 1)), base)
-    return Formula.of(EXP, Formula.of(MUL, exponent, Formula.of(LOG, base)))
+            return Tree.of(MUL, power(base, Tree.of(value - 1)), base)
+    return Tree.of(EXP, Tree.of(MUL, exponent, Tree.of(LOG, base)))
 
 
 def _written_out_size(op: Operator, *sizes: int) -> int:
@@ -120,7 +108,7 @@ def _written_out_size(op: Operator, *sizes: int) -> int:
     return sum(size_of.get(node, 1) for node in op.body.nodes)
 
 
-class _Reader:
+class _Parser:
     def __init__(self, text: str, functions: Mapping[str, Operator], variables: Collection[str]) -> None:
         self.text = " ".join(text.split())
         self.functions = functions
@@ -130,7 +118,7 @@ class _Reader:
         self.tokens = [(m[0], m.lastgroup) for m in _TOKEN.finditer(plain.translate(_PLAIN))][::-1]
         self.nesting = 0
 
-    def read(self) -> Formula:
+    def read(self) -> Tree:
         if not self.tokens:
             raise FormulasmithError("The formula is empty. Write one such as 'mean + 2/n'.")
         formula = self.sum()
@@ -170,21 +158,21 @@ class _Reader:
             hint = "; write decimals with a point" if found == "," else ""
             raise self.error(f"{found!r} does not belong there{hint}")
 
-    def sum(self) -> Formula:
+    def sum(self) -> Tree:
         formula = self.product()
         while sign := self.take("+", "-"):
-            formula = Formula.of(OPERATORS[sign], formula, self.product())
+            formula = Tree.of(OPERATORS[sign], formula, self.product())
             self.require_small(formula.size)
         return formula
 
-    def product(self) -> Formula:
+    def product(self) -> Tree:
         formula = self.signed()
         while sign := self.take("*", "/"):
-            formula = Formula.of(OPERATORS[sign], formula, self.signed())
+            formula = Tree.of(OPERATORS[sign], formula, self.signed())
             self.require_small(formula.size)
         return formula
 
-    def signed(self) -> Formula:
+    def signed(self) -> Tree:
         self.nesting += 1
         if self.nesting > MAX_DEPTH + 20:
             raise self.error(f"it is nested more than {MAX_DEPTH} deep")
@@ -192,9 +180,9 @@ class _Reader:
             formula = self.signed()
             head = formula.nodes[0]
             if sign == "√":
-                formula = Formula.of(SQRT, formula)
+                formula = Tree.of(SQRT, formula)
             elif sign == "-":
-                formula = Formula.of(-head) if isinstance(head, float) and head else Formula.of(NEG, formula)
+                formula = Tree.of(-head) if isinstance(head, float) and head else Tree.of(NEG, formula)
         else:
             formula = self.atom()
             if self.take("^", "**"):
@@ -203,28 +191,28 @@ class _Reader:
         self.nesting -= 1
         return formula
 
-    def exponent(self) -> Formula:
+    def exponent(self) -> Tree:
         exponent = self.signed()
         value = math.nan if exponent.variables else exponent()
-        return Formula.of(value) if math.isfinite(value) else exponent
+        return Tree.of(value) if math.isfinite(value) else exponent
 
-    def atom(self) -> Formula:
+    def atom(self) -> Tree:
         if not self.tokens:
             raise self.error("it ends where a number or a variable should follow")
         token, kind = self.tokens.pop()
         if kind == "number":
             if not math.isfinite(float(token)):
                 raise self.error(f"the number {token[:20]} is too large")
-            return Formula.of(float(token))
+            return Tree.of(float(token))
         if kind == "name":
             return self.named(token)
         if token == HOLE:
-            return Formula.of(HOLE)
+            return Tree.of(HOLE)
         if token not in "(|":
             raise self.error(f"{token!r} stands where a number or a variable should")
         inner = self.sum()
         self.expect(")" if token == "(" else "|")
-        return inner if token == "(" else Formula.of(ABS, inner)
+        return inner if token == "(" else Tree.of(ABS, inner)
 
     def takes_parameter(self, name: str) -> bool:
         """Where no problem says so, a name takes one if a lone number follows it in brackets."""
@@ -233,7 +221,7 @@ class _Reader:
         ahead = "".join(kind or text for text, kind in self.tokens[:-4:-1])
         return not self.variables and ahead.startswith(("number)", "-number)"))
 
-    def named(self, name: str) -> Formula:
+    def named(self, name: str) -> Tree:
         op = self.functions.get(name) or self.functions.get(name.lower())
         alias = _ALIASES.get(name, name)
         variable = (
@@ -241,16 +229,16 @@ class _Reader:
         )
         if not self.take("("):
             if op is LOG and self.tokens and self.tokens[-1][1]:  # papers print "ln t"
-                return Formula.of(LOG, self.signed())
+                return Tree.of(LOG, self.signed())
             if op is not None and variable not in self.variables:
                 raise self.error(f"{name} needs brackets, as in {name}(n)")
-            return Formula.of(variable)
+            return Tree.of(variable)
         if op is None and self.takes_parameter(name):
             parameter = self.sum()
             self.expect(")")
             if parameter.size > 1 or not isinstance(parameter.nodes[0], float | str):
                 raise self.error(f"{name} takes one number, as in {name}(60)")
-            return Formula.of(Parametrised(name, parameter.nodes[0]))
+            return Tree.of(Parametrised(name, parameter.nodes[0]))
         if op is None:
             if variable in self.variables:
                 raise self.error(f"an operator is missing after {name!r}; write a product with *")
@@ -260,7 +248,7 @@ class _Reader:
             operands.append(self.sum())
         self.expect(")")
         while op.commutes and len(operands) > 2:
-            operands[:2] = [Formula.of(op, *operands[:2])]
+            operands[:2] = [Tree.of(op, *operands[:2])]
         if len(operands) != op.arity:
             raise self.error(f"{name} takes {op.arity} operand{'s' * (op.arity > 1)}, not {len(operands)}")
-        return Formula.of(op, *operands)
+        return Tree.of(op, *operands)

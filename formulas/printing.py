@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from formulasmith.formulas.formula import Formula, Leaf, UserOperator
+from formulasmith.formulas.latex import latex_name
 from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, SQUARE, SUB, Operator
+from formulasmith.formulas.tree import Leaf, Tree, UserOperator
 from formulasmith.formulas.variables import PAPER_SYMBOLS, Symbol
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
@@ -44,10 +45,6 @@ def rounded(value: float, digits: int = 3) -> float:
 def number_text(value: float) -> str:
     """The shortest text that reads back as the same double."""
     return repr(value).removesuffix(".0")
-
-
-def _latex_name(name: str) -> str:
-    return name if len(name) == 1 else r"\mathrm{" + name.replace("_", r"\_") + "}"
 
 
 def _latex_number(value: float) -> str:
@@ -91,9 +88,9 @@ LATEX = Style(
         "log": Form(r"\ln\left({}\right)"),
         "abs": Form(r"\left|{}\right|"),
     },
-    _latex_name,
+    latex_name,
     _latex_number,
-    lambda op: _latex_name(op.name).replace("{", "{{").replace("}", "}}") + r"\left({}\right)",
+    lambda op: latex_name(op.name).replace("{", "{{").replace("}", "}}") + r"\left({}\right)",
     r"\left({}\right)",
     symbol=lambda symbol: symbol.latex,
 )
@@ -127,7 +124,7 @@ class _Piece(NamedTuple):
     is_number: bool = False
 
 
-def render(formula: Formula, style: Style) -> str:
+def render(formula: Tree, style: Style) -> str:
     """The formula, followed by the definition of each operator of the user's that it needs."""
     symbols = PAPER_SYMBOLS if formula.symbols is None else formula.symbols
 
@@ -154,6 +151,6 @@ def render(formula: Formula, style: Style) -> str:
     text = formula.fold(leaf, branch).text
     for op in dict.fromkeys(node for node in formula.nodes if isinstance(node, UserOperator)):
         head = branch(op, *map(leaf, op.parameters)).text
-        body = render(Formula(op.body.nodes, symbols), style)
+        body = render(Tree(op.body.nodes, symbols), style)
         text += f"{style.mark.format(';')}{head} {style.mark.format('=')}{body}"
     return text

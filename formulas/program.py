@@ -1,11 +1,12 @@
 """Formulas as the interpreter's tokens, and their values on arrays of states."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from formulasmith.formulas.formula import Formula, Node
+from formulasmith.errors import FormulasmithError
 from formulasmith.formulas.interpreter import (
     CONSTANT,
     FIRST_VARIABLE,
@@ -19,6 +20,7 @@ from formulasmith.formulas.interpreter import (
 )
 from formulasmith.formulas.jit import kernel
 from formulasmith.formulas.simd import WIDTH, load, store
+from formulasmith.formulas.tree import Node, Tree
 
 PRECISIONS = {"single": np.float32, "double": np.float64}
 _STATES_AT_ONCE = 512
@@ -28,7 +30,7 @@ def whole_lanes(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def encode(formulas: Sequence[Formula], variables: Sequence[str]) -> Programs:
+def encode(formulas: Sequence[Tree], variables: Sequence[str]) -> Programs:
     """`variables[i]` is read from row i of the simulator's memory."""
     codes: dict[Node, int] = {name: FIRST_VARIABLE + row for row, name in enumerate(variables)}
     codes.update(OPCODES.items())
@@ -41,7 +43,7 @@ def encode(formulas: Sequence[Formula], variables: Sequence[str]) -> Programs:
     )
 
 
-def evaluate(formula: Formula, states: Mapping[str, Array], precision: str = "double") -> Array:
+def evaluate(formula: Tree, states: Mapping[str, Array], precision: str = "double") -> Array:
     """The formula's value at each state. The arrays of `states` broadcast against each other."""
     columns = np.broadcast_arrays(*states.values())
     shape = columns[0].shape if columns else ()
@@ -52,6 +54,19 @@ def evaluate(formula: Formula, states: Mapping[str, Array], precision: str = "do
     values = np.empty(table.shape[1], table.dtype)
     _evaluate(encode([formula], list(states)), table, values, np.full(len(table), MIXED))
     return values[:count].reshape(shape)
+
+
+def array_function(formula: Tree, variables: tuple[str, ...]) -> Callable[..., Any]:
+    """The formula as a function of arrays or numbers, which takes `variables` by position or by name."""
+    formula.require_variables(variables)
+
+    def function(*by_position: Any, **by_name: Any) -> Any:
+        given = dict(zip(variables, by_position, strict=False)) | by_name
+        if len(by_position) + len(by_name) != len(variables) or set(given) != set(variables):
+            raise FormulasmithError(f"Give exactly these variables: {', '.join(variables)}.")
+        return evaluate(formula, {name: np.asarray(value, float) for name, value in given.items()})[()]
+
+    return function
 
 
 @kernel

@@ -10,8 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.variables import Variables
 
 

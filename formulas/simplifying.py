@@ -3,12 +3,12 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeVar
 
-from formulasmith.formulas.formula import Formula, Node, Nodes, subtree_end
 from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.parsing import read_tree
+from formulasmith.formulas.tree import Node, Nodes, Tree, subtree_end
 
 EXACT_RULES = """
     a*1 -> a;  1*a -> a;  a/1 -> a;  -1*a -> -a;  a/-1 -> -a;  a - 0 -> a;  a*a -> a^2
@@ -43,19 +43,24 @@ BRACKET_RULES = """
 _FUEL = 8
 """Rewrites of a rewrite. Rules can go round in circles where a constant does not fold, as in `1/0`."""
 
-_Rules = dict[Node, list[tuple[Nodes, Formula]]]
+_Rules = dict[Node, list[tuple[Nodes, Tree]]]
+AnyTree = TypeVar("AnyTree", bound=Tree)
+
+
+class _Rewrite(Protocol):
+    def __call__(self, formula: AnyTree, /) -> AnyTree: ...
 
 
 def _read(*texts: str) -> _Rules:
     rules: _Rules = defaultdict(list)
     for line in "".join(texts).split("\n"):
         for rule in filter(str.strip, line.split(";")):
-            pattern, result = map(parse, rule.split("->"))
+            pattern, result = map(read_tree, rule.split("->"))
             rules[pattern.nodes[0]].append((pattern.nodes, result))
     return rules
 
 
-def _match(pattern: Nodes, nodes: Nodes) -> dict[str, Formula] | None:
+def _match(pattern: Nodes, nodes: Nodes) -> dict[str, Tree] | None:
     bound: dict[str, Nodes] = {}
     position = 0
     for expected in pattern:
@@ -70,7 +75,7 @@ def _match(pattern: Nodes, nodes: Nodes) -> dict[str, Formula] | None:
             position += 1
         else:
             return None
-    return {name: Formula(found) for name, found in bound.items()}
+    return {name: Tree(found) for name, found in bound.items()}
 
 
 def _without_sign(term: Nodes) -> Nodes | None:
@@ -95,9 +100,9 @@ def _reads_better_swapped(op: Operator, a: Nodes, b: Nodes) -> bool:
     return len(a) > len(b) if len(a) != len(b) else str(a) > str(b)
 
 
-def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
+def _rewriter(rules: _Rules, reorder: bool) -> _Rewrite:
     @functools.cache
-    def applicable(op: Operator, equal: bool, *heads: object) -> list[tuple[Nodes, Formula]]:
+    def applicable(op: Operator, equal: bool, *heads: object) -> list[tuple[Nodes, Tree]]:
         """The rules that operands with these roots, equal or not, could match. A leaf is given by its type."""
 
         def fits(expected: Node, head: object) -> bool:
@@ -106,7 +111,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
             return head is float or (isinstance(expected, str) and expected not in "cd")
 
         def may_match(pattern: Nodes) -> bool:
-            parts = Formula(pattern).operands
+            parts = Tree(pattern).operands
             return (equal or parts[0] != parts[-1]) and all(
                 map(fits, [part.nodes[0] for part in parts], heads)
             )
@@ -135,8 +140,8 @@ def _rewriter(rules: _Rules, reorder: bool) -> Callable[[Formula], Formula]:
                 return rewrite(result.substitute(bound), fuel - 1).nodes
         return nodes
 
-    def rewrite(formula: Formula, fuel: int = _FUEL) -> Formula:
-        return Formula(formula.fold(lambda leaf: (leaf,), functools.partial(branch, fuel)))
+    def rewrite(formula: AnyTree, fuel: int = _FUEL) -> AnyTree:
+        return type(formula)(formula.fold(lambda leaf: (leaf,), functools.partial(branch, fuel)))
 
     return rewrite
 
@@ -151,17 +156,13 @@ unbracket = _rewriter(_read(BRACKET_RULES), reorder=False)
 """The same size with fewer brackets. It too must be scored as a new formula."""
 
 
-def prunings(formula: Formula) -> Iterator[tuple[Formula, Formula | Node]]:
+def prunings(formula: AnyTree) -> Iterator[tuple[AnyTree, AnyTree | Node]]:
     """The formula less one operand of a binary operator or less one unary operator, and what was removed."""
     for place in range(formula.size):
         operands = formula.subtree(place).operands
         for side, kept in enumerate(operands):
             if side and formula.nodes[place] in (SUB, DIV):  # Without a, a - b is -b and a/b is 1/b.
-                kept = (
-                    Formula.of(NEG, kept)
-                    if formula.nodes[place] is SUB
-                    else Formula.of(DIV, Formula.of(1.0), kept)
-                )
+                kept = kept.of(NEG, kept) if formula.nodes[place] is SUB else kept.of(DIV, Tree.of(1.0), kept)
                 if kept.size >= formula.subtree(place).size:
                     continue
             yield (

@@ -1,17 +1,17 @@
 """To and from sympy."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import sympy
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.formulas.formula import Formula, Leaf
 from formulasmith.formulas.operators import ADD, DIV, INV, MUL, NEG, OPERATORS, SUB, Operator
-from formulasmith.formulas.parsing import power
+from formulasmith.formulas.parsing import is_name, power, read_tree
+from formulasmith.formulas.printing import TEXT, render
+from formulasmith.formulas.tree import Leaf, Parametrised, Tree
 
 _BY_SYMPY_NAME = {op.sympy: op for op in OPERATORS.values() if op.sympy}
 
@@ -21,10 +21,13 @@ def symbol(name: str) -> Any:
     return sympy.Symbol(name, real=True)
 
 
-def to_sympy(formula: Formula) -> Any:
+def to_sympy(formula: Tree) -> Any:
+    """A variable with a parameter is one symbol, named as in `value(60)`, so that the parameter is not lost."""
+    names: dict[Leaf, str] = {n.variable: str(n) for n in formula.nodes if isinstance(n, Parametrised)}
+
     def leaf(node: Leaf) -> Any:
         if not isinstance(node, float):
-            return symbol(str(node))
+            return symbol(names.get(node, str(node)))
         return sympy.Integer(int(node)) if node.is_integer() and abs(node) < 1e6 else sympy.Float(node)
 
     def branch(op: Operator, *operands: Any) -> Any:
@@ -38,26 +41,26 @@ def to_sympy(formula: Formula) -> Any:
     try:
         return formula.expand().fold(leaf, branch)
     except (ValueError, TypeError) as error:
-        raise FormulasmithError(f"sympy cannot represent {formula}: {error}.") from None
+        raise FormulasmithError(f"sympy cannot represent {render(formula, TEXT)}: {error}.") from None
 
 
-def from_sympy(expr: Any) -> Formula:
+def from_sympy(expr: Any) -> Tree:
     if not isinstance(expr, sympy.Expr):
         raise FormulasmithError(
             f"Expected a sympy expression, not {type(expr).__name__}. Use parse for text."
         )
     if expr.is_Symbol:
-        return Formula.of(expr.name)
+        return _from_symbol(expr.name)
     if expr.is_number:
         if not (expr.is_real and math.isfinite(float(expr))):
             raise FormulasmithError("The expression holds a constant that is not a finite real number.")
-        return Formula.of(float(expr))
+        return Tree.of(float(expr))
     if expr.is_Add:
         first, *rest = sorted(expr.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
         total = from_sympy(first)
         for term in rest:
             negative = term.could_extract_minus_sign()
-            total = Formula.of(SUB if negative else ADD, total, from_sympy(-term if negative else term))
+            total = Tree.of(SUB if negative else ADD, total, from_sympy(-term if negative else term))
         return total
     if expr.is_Mul or expr.is_Pow:
         return _from_product(expr.as_ordered_factors())
@@ -65,14 +68,23 @@ def from_sympy(expr: Any) -> Formula:
     if op is None:
         raise FormulasmithError(f"There is no operator for sympy's {type(expr).__name__}.")
     operands = [from_sympy(operand) for operand in expr.args]
-    return Formula.of(op, *operands) if op.arity == 1 else _chain(op, operands)
+    return Tree.of(op, *operands) if op.arity == 1 else _chain(op, operands)
 
 
-def _chain(op: Operator, operands: list[Formula]) -> Formula:
-    return functools.reduce(lambda a, b: Formula.of(op, a, b), operands)
+def _from_symbol(name: str) -> Tree:
+    if is_name(name):
+        return Tree.of(name)
+    with contextlib.suppress(FormulasmithError):
+        if isinstance((leaf := read_tree(name)).nodes[0], Parametrised):
+            return leaf
+    raise FormulasmithError(f"The symbol {name[:60]!r} cannot name a variable. Use the problem's own names.")
 
 
-def _from_product(factors: list[Any]) -> Formula:
+def _chain(op: Operator, operands: list[Tree]) -> Tree:
+    return functools.reduce(lambda a, b: Tree.of(op, a, b), operands)
+
+
+def _from_product(factors: list[Any]) -> Tree:
     scale = sympy.Mul(*(factor for factor in factors if factor.is_number))
     above, below = [], []
     for factor in factors:
@@ -85,25 +97,7 @@ def _from_product(factors: list[Any]) -> Formula:
         else:
             above.append(power(from_sympy(factor.base), from_sympy(factor.exp)))
     if scale == -1 and above:
-        above[0] = Formula.of(NEG, above[0])
+        above[0] = Tree.of(NEG, above[0])
     elif scale != 1 or not above:
         above.insert(0, from_sympy(scale))
-    return Formula.of(DIV, _chain(MUL, above), _chain(MUL, below)) if below else _chain(MUL, above)
-
-
-def lambdify(formula: Formula, variables: tuple[str, ...]) -> Callable[..., Any]:
-    """A function of arrays or numbers, by position or by name, with the scorer's values.
-
-    `sympy.lambdify(formula.expr)` would reorder sums, cancel `std/std` and round constants.
-    """
-    from formulasmith.formulas.program import evaluate
-
-    formula.require_variables(variables)
-
-    def function(*by_position: Any, **by_name: Any) -> Any:
-        given = dict(zip(variables, by_position, strict=False)) | by_name
-        if len(by_position) + len(by_name) != len(variables) or set(given) != set(variables):
-            raise FormulasmithError(f"Give exactly these variables: {', '.join(variables)}.")
-        return evaluate(formula, {name: np.asarray(value, float) for name, value in given.items()})[()]
-
-    return function
+    return Tree.of(DIV, _chain(MUL, above), _chain(MUL, below)) if below else _chain(MUL, above)

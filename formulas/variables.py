@@ -1,7 +1,10 @@
 """The variables that a problem offers to its formulas."""
 
+import html
 from collections.abc import Mapping
 from typing import NamedTuple
+
+from formulasmith.formulas.latex import latex_name
 
 
 class Symbol(NamedTuple):
@@ -39,7 +42,20 @@ Variables = Mapping[str, Variable]
 
 
 def by_name(*variables: Variable) -> Variables:
-    return {variable.name: variable for variable in variables}
+    """Names that LaTeX would spell alike, because it lacks their letters, are told apart by primes."""
+    named = {}
+    spellings = {latex_name(variable.name) for variable in variables if variable.name.isascii()}
+    for variable in variables:
+        if not variable.name.isascii():
+            spelling = usual = latex_name(variable.name)
+            while spelling in spellings:
+                spelling += "'"
+            spellings.add(spelling)
+            if spelling != usual:
+                symbol = Symbol(variable.name, spelling, f"<mi>{html.escape(variable.name)}</mi>")
+                variable = variable._replace(symbol=symbol)
+        named[variable.name] = variable
+    return named
 
 
 def in_paper_notation(name: str, meaning: str, unbounded: bool = False, identity: str = "") -> Variable:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from formulasmith.formulas.formula import Formula, Node, UserOperator, without_parameter
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.operators import Operator
 from formulasmith.formulas.parsing import HOLE
 from formulasmith.formulas.program import encode
+from formulasmith.formulas.tree import Node, UserOperator, without_parameter
 from formulasmith.grammar.fingerprint import Fingerprints, Probes
 from formulasmith.grammar.grammar import AUTHORS_CONSTANTS, Grammar
 

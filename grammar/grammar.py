@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.formulas.formula import Formula, Leaf, Parametrised, without_parameter
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import INV, OPERATORS, Operator
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.simplifying import normalise
+from formulasmith.formulas.tree import Leaf, Parametrised, without_parameter
 from formulasmith.grammar.template import Template
 
 MAX_SIZE = 100

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from formulasmith.formulas.formula import Formula, Node, subtree_end
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.parsing import HOLE
+from formulasmith.formulas.tree import Node, subtree_end
 
 
 class Template(NamedTuple):

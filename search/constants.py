@@ -12,7 +12,7 @@ from formulasmith.search.optimisers import Optimiser
 from formulasmith.search.racing import PRECISION
 
 _FINALISTS = 12
-_ROUGH_STEPS = (0, -1.5, -3, -0.75, 0.75, -2.25, -4, 1.5)
+_ROUGH_STEPS = (-1.5, -3, -0.75, 0.75, -2.25, -4, 1.5)
 """How far all constants are moved, in an optimiser's coordinates. Textbook values mostly explore too much."""
 
 
@@ -88,7 +88,7 @@ def fit(
 
 def rough_members(family: Family, count: int) -> list[Policy]:
     """The default, and then a few members whose constants are all much smaller or larger."""
-    points = (np.full(len(family.tunable), step) for step in _ROUGH_STEPS[1:count])
+    points = (np.full(len(family.tunable), step) for step in _ROUGH_STEPS[: max(count - 1, 0)])
     return [family.policy(), *(member_at(family, point, 2) for point in points)]
 
 

@@ -17,7 +17,7 @@ from formulasmith.search import generation
 from formulasmith.search.breeding import GIVEN, Births
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.constants import rough_members
-from formulasmith.search.generation import Plan, Survivors
+from formulasmith.search.generation import GenerationPlan, Survivors
 from formulasmith.search.population import Member, Population
 from formulasmith.search.rounds import Round
 from formulasmith.search.scales import first_stage_seconds, scale_for
@@ -130,7 +130,7 @@ class Evolution:
         for wave in baseline_candidates(self.task, self.grammar, self.screen, _rough_choices(self.scorer)):
             state = self._raced(state, dict.fromkeys(wave, ("baseline", ())), island=0)
         if not state.islands[0].members:
-            plan = Plan(0, 0, (), work=SHORTEST_GENERATION)
+            plan = GenerationPlan(0, 0, (), work=SHORTEST_GENERATION)
             state = state.with_survivors(list(self.workers.map(generation.breed, [(state.round, plan)])))
         return state
 
@@ -194,7 +194,10 @@ class Evolution:
 
     def _raced(self, state: State, births: Births, island: int | None = None) -> State:
         """The candidates are shared out among the workers, and the survivors join one island or all."""
-        plan, entries = Plan(state.generations, 0, tuple(_united(state).members)), list(births.items())
+        plan, entries = (
+            GenerationPlan(state.generations, 0, tuple(_united(state).members)),
+            list(births.items()),
+        )
         worth_sending = math.ceil(len(entries) * first_stage_seconds(self.scorer) / 0.005)
         jobs = min(self.settings.width, len(entries), worth_sending)
         shares: Sequence[Births] = [dict(entries[job::jobs]) for job in range(jobs)]

@@ -22,7 +22,7 @@ _PROPOSAL_WORK = 3e-5
 NOTHING_SEEN: Array = np.empty(0, np.int64)
 
 
-class Plan(NamedTuple):
+class GenerationPlan(NamedTuple):
     number: int
     island: int
     members: tuple[Member, ...]
@@ -41,14 +41,14 @@ class Survivors(NamedTuple):
     failures: Failures
 
 
-def breed(task: Task, round_: Round, plan: Plan) -> Survivors:
+def breed(task: Task, round_: Round, plan: GenerationPlan) -> Survivors:
     generation = _Generation(task, round_, plan)
     while generation.scorer.work < plan.work:
         generation.breed()
     return generation.survivors()
 
 
-def race(task: Task, round_: Round, plan: Plan, births: Births) -> Survivors:
+def race(task: Task, round_: Round, plan: GenerationPlan, births: Births) -> Survivors:
     """For candidates that are given, and not bred."""
     generation = _Generation(task, round_, plan)
     generation.race(births)
@@ -56,7 +56,7 @@ def race(task: Task, round_: Round, plan: Plan, births: Births) -> Survivors:
 
 
 class _Generation:
-    def __init__(self, task: Task, round_: Round, plan: Plan) -> None:
+    def __init__(self, task: Task, round_: Round, plan: GenerationPlan) -> None:
         self.plan, self.scorer, self.method = plan, round_.scorer(task), round_.settings.method
         self.scale, self.schedule = scale_for(self.scorer), round_.schedule(self.scorer)
         self.population = round_.population(plan.members, self.scale)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from deap import base, gp, tools
 
-from formulasmith.formulas.formula import Formula, Node
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.operators import Operator
+from formulasmith.formulas.tree import Node
 
 
 def _drawing_from(rng: random.Random, operator: Any) -> Any:

@@ -6,7 +6,8 @@ import random
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from formulasmith.formulas.formula import Formula, Nodes
+from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.tree import Nodes
 from formulasmith.search import genetics
 from formulasmith.search.lineage import Lineage
 from formulasmith.search.racing import Fitness, Incumbent

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,14 +16,16 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.mixture import AnyTask
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.formula import parse
 from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
-FORMAT = 4
+FORMAT = 5
 """An earlier record is read through `_migrated`, and with the defaults of the fields that it lacks."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
+_WAITING = "run.newer.json"
+"""A whole record that has yet to take the place of FILE."""
 _LOCK = "run.lock"
 _MAX_BYTES = 256 << 20
 
@@ -54,6 +57,11 @@ class Report(Model):
     """Of the smallest formula that is nearly as good as rank 1."""
     recommended_baseline: int | None = None
     """The place of a baseline that is clearly better than rank 1, and is recommended instead."""
+
+    @property
+    def recommended_row(self) -> Result:
+        place = self.recommended_baseline
+        return self.formulas[self.recommended_rank - 1] if place is None else self.baselines[place]
 
 
 class Record(Model):
@@ -88,9 +96,7 @@ class Record(Model):
 def read_record(folder: Path) -> Record:
     path = folder if folder.name == FILE else folder / FILE
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise ValueError(f"it is over {_MAX_BYTES >> 20} MB")
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(_latest_bytes(path))
         newer = fields["format"] > FORMAT
         if not newer:
             return Record(**_migrated(fields))
@@ -110,6 +116,18 @@ def read_record(folder: Path) -> Record:
     )
 
 
+def _latest_bytes(path: Path) -> bytes:
+    def contents(file: Path) -> bytes:
+        if file.stat().st_size > _MAX_BYTES:
+            raise ValueError(f"it is over {_MAX_BYTES >> 20} MB")
+        return file.read_bytes()
+
+    try:
+        return contents(path.with_name(_WAITING))
+    except FileNotFoundError:
+        return contents(path)
+
+
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     """Up to format 3, a checkpoint also noted how far the search had got with tuning its members' constants."""
     if fields["format"] > 3:
@@ -120,14 +138,25 @@ def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"checkpoint": checkpoint}
 
 
-def write_record(folder: Path, record: Record) -> None:
+def write_record(folder: Path, record: Record, patience: float = 0.0) -> None:
+    """Windows cannot replace a file that a reader holds open. The record then waits beside it, and is read instead.
+
+    `patience` is how many seconds to go on trying before leaving it there.
+    """
     partial = folder / _PARTIAL
     try:
         with partial.open("wb") as file:
             file.write(record.model_dump_json().encode())
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(folder / FILE)
+        try:
+            _replace(partial, folder / _WAITING, patience)
+        except PermissionError:
+            if patience:
+                raise
+            return  # A later checkpoint will do.
+        with contextlib.suppress(PermissionError):
+            _replace(folder / _WAITING, folder / FILE, patience)
     except OSError as error:
         raise FormulasmithError(
             f"Cannot write to {folder}: {error.strerror}. "
@@ -137,11 +166,13 @@ def write_record(folder: Path, record: Record) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _never_started(folder: Path) -> bool:
-    """As when a user's step function failed in the first generation. Replacing such a run loses nothing."""
-    with contextlib.suppress(FormulasmithError):
-        return not read_record(folder).checkpoint.generations
-    return False
+def _replace(source: Path, target: Path, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.05)
+    os.replace(source, target)
 
 
 def new_folder(problem_name: str) -> Path:
@@ -167,13 +198,17 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path, resume: bool) -> Iterator[None]:
+def claimed(folder: Path) -> Iterator[None]:
     """Hold the folder against other processes. The system releases the lock if this one is killed."""
     import filelock
 
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / FILE).exists() and {path.name for path in folder.iterdir()} - {_LOCK, _PARTIAL}:
+        if not (folder / FILE).exists() and {path.name for path in folder.iterdir()} - {
+            _LOCK,
+            _PARTIAL,
+            _WAITING,
+        }:
             raise FormulasmithError(f"{folder} holds other files. Choose a new or empty folder for --out.")
         lock = filelock.FileLock(folder / _LOCK, timeout=0)
         try:
@@ -183,10 +218,6 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
                 f"Another search is writing to {folder}. Wait for it, or choose another --out."
             ) from None
     try:
-        if not resume and (folder / FILE).exists() and not _never_started(folder):
-            raise FormulasmithError(
-                f"{folder} holds an earlier run. Add --resume to continue it, or choose another --out."
-            )
         yield
     finally:
         lock.release()

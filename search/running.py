@@ -25,6 +25,8 @@ _CHECKPOINT_SHARE = 0.01
 WORTH_PROCESSES = 5.0
 """Seconds. A shorter search would be over before processes had repaid their start."""
 _SECONDS_A_TREE = 1.5e-7
+_WAIT_FOR_READERS = 5.0
+"""Seconds that the last write waits for a program that holds the record open."""
 _FREE_START = 1.5
 """Seconds that workers may take to start before the time limit counts them."""
 
@@ -86,7 +88,7 @@ def run(record: Record, folder: Path, pace: Pace, watch: Callable[[Status], None
         "seconds": going.seconds(),
         "report": report,
     }
-    write_record(folder, record := record.model_copy(update=ending))
+    write_record(folder, record := record.model_copy(update=ending), _WAIT_FOR_READERS)
     return record
 
 

@@ -8,9 +8,9 @@ from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate.core.episodes import MAX_SEED
 from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, listed_formulas, parse, text_of
 from formulasmith.formulas.operators import OPERATORS, Operator
-from formulasmith.formulas.parsing import HOLE, parse, parse_operator
+from formulasmith.formulas.parsing import HOLE, parse_operator
 from formulasmith.formulas.variables import Variable, Variables
 from formulasmith.grammar.grammar import DEFAULT_OPERATORS, Grammar
 from formulasmith.grammar.template import Template
@@ -21,7 +21,7 @@ def _split(value: Any) -> Any:
 
 
 def _texts(value: Any) -> Any:
-    return [str(item) for item in ([value] if isinstance(value, str | Formula) else value)]
+    return [*map(text_of, listed_formulas(value))]
 
 
 def _pairs(value: Any) -> Any:

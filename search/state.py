@@ -8,11 +8,11 @@ import numpy as np
 
 from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.evaluate.core.scorer import Scorer
+from formulasmith.formulas.formula import parse
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import parse
 from formulasmith.search import lineage
 from formulasmith.search.checkpoint import Checkpoint, Members, StoredPlan
-from formulasmith.search.generation import Plan, Survivors
+from formulasmith.search.generation import GenerationPlan, Survivors
 from formulasmith.search.population import Member, Population
 from formulasmith.search.rounds import Round
 from formulasmith.search.scales import scale_for
@@ -25,7 +25,7 @@ REMEMBERED = 16_000
 class State(NamedTuple):
     round: Round
     islands: tuple[Population, ...]
-    planned: tuple[tuple[Plan, int], ...]
+    planned: tuple[tuple[GenerationPlan, int], ...]
     """The next generations, each with the place in `seen` at which its own fingerprints begin."""
     seen: Array
     generations: int
@@ -36,7 +36,7 @@ class State(NamedTuple):
 
     def with_plan(self, island: int, work: float) -> "State":
         number, start = self.generations + len(self.planned), max(len(self.seen) - REMEMBERED, 0)
-        plan = Plan(number, island, tuple(self.islands[island].members), self.seen[start:], work)
+        plan = GenerationPlan(number, island, tuple(self.islands[island].members), self.seen[start:], work)
         return self._replace(planned=(*self.planned, (plan, start)))
 
     def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> "State":
@@ -111,7 +111,10 @@ class State(NamedTuple):
             round_,
             tuple(round_.population(members(island), scale_for(scorer)) for island in checkpoint.islands),
             tuple(
-                (Plan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work), p.seen[0])
+                (
+                    GenerationPlan(number, p.island, members(p.members), seen[slice(*p.seen)], p.work),
+                    p.seen[0],
+                )
                 for number, p in enumerate(checkpoint.planned, checkpoint.generations)
             ),
             seen,

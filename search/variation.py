@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from formulasmith.evaluate.core.probes import EDGE_ROWS
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import ABS, ADD, DIV, MAX, MIN, MUL, SUB, Operator
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.variables import Variables
 from formulasmith.grammar.grammar import Grammar

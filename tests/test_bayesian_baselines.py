@@ -288,4 +288,4 @@ def test_a_stressed_formula_keeps_the_prior_that_it_was_given():
         formulasmith.stress("bernoulli", f"{mean} + 0.3/n", **settings)
         for mean in ("post_mean", "(total + 3)/(n + 10)")
     )
-    assert [each.regret for each in named.outcomes] == [each.regret for each in plain.outcomes]
+    assert [each.score for each in named.outcomes] == [each.score for each in plain.outcomes]

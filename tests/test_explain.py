@@ -86,7 +86,7 @@ def test_stress_finds_where_a_formula_loses():
     ours = {outcome.scenario: outcome for outcome in found.outcomes if outcome.policy == "mean + 0.3/n"}
     assert len(ours) == 9
     assert agrees(
-        ours["a horizon of 10"].regret,
+        ours["a horizon of 10"].score,
         formulasmith.score("bernoulli", "mean + 0.3/n", horizon=10, exact=True)[0].value,
     )
     assert any(line.startswith("With a horizon of 1,000, it loses") for line in found.verdicts)

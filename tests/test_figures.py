@@ -164,7 +164,7 @@ def test_stress_leaves_the_given_problem_and_the_memory_alone():
     }
     for scenario, changes in (("the problem as given", {}), ("means that drift", {"drift": 3, "memory": 20})):
         expected = score("bernoulli", formula, episodes=4000, **settings | changes)[0]
-        assert found[scenario].regret.value == pytest.approx(expected.value)
+        assert found[scenario].score.value == pytest.approx(expected.value)
     even = formulasmith.stress("bernoulli", "-n", horizon="20-8000", episodes=500).outcomes[0]
     assert even.wrong_arm == pytest.approx(0.5, abs=0.07)
 

@@ -59,11 +59,11 @@ def test_the_simulator_sets_the_shares_that_the_export_does(policy):
     # With certain rewards and an even first period, the counts after it are known.
     task = problem("bernoulli", prior="fixed(0, 1, 1)", periods=4, visitors=6, min_share=0.05)
     policy = policy.replace("top-two", "top-two(fewest=1)").replace("inverse-gap", "inverse-gap(gamma=4)")
-    (course,) = task.tracer.courses([task.policy(policy)], Episodes(0, "test", 0, 16))
+    (history,) = task.tracer.histories([task.policy(policy)], Episodes(0, "test", 0, 16))
     weights = exported(task, policy).weights
     for test in range(16):
-        counts = {k: (2, 2 + 2 * gap) for k, gap in enumerate(course.gaps[:, test])}
-        assert course.shares[0, 1, :, test] == pytest.approx(list(weights(counts, 1).values()), abs=1e-4)
+        counts = {k: (2, 2 + 2 * gap) for k, gap in enumerate(history.gaps[:, test])}
+        assert history.shares[0, 1, :, test] == pytest.approx(list(weights(counts, 1).values()), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -85,10 +85,13 @@ def test_each_part_of_the_protocol(settings, protocol):
 
 def test_a_weekly_swing_has_its_height_and_starts_on_any_day():
     task = problem("bernoulli", **SHOP | {"periods": 14, "weekday": 0.25})
-    (course,) = task.tracer.courses([task.policy("z")], Episodes(0, "test", 0, 200))
-    assert course.levels.max(axis=0) == pytest.approx(1.25) and course.levels.mean(axis=0) == pytest.approx(1)
+    (history,) = task.tracer.histories([task.policy("z")], Episodes(0, "test", 0, 200))
+    assert history.levels.max(axis=0) == pytest.approx(1.25) and history.levels.mean(axis=0) == pytest.approx(
+        1
+    )
     assert (
-        course.levels[:7] == pytest.approx(course.levels[7:]) and len(set(course.levels.argmax(axis=0))) == 7
+        history.levels[:7] == pytest.approx(history.levels[7:])
+        and len(set(history.levels.argmax(axis=0))) == 7
     )
 
 
@@ -126,8 +129,10 @@ def test_clicks_are_binomial(visitors, rate):
     # The other variant never pays, and n is the same for both, so the formula's share gives away the count.
     task = problem("bernoulli", prior=f"fixed(0, {rate})", periods=2, visitors=2 * visitors, min_share=0)
     rule = f"{1 / rate}*mean"
-    courses = list(task.tracer.courses([task.policy(rule)], Episodes(0, "test", 0, 200_000)))
-    shares = np.concatenate([(course.shares[0, 1] * (course.gaps == 0)).sum(axis=0) for course in courses])
+    histories = list(task.tracer.histories([task.policy(rule)], Episodes(0, "test", 0, 200_000)))
+    shares = np.concatenate(
+        [(history.shares[0, 1] * (history.gaps == 0)).sum(axis=0) for history in histories]
+    )
     counts = np.arange(*stats.binom.ppf([1e-3, 1 - 1e-3], visitors, rate))
     weights = exported(task, rule).weights
     limits = [weights({0: (visitors, count + 1.0), 1: (visitors, 0)}, 1)[0] for count in counts]
@@ -295,11 +300,11 @@ def test_the_export_needs_only_the_standard_library():
 
 def test_past_tests_keep_their_own_traffic(tests_csv):
     task = problem(tests_csv, periods="5-10")
-    for course in task.tracer.courses([task.policy("z")], Episodes(0, "test", 0, 300)):
-        assert course.facts[layout.VISITORS] * course.facts[layout.PERIODS] == pytest.approx(
-            2500 * len(course.gaps)
+    for history in task.tracer.histories([task.policy("z")], Episodes(0, "test", 0, 300)):
+        assert history.facts[layout.VISITORS] * history.facts[layout.PERIODS] == pytest.approx(
+            2500 * len(history.gaps)
         )
-        assert 5 <= course.facts[layout.PERIODS].min() <= course.facts[layout.PERIODS].max() <= 10
+        assert 5 <= history.facts[layout.PERIODS].min() <= history.facts[layout.PERIODS].max() <= 10
 
 
 def test_settings_reach_the_right_problem(tests_csv):
@@ -337,7 +342,7 @@ def test_a_search_keeps_to_formulas_that_never_favour_a_worse_variant():
 
 def test_stress_measures_what_a_moving_rate_costs():
     found = formulasmith.stress("bernoulli", "thompson", arms=3, prior="beta(5000, 95000)", visitors=200_000)
-    regrets = {o.scenario: o.regret.value for o in found.outcomes if o.policy == "thompson"}
+    regrets = {o.scenario: o.score.value for o in found.outcomes if o.policy == "thompson"}
     assert regrets["rates that fall by 20% during the test"] > 1.5 * regrets["the problem as given"]
     assert any("fall by 20% during the test, its regret rises" in line for line in found.verdicts)
 

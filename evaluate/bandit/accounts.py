@@ -11,10 +11,10 @@ from formulasmith.evaluate.bandit.layout import (
     TRACE_BEST_PULLS,
     TRACE_REGRET,
     TRACE_REWARD,
+    BanditJob,
+    BanditSetup,
     Block,
-    Job,
     N,
-    Setup,
     field,
     place_of,
 )
@@ -36,14 +36,21 @@ from formulasmith.formulas.vector_math import at_least, lane_sum
 
 
 @inline
-def must_record(job: Job, setup: Setup, block: Block, t: int) -> bool:
+def must_record(job: BanditJob, setup: BanditSetup, block: Block, t: int) -> bool:
     may_be_last = setup.judges_last_pull and t + 1 >= job.horizons[block.first]
     return bool(setup.drift > 0 or job.trace.shape[1] > 0 or may_be_last)
 
 
 @separate()
 def record(
-    job: Job, policy: int, setup: Setup, block: Block, memory: Array, pulled: Array, head: int, t: int
+    job: BanditJob,
+    policy: int,
+    setup: BanditSetup,
+    block: Block,
+    memory: Array,
+    pulled: Array,
+    head: int,
+    t: int,
 ) -> None:
     """Regret pull by pull, for curves and for means that move."""
     for i in range(0, block.episodes, WIDTH):
@@ -74,7 +81,7 @@ def record(
 
 
 @separate()
-def ship(job: Job, policy: int, setup: Setup, block: Block, memory: Array) -> None:
+def ship(job: BanditJob, policy: int, setup: BanditSetup, block: Block, memory: Array) -> None:
     """The arm with the best posterior mean gets the pulls after the test, which count as pulls that await a reward."""
     for i in range(0, block.episodes, WIDTH):
         top = best = shipped = full(-np.inf, np.float64)
@@ -103,7 +110,9 @@ def ship(job: Job, policy: int, setup: Setup, block: Block, memory: Array) -> No
 
 
 @hot
-def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, counts: Array) -> None:
+def settle(
+    job: BanditJob, policy: int, setup: BanditSetup, block: Block, memory: Array, counts: Array
+) -> None:
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):
             place = place_of(block, k, i)
@@ -116,7 +125,7 @@ def settle(job: Job, policy: int, setup: Setup, block: Block, memory: Array, cou
 
 @separate()
 def _store_regret(
-    counts: Array, arms: Array, block: Block, setup: Setup, i: int, regrets: Array, policy: int
+    counts: Array, arms: Array, block: Block, setup: BanditSetup, i: int, regrets: Array, policy: int
 ) -> None:
     store(
         regrets, policy * regrets.shape[1] + block.first + i, posterior.regret(counts, arms, block, setup, i)

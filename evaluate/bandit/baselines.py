@@ -8,10 +8,37 @@ from typing import NamedTuple
 from formulasmith.evaluate.bandit.information import MOST_ARMS
 from formulasmith.evaluate.bandit.priors import matching_beta
 from formulasmith.evaluate.core.policies import GREEDY, OPTIMAL, Family, Parameter, baseline, free
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.operators import ADD, MUL
-from formulasmith.formulas.parsing import parse
 
+MEANINGS = {
+    "greedy": "Pulls the arm with the best sample mean.",
+    "even-split": "Pulls the arms in turn, as a classic A/B test does.",
+    "ucb1": "The upper confidence bound UCB1.",
+    "ucb1-tuned": "UCB1 with a bound on each arm's variance.",
+    "ucb1-normal": "UCB1 for Gaussian rewards of unknown variance, with forced exploration.",
+    "ucb2": "An upper confidence bound that plays an arm for epochs of growing length.",
+    "ucb-v": "An upper confidence bound from the empirical Bernstein inequality.",
+    "moss": "The minimax-optimal upper confidence bound, which knows the horizon.",
+    "kl-ucb": "An upper confidence bound from the Kullback-Leibler divergence.",
+    "thompson": "Thompson sampling from the problem's prior.",
+    "bayes-ucb": "Pulls the arm with the highest posterior quantile at level 1 - 1/t.",
+    "gittins": "The finite-horizon Gittins index, which is the strongest when the prior is right.",
+    "approximate-gittins": "Lattimore's closed form for the Gaussian Gittins index.",
+    "optimistic-gittins": "A one-step approximation of the Gittins index that needs no horizon.",
+    "knowledge-gradient": "Adds to the posterior mean what one more reward would teach.",
+    "imed": "The indexed minimum empirical divergence rule.",
+    "information-directed": "Information-directed sampling, which weighs regret against information.",
+    "top-two": "Top-two Thompson sampling, for finding the best arm.",
+    "sequential-halving": "Drops the worse half of the arms after each stage, for finding the best arm.",
+    "epsilon-greedy": "Pulls a random arm with probability epsilon.",
+    "epsilon-n-greedy": "Pulls a random arm with a probability that falls as 1/t.",
+    "softmax": "Boltzmann exploration on the sample means, at temperature tau.",
+    "proportional": "Pulls each arm in proportion to its sample mean.",
+    "power-1": "A polynomial index with 16 weights, for `tune`.",
+    "power-2": "A polynomial index with 81 weights, for `tune`.",
+    "optimal": "The Bayes-optimal policy. It is scored only exactly, on two Bernoulli arms.",
+}
 TEXTBOOK = ("greedy", "ucb1", "ucb1-tuned", "ucb-v", "moss", "kl-ucb", "epsilon-n-greedy", "thompson")
 FOR_THE_BEST_ARM = ("top-two", "sequential-halving", "even-split")
 _NEED_A_REWARD = ("ucb1", "ucb1-tuned", "ucb2", "ucb-v", "moss", "power-1", "power-2")

@@ -11,8 +11,8 @@ from formulasmith.evaluate.bandit.layout import (
     LOCATION,
     LOW,
     SPAN,
+    BanditJob,
     Block,
-    Job,
     field,
     place_of,
 )
@@ -23,7 +23,7 @@ from formulasmith.formulas.vector_math import at_least, at_most
 
 
 @separate(0.0)
-def advance(job: Job, lines: int, block: Block, memory: Array, t: int, next_turn: float) -> float:
+def advance(job: BanditJob, lines: int, block: Block, memory: Array, t: int, next_turn: float) -> float:
     """Set the means of time t. Returns the new `next_turn`, before which no mean changes its direction."""
     if t >= next_turn:
         next_turn = _aim(job, lines, block, memory, t)
@@ -34,7 +34,7 @@ def advance(job: Job, lines: int, block: Block, memory: Array, t: int, next_turn
 
 
 @hot
-def _aim(job: Job, lines: int, block: Block, memory: Array, t: int) -> float:
+def _aim(job: BanditJob, lines: int, block: Block, memory: Array, t: int) -> float:
     """Set the line that each mean is on at time t. Returns a time before which none turns."""
     turn = full(np.inf, np.float64)
     for i in range(0, block.episodes, WIDTH):

@@ -9,9 +9,8 @@ from formulasmith.evaluate.bandit.layout import MAX_HORIZON
 from formulasmith.evaluate.core.capabilities import IndexExplainer
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.policies import Policy
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.program import evaluate
 
@@ -21,16 +20,33 @@ if TYPE_CHECKING:
 
 class BanditExplainer(IndexExplainer):
     landmarks = ("thompson",)
+    all_clear = (
+        "It came back to an unlucky arm in every probe, so it does not seem to abandon one for ever.",
+    )
 
     def __init__(self, task: "BanditTask") -> None:
         self.task = task
 
-    def findings(self, formula: Formula) -> list[str]:
+    def warnings(self, formula: Formula) -> list[str]:
         return _abandonment(self.task.without_posterior(formula), self.task)
 
     def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
         held = super().held_on_map(states)
         return held | {"left": np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))}
+
+    def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
+        """Sample means are shown where they lie once an arm has had a few pulls, and not over all that can occur."""
+        low, high = super().map_range(name, states)
+        centre, variance, noise = self.task.belief
+        if name in ("mean", "post_mean"):
+            pulls = max(self.task.horizon[1] / (4 * self.task.typical_arms), 1)
+            reach = 3 * (variance + noise**2 / pulls) ** 0.5
+            lowest, highest = self.task.reward_range
+            return max(centre - reach, lowest), min(centre + reach, highest)
+        if name == "n" and self.task.reward_family == "bernoulli":
+            # With few pulls of a rare event, no sample mean but 0 lies in that range.
+            return max(low, min(0.3 / (centre or 1), high / 10)), high
+        return low, high
 
     def completed_map(self, grid: dict[str, Array]) -> dict[str, Array]:
         if self.task.reward_family != "bernoulli":
@@ -95,4 +111,4 @@ def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
                 f"again while another holds a mean of {rounded(float(mean), 4):g}. "
                 "Past its horizon, regret then grows linearly."
             ]
-    return ["It came back to an unlucky arm in every probe, so it does not seem to abandon one for ever."]
+    return []

@@ -14,8 +14,8 @@ from formulasmith.evaluate.bandit.layout import (
     MEAN,
     STD,
     TOTAL,
+    BanditJob,
     Block,
-    Job,
     N,
     Work,
     episode_keys,
@@ -28,7 +28,7 @@ from formulasmith.formulas.simd import WIDTH, load, store, store_where
 
 
 @inline
-def choose(job: Job, block: Block, work: Work, source: int, head: int, t: int) -> None:
+def choose(job: BanditJob, block: Block, work: Work, source: int, head: int, t: int) -> None:
     for i in range(0, block.episodes, WIDTH):
         store(work.pulled, head + i, best_arm(job, block, work, source, i, t)[0])
 

@@ -44,7 +44,7 @@ VARIABLES = (
 
 # Fields of the array that describes the arms, of shape (fields, arms, episodes).
 # The four from FIELD_LOCATION on are copied to the rows from LOCATION on.
-# Bernoulli arms that share the prior in `Setup` have only the first field.
+# Bernoulli arms that share the prior in `BanditSetup` have only the first field.
 (FIELD_MEAN, FIELD_PRIOR_A, FIELD_PRIOR_B, FIELD_LOCATION, FIELD_SCALE, FIELD_LOW, FIELD_SPAN, FIELDS) = (
     range(8)
 )
@@ -60,7 +60,7 @@ TRACE_REGRET, TRACE_BEST_PULLS, TRACE_REWARD, TRACE_SUMS = range(4)
 NO_POSTERIOR, BETA_POSTERIOR, NORMAL_POSTERIOR = range(3)
 
 
-class Setup(NamedTuple):
+class BanditSetup(NamedTuple):
     """What the episodes of one kernel call share."""
 
     rewards: int
@@ -96,7 +96,7 @@ class Block(NamedTuple):
     """The place of its first episode in the call's arrays."""
 
 
-class Job(NamedTuple):
+class BanditJob(NamedTuple):
     """The arrays of one call. The number of episodes is a multiple of WIDTH."""
 
     arms: Array  # (fields, arms, episodes)
@@ -127,7 +127,7 @@ class Work(NamedTuple):
     pulled: Array
     """With `paid`, a ring of the pulls whose rewards are still to be counted."""
     paid: Array
-    luck: Array
+    variates: Array
     """Three rows of scratch in single precision."""
     moves: Moves
     groups: Array

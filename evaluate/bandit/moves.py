@@ -24,9 +24,9 @@ from formulasmith.evaluate.bandit.layout import (
     SQUARES,
     STD,
     TOTAL,
+    BanditSetup,
     Moves,
     N,
-    Setup,
     are_many,
 )
 from formulasmith.formulas.interpreter import MIXED, Array, Plan
@@ -45,7 +45,7 @@ def uses_recent(plan: Plan) -> bool:
 
 
 @inline
-def way_of_counting(plan: Plan, setup: Setup, arms: int, ragged: bool) -> int:
+def way_of_counting(plan: Plan, setup: BanditSetup, arms: int, ragged: bool) -> int:
     if setup.batch + setup.delay == 1:
         return AT_ONCE
     in_order = setup.delay > 0 or setup.step_size > 0 or ragged or uses_recent(plan)
@@ -55,7 +55,7 @@ def way_of_counting(plan: Plan, setup: Setup, arms: int, ragged: bool) -> int:
 
 
 @inline
-def has_streaks(plan: Plan, setup: Setup, counting: int) -> bool:
+def has_streaks(plan: Plan, setup: BanditSetup, counting: int) -> bool:
     """Whether only the pulled arm can change from one step to the next."""
     changing = (
         plan.bounds[MIXED] < plan.bounds[MIXED + 1]
@@ -65,7 +65,9 @@ def has_streaks(plan: Plan, setup: Setup, counting: int) -> bool:
 
 
 @inline
-def suits_one_pass(plan: Plan, setup: Setup, counting: int, arms: int, horizon: int, is_greedy: bool) -> bool:
+def suits_one_pass(
+    plan: Plan, setup: BanditSetup, counting: int, arms: int, horizon: int, is_greedy: bool
+) -> bool:
     """Whether `few_arms` can play it, and is the quicker way. Streaks win once most of them are long."""
     counts_singly = counting == BY_BATCH or setup.batch == 1
     is_plain = setup.rewards == BERNOULLI and counts_singly and not (setup.step_size or uses_recent(plan))
@@ -74,7 +76,7 @@ def suits_one_pass(plan: Plan, setup: Setup, counting: int, arms: int, horizon: 
 
 
 @separate(Moves(*[np.empty((0, 3), np.int64)] * 4), allocates=True)
-def moves_for(plan: Plan, setup: Setup, stride: int, counting: int, in_one_pass: bool) -> Moves:
+def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, in_one_pass: bool) -> Moves:
     marks, pulled = zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
     marks[LOCATION] = _BEFORE_PULL
     marks[SCALE] = _BEFORE_PULL * (setup.rewards != BERNOULLI)

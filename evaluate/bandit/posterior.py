@@ -12,8 +12,8 @@ from formulasmith.evaluate.bandit.layout import (
     FIELD_PRIOR_B,
     FIELD_SCALE,
     NO_POSTERIOR,
+    BanditSetup,
     Block,
-    Setup,
     field,
 )
 from formulasmith.formulas.interpreter import Array
@@ -86,7 +86,7 @@ def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lan
 
 
 @inline
-def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: Setup) -> tuple[Lanes, Lanes]:
+def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: BanditSetup) -> tuple[Lanes, Lanes]:
     """E[X] and E[max(X − x, 0)] for a Beta variable that is cut to the prior's support."""
     log_norm, mean = log_beta(a, b), a / (a + b)
     tail, front = beta_tail(a, b, log_norm, x)
@@ -124,7 +124,7 @@ class _Arm(NamedTuple):
 
 @hot
 def _other_arm(
-    counts: Array, arms: Array, block: Block, setup: Setup, leader: Lanes, number: int, i: int
+    counts: Array, arms: Array, block: Block, setup: BanditSetup, leader: Lanes, number: int, i: int
 ) -> _Arm:
     """Counting only the arms that are not the leader."""
     before, here, there = leader > number, 3 * number * WIDTH, 3 * (number + 1) * WIDTH
@@ -161,7 +161,7 @@ def _moments(arm: _Arm, posterior: int) -> tuple[Lanes, Lanes]:
 
 
 @hot
-def regret(counts: Array, arms: Array, block: Block, setup: Setup, i: int) -> Lanes:
+def regret(counts: Array, arms: Array, block: Block, setup: BanditSetup, i: int) -> Lanes:
     """The regret of the lanes from `i`. `counts[k]` holds arm k's pulls, rewards seen and their total.
 
     Most of regret's variance comes from the rare episode in which the best arm is given up early. Where

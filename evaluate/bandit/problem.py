@@ -80,6 +80,14 @@ class Bandit(BanditTask):
         self.require_driftable()
         return self
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        unused = {
+            "noise": self.rewards == "bernoulli",
+            "regret_before_cut": self.rewards != "truncated-gaussian",
+        }
+        return {name: value for name, value in super().settings.items() if not unused.get(name)}
+
     def changed(self, **settings: Any) -> Self:
         if "fixed" in str(settings.get("prior")).lower():
             settings = {"arms": len(Prior.read(str(settings["prior"])).numbers)} | settings

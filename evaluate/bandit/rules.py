@@ -7,7 +7,16 @@ import numpy as np
 from formulasmith.evaluate.bandit import joint_rules
 from formulasmith.evaluate.bandit.beliefs import EXPLORE_STREAM, stream_of
 from formulasmith.evaluate.bandit.information import information_directed
-from formulasmith.evaluate.bandit.layout import INDEX, QUANTILE, TOTAL, Block, Job, N, episode_keys, place_of
+from formulasmith.evaluate.bandit.layout import (
+    INDEX,
+    QUANTILE,
+    TOTAL,
+    BanditJob,
+    Block,
+    N,
+    episode_keys,
+    place_of,
+)
 from formulasmith.evaluate.bandit.posterior import beta_tail, log_beta
 from formulasmith.evaluate.core import noise
 from formulasmith.formulas.interpreter import Array
@@ -91,7 +100,7 @@ SETTINGS = 3
 
 
 @separate()
-def apply(job: Job, policy: int, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
+def apply(job: BanditJob, policy: int, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
     """Write the INDEX row. The formula's values are at `source`."""
     rule, settings = job.rules[policy], job.settings[policy]
     if rule == _GITTINS:
@@ -124,21 +133,21 @@ def _arm_by_arm(
             place = place_of(block, k, i)
             value = load(memory, source + place)
             n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
-            luck = episode_keys(keys, block, i)
+            own_keys = episode_keys(keys, block, i)
             if rule in (_EPSILON, _FALLING_EPSILON):
                 chance = first if rule == _EPSILON else first * block.arms / (second * second * (t + 1))
-                explores = noise.uniform(luck, t, EXPLORE_STREAM) < chance
-                value = where(explores, convert(noise.uniform(luck, t, stream), value), value)
+                explores = noise.uniform(own_keys, t, EXPLORE_STREAM) < chance
+                value = where(explores, convert(noise.uniform(own_keys, t, stream), value), value)
             elif rule in (_SOFTMAX, _PROPORTIONAL):
                 # The largest log-weight plus Gumbel noise is a draw in proportion to the weights.
                 value = value / first if rule == _SOFTMAX else log(value)
-                value += convert(noise.gumbel(noise.uniform(luck, t, stream)), value)
+                value += convert(noise.gumbel(noise.uniform(own_keys, t, stream)), value)
             elif rule == _BETA_DRAW:
                 wins, losses = convert(total + first, np.float32), convert(n - total + second, np.float32)
-                value = convert(noise.beta_log_odds(wins, losses, luck, t, stream), value)
+                value = convert(noise.beta_log_odds(wins, losses, own_keys, t, stream), value)
             elif rule in (_NORMAL_DRAW, _NORMAL_QUANTILE):
                 u = (
-                    noise.uniform(luck, t, stream)
+                    noise.uniform(own_keys, t, stream)
                     if rule == _NORMAL_DRAW
                     else full(1 / max(t, 2), np.float32)
                 )

@@ -27,10 +27,10 @@ from formulasmith.evaluate.bandit.layout import (
     SQUARES,
     STD,
     TOTAL,
+    BanditJob,
+    BanditSetup,
     Block,
-    Job,
     N,
-    Setup,
     T,
     Work,
     field,
@@ -96,7 +96,7 @@ _START_AT_ZERO = (
 
 
 @kernel
-def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
+def simulate(programs: Programs, job: BanditJob, setup: BanditSetup, like: Array) -> None:
     """Play every policy on every episode, in the precision of `like`."""
     arm_count, episodes = job.arms.shape[1], job.arms.shape[2]
     horizon = _longest(job, 0, episodes)
@@ -108,7 +108,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
     stride = (arm_count + 1) * width + WIDTH
     memory = allocate(programs, ROWS, stride, like)
     pulled, paid = aligned_zeros(waiting * width, np.int32), aligned_zeros(waiting * width, like)
-    keys, luck = aligned_zeros(2 * width, job.keys), aligned_zeros(3 * width, np.float32)
+    keys, variates = aligned_zeros(2 * width, job.keys), aligned_zeros(3 * width, np.float32)
     counts, groups = aligned_zeros(3 * arm_count * WIDTH, np.float64), zeros(width // WIDTH, np.int64)
 
     levels = zeros(ROWS, np.int64)
@@ -126,7 +126,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
         is_greedy = job.rules[policy] == rules.GREEDY
         in_one_pass = not ragged and suits_one_pass(plan, setup, counting, arm_count, horizon, is_greedy)
         moves = moves_for(plan, setup, stride, counting, in_one_pass)
-        work = Work(policy, memory, keys, pulled, paid, luck, moves, groups, ragged, counting)
+        work = Work(policy, memory, keys, pulled, paid, variates, moves, groups, ragged, counting)
         for first in range(0, episodes, width):
             block = Block(arm_count, min(width, episodes - first), stride, first)
             longest = _reset(job, block, memory, keys)
@@ -146,7 +146,7 @@ def simulate(programs: Programs, job: Job, setup: Setup, like: Array) -> None:
 
 @separate(variants=6)
 def _play_few_arms(
-    variant: int, plan: Plan, job: Job, setup: Setup, block: Block, work: Work, horizon: int
+    variant: int, plan: Plan, job: BanditJob, setup: BanditSetup, block: Block, work: Work, horizon: int
 ) -> None:
     """The variant is twice the way of counting, plus 1 for two arms. Told both, LLVM drops branches and loops."""
     counting = variant // 2
@@ -183,7 +183,7 @@ def _play_few_arms(
 
 
 @separate()
-def _play(plan: Plan, job: Job, setup: Setup, block: Block, work: Work, horizon: int) -> None:
+def _play(plan: Plan, job: BanditJob, setup: BanditSetup, block: Block, work: Work, horizon: int) -> None:
     """One block of episodes, through the spare arm."""
     memory, states, moves = work.memory, block.arms * block.episodes, work.moves
     queued, by_batch = work.counting == FROM_QUEUE, work.counting == BY_BATCH
@@ -240,7 +240,7 @@ def _take_turn(block: Block, work: Work, head: int, t: int) -> None:
 
 
 @inline
-def _indices(plan: Plan, job: Job, block: Block, work: Work, t: int, horizon: int) -> int:
+def _indices(plan: Plan, job: BanditJob, block: Block, work: Work, t: int, horizon: int) -> int:
     """Compute every arm's index, and return where they are."""
     if work.ragged:
         _count_down(block, work.memory, t)
@@ -257,7 +257,7 @@ def _indices(plan: Plan, job: Job, block: Block, work: Work, t: int, horizon: in
 
 
 @hot
-def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
+def _reset(job: BanditJob, block: Block, memory: Array, keys: Array) -> int:
     """Start the block's episodes, and return the longest horizon among them."""
     for row in _START_AT_ZERO:
         fill(memory, block, row, 0.0)
@@ -277,7 +277,7 @@ def _reset(job: Job, block: Block, memory: Array, keys: Array) -> int:
 
 
 @inline
-def _longest(job: Job, first: int, stop: int) -> int:
+def _longest(job: BanditJob, first: int, stop: int) -> int:
     horizons = load(job.horizons, first)
     for i in range(first, stop, WIDTH):
         horizons = at_least(load(job.horizons, i), horizons)

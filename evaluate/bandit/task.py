@@ -4,20 +4,21 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.bandit import export_rules, gittins, layout, rules
-from formulasmith.evaluate.bandit.baselines import FOR_THE_BEST_ARM, TEXTBOOK, Belief, baselines
+from formulasmith.evaluate.bandit.baselines import FOR_THE_BEST_ARM, MEANINGS, TEXTBOOK, Belief, baselines
 from formulasmith.evaluate.bandit.explainer import BanditExplainer
-from formulasmith.evaluate.bandit.export import IndexPolicy
 from formulasmith.evaluate.bandit.layout import MAX_HORIZON
 from formulasmith.evaluate.bandit.probes import reachable_states
 from formulasmith.evaluate.bandit.simulator import simulate
-from formulasmith.evaluate.core.capabilities import Explainer, Tracer
+from formulasmith.evaluate.bandit.standalone import standalone
+from formulasmith.evaluate.bandit.variables import bandit_variables, posterior_moments
+from formulasmith.evaluate.core.capabilities import Explainer, StressTest, Tracer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
 from formulasmith.evaluate.core.groups import Alike, in_whole_lanes, put_in_place, random_keys
 from formulasmith.evaluate.core.outcomes import COMPUTED, Outcomes
@@ -29,10 +30,9 @@ from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.operators import EXP, LOG
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.program import PRECISIONS, encode, evaluate
 from formulasmith.formulas.simd import WIDTH
-from formulasmith.formulas.variables import Variables, by_name, in_paper_notation
+from formulasmith.formulas.variables import Variables
 
 MAX_ARMS = 4_000
 MAX_WAIT = 1_000_000
@@ -159,42 +159,11 @@ class BanditTask(Task):
 
     @functools.cached_property
     def variables(self) -> Variables:
-        meanings = {
-            "mean": "The mean of the arm's rewards so far.",
-            "std": "Their standard deviation.",
-            "n": "Their number.",
-            "t": "The pulls made on all arms.",
-            "left": "The pulls that remain.",
-            "arms": "The number of arms.",
-            "total": "The sum of the arm's rewards.",
-            "pending": "The arm's pulls that await a reward.",
-            "recent_mean": "The arm's mean, with old rewards forgotten.",
-            "recent_n": "The arm's count, with old rewards forgotten.",
-            "best_other": "The highest sample mean among the other arms.",
-            "post_mean": "The mean of the posterior of the arm's true mean.",
-            "post_std": "That posterior's standard deviation.",
-        }
-        identities = {} if self.step_size else {"total": "mean*n"}
-        identities |= {name: str(formula) for name, formula in self._posterior_moments.items()}
-        return by_name(
-            *(
-                in_paper_notation(name, meanings[name], name in ("n", "t"), identities.get(name, ""))
-                for name in meanings
-            )
-        )
+        return bandit_variables(self._posterior_moments, has_sample_mean=not self.step_size)
 
     @functools.cached_property
     def _posterior_moments(self) -> dict[str, Formula]:
-        total, weight = self.belief.prior(self.reward_family)
-        mean = "((total + a)/(n + w))"
-        deviation = (
-            f"sqrt({mean}*(1 - {mean})/(n + v))" if self.reward_family == "bernoulli" else "s/sqrt(n + w)"
-        )
-        numbers = {"a": total, "w": weight, "v": weight + 1, "s": self.belief.noise}
-        return {
-            "post_mean": parse(mean).substitute(numbers),
-            "post_std": parse(deviation).substitute(numbers),
-        }
+        return posterior_moments(self.belief, self.reward_family)
 
     def without_posterior(self, formula: Formula) -> Formula:
         """The simulators know only counts, so the posterior's moments are written in those."""
@@ -214,11 +183,17 @@ class BanditTask(Task):
         }
         return tuple(name for name in self.variables if wanted.get(name, True))
 
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        return {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(self.reward_family, (0, 1))
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return MEANINGS
+
     def make_baselines(self) -> list[Family]:
-        low, high = {"gaussian": (-math.inf, math.inf), "revenue": (0, math.inf)}.get(
-            self.reward_family, (0, 1)
-        )
-        return baselines(self.belief, self.reward_family, low, high, self.opening, int(self.arm_counts.max()))
+        most_arms = int(self.arm_counts.max())
+        return baselines(self.belief, self.reward_family, *self.reward_range, self.opening, most_arms)
 
     @property
     def compared_baselines(self) -> tuple[str, ...]:
@@ -278,9 +253,17 @@ class BanditTask(Task):
 
     @property
     def tracer(self) -> Tracer:
-        from formulasmith.evaluate.bandit.tracer import BanditTracer  # Its scenarios build on the subclasses.
+        from formulasmith.evaluate.bandit.tracer import BanditTracer  # It imports this module.
 
         return BanditTracer(self)
+
+    @property
+    def stress_test(self) -> StressTest:
+        from formulasmith.evaluate.bandit.stress import (
+            BanditStressTest,  # Its scenarios build on the subclasses.
+        )
+
+        return BanditStressTest(self)
 
     @property
     def cheaper_way(self) -> str:
@@ -318,16 +301,17 @@ class BanditTask(Task):
                 codes[row] = rules.RULES.index(policy.rule)
                 settings[row, : len(policy.settings)] = policy.settings[: rules.SETTINGS]
         lookup = (
-            self._gittins_table.ravel()
+            self.gittins_table.ravel()
             if any(policy.rule == "gittins" for policy in policies)
             else gittins.NO_TABLE
         )
         posterior, support, prior = self.posterior
+        conjugate_prior = self.belief.prior(self.reward_family)
         like = np.empty(0, PRECISIONS["double" if self._needs_double else precision])
         values, faults, *_ = Outcomes.blank(len(policies), episodes.length)
         for group in episode_groups(self, episodes):
             arms = group.fields.shape[1]
-            setup = layout.Setup(
+            setup = layout.BanditSetup(
                 layout.REWARDS.index(self.reward_family),
                 self.opening_pulls(arms),
                 self.batch,
@@ -342,12 +326,12 @@ class BanditTask(Task):
                 *prior,
                 judges_last_pull and not self.after,
                 float(self.after),
-                *self.belief.prior(self.reward_family),
+                *conjugate_prior,
             )
             regrets = np.zeros((len(policies), len(group.lengths)))
             simulate(
                 programs,
-                layout.Job(
+                layout.BanditJob(
                     group.fields, group.lengths, group.keys, codes, settings, regrets, faults, trace, lookup
                 ),
                 setup,
@@ -358,7 +342,7 @@ class BanditTask(Task):
         return Outcomes(values, faults)
 
     @property
-    def _gittins_table(self) -> Array:
+    def gittins_table(self) -> Array:
         return gittins.table(self.reward_family == "bernoulli")
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
@@ -385,39 +369,7 @@ class BanditTask(Task):
         return policy.rule in (GREEDY, *export_rules.CLASSES)
 
     def standalone(self, policy: Policy) -> Standalone:
-        recent = {"recent_mean", "recent_n"} & set(policy.formula.variables)
-        settings = {
-            "opening": self.opening,
-            "step_size": self.step_size,
-            "horizon": self.horizon[1],
-            "unit_rewards": self.reward_family in ("bernoulli", "truncated-gaussian"),
-            "retentions": {self.horizon[1]: self.retention} if recent else {},
-        }
-        if self.after or {"post_mean", "post_std"} & set(policy.formula.variables):
-            noise = None if self.reward_family == "bernoulli" else self.belief.noise
-            settings["prior"] = (*self.belief.prior(self.reward_family), noise)
-        if policy.rule == "gittins":
-            settings["table"] = np.round(self._gittins_table.astype(float), 3).tolist()
-        if policy.rule == GREEDY:
-            return Standalone(IndexPolicy, settings, joint=_joint_settings)
-        settings |= self.settings_of(policy)
-        return Standalone(
-            export_rules.CLASSES[policy.rule],
-            settings,
-            joint=_joint_settings,
-            is_baseline=True,
-            has_formula=policy.rule not in export_rules.WITHOUT_FORMULA,
-        )
-
-
-def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """An exported policy is told its horizon, and takes the rewards of every problem."""
-    by_horizon = {pair[0]: pair[1] for settings in reversed(each) for pair in settings["retentions"].items()}
-    return {
-        "horizon": each[0]["horizon"],
-        "unit_rewards": all(settings["unit_rewards"] for settings in each),
-        "retentions": dict(sorted(by_horizon.items())),
-    }
+        return standalone(self, policy)
 
 
 @functools.lru_cache(maxsize=20)

@@ -7,7 +7,15 @@ as that index stays above the runner-up's. Only the groups in which such a strea
 
 import numpy as np
 
-from formulasmith.evaluate.bandit.layout import RUNNER_UP, Block, Job, Work, are_many, episode_keys, place_of
+from formulasmith.evaluate.bandit.layout import (
+    RUNNER_UP,
+    BanditJob,
+    Block,
+    Work,
+    are_many,
+    episode_keys,
+    place_of,
+)
 from formulasmith.evaluate.core.choice import argmax, count_faults
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import inline
@@ -44,7 +52,7 @@ def _two_arms(block: Block) -> Block:
 
 
 @inline
-def choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
+def choose(job: BanditJob, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
     """Write the arms with the best indices to `work.pulled`, from `slot` on."""
     if block.arms == 2:
         _choose(job, _two_arms(block), work, groups, source, slot, t)
@@ -70,7 +78,7 @@ def write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) ->
 
 
 @inline
-def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
+def _choose(job: BanditJob, block: Block, work: Work, groups: int, source: int, slot: int, t: int) -> None:
     for group in range(groups):
         i = work.groups[group]
         arm, runner_up = best_arm(job, block, work, source, i, t)
@@ -79,7 +87,7 @@ def _choose(job: Job, block: Block, work: Work, groups: int, source: int, slot: 
 
 
 @inline
-def best_arm(job: Job, block: Block, work: Work, source: int, i: int, t: int) -> tuple[Lanes, Lanes]:
+def best_arm(job: BanditJob, block: Block, work: Work, source: int, i: int, t: int) -> tuple[Lanes, Lanes]:
     """The arm with the best index, and the runner-up's index."""
     indices = source + place_of(block, 0, i)
     arm, runner_up, all_finite = argmax(

@@ -24,9 +24,9 @@ from formulasmith.evaluate.bandit.layout import (
     STD,
     TOTAL,
     TRUNCATED_GAUSSIAN,
+    BanditSetup,
     Block,
     N,
-    Setup,
     Work,
     episode_keys,
     place_of,
@@ -86,9 +86,9 @@ def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
         if rewards == BERNOULLI:
             store(work.paid, head + i, _bernoulli_reward(memory, block, i, u))
         else:
-            store(work.luck, i, u)
+            store(work.variates, i, u)
     if rewards != BERNOULLI:
-        _real_rewards(rewards, block, memory, work.luck, work.paid, head)
+        _real_rewards(rewards, block, memory, work.variates, work.paid, head)
 
 
 @inline
@@ -186,7 +186,7 @@ def _count(memory: Array, block: Block, i: int, pulls: Lanes, reward: Lanes) -> 
 
 
 @separate()
-def _real_rewards(rewards: int, block: Block, memory: Array, luck: Array, paid: Array, head: int) -> None:
+def _real_rewards(rewards: int, block: Block, memory: Array, variates: Array, paid: Array, head: int) -> None:
     """Normal variates from the part of their distribution that runs from LOW to LOW + SPAN.
 
     In several passes, because the processor overlaps short chains of operations and not one long one.
@@ -195,13 +195,13 @@ def _real_rewards(rewards: int, block: Block, memory: Array, luck: Array, paid: 
     if rewards != GAUSSIAN:
         for i in episodes:
             low, span = load(memory, LOW * stride + spare + i), load(memory, SPAN * stride + spare + i)
-            u = convert(low, luck) + load(luck, i) * convert(span, luck)
-            store(luck, 2 * block.episodes + i, u)
-            store(luck, i, at_most(at_least(u, 2.0**-33), 1 - 2.0**-24))
+            u = convert(low, variates) + load(variates, i) * convert(span, variates)
+            store(variates, 2 * block.episodes + i, u)
+            store(variates, i, at_most(at_least(u, 2.0**-33), 1 - 2.0**-24))
     for i in episodes:
-        store(luck, block.episodes + i, noise.remoteness(load(luck, i)))
+        store(variates, block.episodes + i, noise.remoteness(load(variates, i)))
     for i in episodes:
-        z = convert(noise.quantile_from(load(luck, i), load(luck, block.episodes + i)), memory)
+        z = convert(noise.quantile_from(load(variates, i), load(variates, block.episodes + i)), memory)
         store(
             paid,
             head + i,
@@ -213,8 +213,8 @@ def _real_rewards(rewards: int, block: Block, memory: Array, luck: Array, paid: 
     elif rewards == REVENUE:
         # It is log-normal. Its SPAN is one over the chance of a sale, and a draw past 1 is no sale.
         for i in episodes:
-            amount = convert(bounded_exp(convert(load(paid, head + i), luck)), memory)
-            store(paid, head + i, where(load(luck, 2 * block.episodes + i) < 1, amount, 0))
+            amount = convert(bounded_exp(convert(load(paid, head + i), variates)), memory)
+            store(paid, head + i, where(load(variates, 2 * block.episodes + i) < 1, amount, 0))
 
 
 @inline
@@ -232,7 +232,7 @@ def count_pull(block: Block, work: Work, t: int) -> None:
 
 
 @inline
-def observe(plan: Plan, setup: Setup, block: Block, work: Work, tail: int, t: int) -> None:
+def observe(plan: Plan, setup: BanditSetup, block: Block, work: Work, tail: int, t: int) -> None:
     """In the spare arm, count the oldest reward awaited."""
     memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
     for i in range(0, block.episodes, WIDTH):

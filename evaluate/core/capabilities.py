@@ -47,34 +47,42 @@ class Curves(NamedTuple):
 
 
 class Tracer(ABC):
-    """Regret step by step and in other circumstances, which `curves` and `stress` need."""
+    """Follows regret step by step, for `curves`."""
 
     step: str
-    """What a curve counts."""
-    wrong: str
-    """The heading for the share of wrong winners."""
-    key: str
-    """How an episode's winner is decided."""
-    same_size: tuple[str, ...] = ()
-    """The scenarios in which as much can be lost as in the problem as given, so that a rise is their cost."""
+    """The unit of time along a curve."""
 
     @abstractmethod
     def curves(self, policies: Sequence[Policy], episodes: Episodes) -> Curves: ...
 
-    @abstractmethod
-    def stressed(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
-        """Plain regrets, with the wrong winners counted."""
 
-    @abstractmethod
+class StressTest:
+    """The circumstances in which `stress` plays a policy. This base has only the problem as given."""
+
+    wrong = ""
+    """The heading for the share of episodes that end with a wrong winner, on problems that have one."""
+    key = ""
+    """A sentence that says how an episode's winner is decided."""
+    same_size: tuple[str, ...] = ()
+    """The scenarios in which as much can be lost as in the problem as given, so that a rise in regret is their cost."""
+
+    def __init__(self, task: "Task") -> None:
+        self.task = task
+
     def scenarios(self) -> "dict[str, Task]":
-        """By name: the problem as given, and then variants of it. Each has a tracer."""
+        """Variants of the problem, each of which changes one thing. A name must read well after "With"."""
+        return {}
 
-    @abstractmethod
-    def standard_policy(self) -> Policy:
+    def play(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
+        """Scores without variance reduction, so that their tail is real."""
+        return self.task.play([policy], episodes, precision, False)
+
+    def standard_policy(self) -> Policy | None:
         """The baseline that most people would deploy, with the settings that it has on this problem."""
+        return None
 
     def as_deployed(self, policy: Policy) -> Policy:
-        """With whatever it knows of this problem written into it, so that a scenario does not tell it more."""
+        """The policy with what it knows of this problem written into it, so that a scenario does not tell it more."""
         return policy
 
 
@@ -88,8 +96,11 @@ class Explainer:
     map_axes: tuple[str, ...] = ()
     """The variables across and up a formula's map, if not its first two."""
     map_quantiles = (0.01, 0.99)
+    all_clear: tuple[str, ...] = ()
+    """What to say when there are no warnings."""
 
-    def findings(self, formula: Formula) -> list[str]:
+    def warnings(self, formula: Formula) -> list[str]:
+        """Ways in which the formula can fail that its mean score does not show."""
         return []
 
     def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:

@@ -18,7 +18,7 @@ _MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"ties").digest(4 * MAX_OPTIONS),
 
 
 @inline
-def _tie_luck(keys: Keys, step: int) -> Lanes:
+def _tie_bits(keys: Keys, step: int) -> Lanes:
     mixed = np.uint32((step + 1) * 0x9E3779B1)
     mixed = np.uint32((mixed ^ (mixed >> 16)) * 0x21F0AAAD)
     return (keys[0] ^ (mixed ^ (mixed >> 15))) + keys[1]
@@ -26,12 +26,12 @@ def _tie_luck(keys: Keys, step: int) -> Lanes:
 
 @inline
 def _draw_among(
-    memory: Array, start: int, options: int, best: Lanes, luck: Lanes, any_will_do: bool
+    memory: Array, start: int, options: int, best: Lanes, bits: Lanes, any_will_do: bool
 ) -> Lanes:
     """MAX_OPTIONS plus the number of an option whose value is `best`, below random bits. 0 if there is none."""
-    top, number, luck = full(0, luck), full(MAX_OPTIONS, luck), luck * (2 * MAX_OPTIONS)
+    top, number, bits = full(0, bits), full(MAX_OPTIONS, bits), bits * (2 * MAX_OPTIONS)
     for option in range(options):
-        rank, number = luck * _MULTIPLIERS[option] | number, number + 1
+        rank, number = bits * _MULTIPLIERS[option] | number, number + 1
         top = at_least(
             rank if any_will_do else where(load(memory, start + option * WIDTH) == best, rank, 0), top
         )
@@ -54,18 +54,18 @@ def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tu
     If they are not, the next best value is NaN. With discrete rewards some lane ties at most steps, so ties
     are broken without a branch.
     """
-    checksum, luck = load(memory, start), _tie_luck(keys, step)
+    checksum, bits = load(memory, start), _tie_bits(keys, step)
     if options == 2:
-        return _better_of_two(checksum, load(memory, start + WIDTH), luck * _MULTIPLIERS[0] >> 31)
+        return _better_of_two(checksum, load(memory, start + WIDTH), bits * _MULTIPLIERS[0] >> 31)
     best, second = at_least(checksum, -np.inf), full(-np.inf, memory)
     for option in range(1, options):
         value = load(memory, start + option * WIDTH)
         best, second = at_least(value, best), at_least(at_most(value, best), second)
         checksum += value
-    top = _draw_among(memory, start, options, best, luck, False)
+    top = _draw_among(memory, start, options, best, bits, False)
     all_finite = not flag_bits(checksum - checksum != 0)
     if not all_finite:
-        top = where(top == 0, _draw_among(memory, start, options, best, luck, True), top)
+        top = where(top == 0, _draw_among(memory, start, options, best, bits, True), top)
         second = full(np.nan, memory)
     return convert(top & (MAX_OPTIONS - 1), np.int32), second, all_finite
 

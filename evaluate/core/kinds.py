@@ -4,17 +4,33 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+Range = int | str | tuple[int, int]
+"""A whole number, or a range from which each episode draws, written as "2-10" or (2, 10)."""
+
 
 class Setting(NamedTuple):
-    """A keyword in Python, a key in a TOML file and, if it has a description, an option of the commands."""
+    """What annotates a field of a TypedDict of settings: a keyword in Python, a key in TOML and an option."""
 
-    type: Any = str
-    metavar: str | None = None
-    description: str = ""
+    option_type: Any
+    """The type that the command line reads, or None if the setting is no option there."""
+    metavar: str | None
+    description: str
     option: str = ""
-    """Its name on the command line, if that is another."""
+    """The option's name, if it differs from the keyword."""
     read: Callable[[Any], Any] | None = None
-    """From what the command line gives to what Python takes."""
+    """Converts the option's value to the keyword's."""
+
+
+class BuiltIn(NamedTuple):
+    description: str
+    task: str
+    """A key of its kind's `tasks`."""
+    settings: Mapping[str, Any] = {}
+
+
+def settings_of(fields: type) -> dict[str, Setting]:
+    """The settings that a TypedDict declares."""
+    return {name: hint.__metadata__[0] for name, hint in fields.__annotations__.items()}
 
 
 class Kind(NamedTuple):
@@ -24,14 +40,13 @@ class Kind(NamedTuple):
     tasks: Mapping[str, str]
     """Its classes of Task, by the `kind` that a run stores."""
     settings: Mapping[str, Setting] = {}
-    built_in: Mapping[str, tuple[str, Mapping[str, Any]]] = {}
-    """Each built-in problem's task and settings."""
+    built_in: Mapping[str, BuiltIn] = {}
     load: str = ""
     """A function from one of the sources below, a name and settings, to a Task."""
     suffixes: tuple[str, ...] = ()
     """Of the files that it reads. The source is the path."""
     python_names: tuple[str, ...] = ()
-    """A Python file is of the kind whose names it defines most of. The source is the `Program`."""
+    """A Python file is of the kind whose names it defines most of. The source is its `Definitions`."""
     toml_keys: tuple[str, ...] = ()
     """A TOML file with one of these is of this kind. The source is a dict with that key."""
     takes: Callable[[object], bool] = lambda source: False

@@ -121,13 +121,27 @@ def _imported_files(file: str, source: str) -> Iterator[str]:
                 yield from (f"{stem}/__init__.py", f"{stem}.py")
 
 
-class Program:
+class Definitions:
+    """The names that declare a user's problem, whether a file defined them or the user gave them as objects."""
+
+    def __init__(self, title: str, names: dict[str, Any]) -> None:
+        self.title, self.names = title, names
+        self.modules: list[types.ModuleType] = []
+
+    def explained(self, error: BaseException) -> str:
+        """The error, and the line of the user's code on which it arose."""
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename)]
+        place = f" on line {frames[-1].lineno}, in {frames[-1].name}" if frames else ""
+        return f"{type(error).__name__}{place}: {first_line(error)}"
+
+
+class Program(Definitions):
     """A user's code once it has run. Its modules live in a package of their own, so no other problem sees them."""
 
     def __init__(self, code: OwnCode, folder: str) -> None:
         self.code, self.folder = code, Path(folder).resolve()
         self._package = f"formulasmith_problem_{next(_PACKAGE_NUMBERS)}"
-        self.modules: list[types.ModuleType] = []
+        super().__init__(code.file_name, {})
         self._own_names = {PurePosixPath(file).parts[0].removesuffix(".py") for file in code.modules}
         main = sys.modules[self._package] = types.ModuleType(self._package)
         main.__path__, main.__package__ = [str(self.folder)], ""
@@ -138,10 +152,9 @@ class Program:
                 self._execute(main, code.file_name, code.source)
             except (Exception, SystemExit) as error:
                 raise FormulasmithError(f"{code.file_name} failed with {self.explained(error)}") from None
-        self.names: dict[str, Any] = vars(main)
+        self.names = vars(main)
 
     def explained(self, error: BaseException) -> str:
-        """The error, and the line of the user's code on which it arose."""
         files = {str(self.folder / file): f" of {file}" for file in self.code.modules}
         files[str(self.folder / self.code.file_name)] = ""
         places = [

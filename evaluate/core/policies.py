@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice, unknown
-from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.printing import number_text
 from formulasmith.formulas.variables import Variables
 

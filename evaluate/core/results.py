@@ -19,26 +19,27 @@ _EPISODES_FOR_FAULTS = 4096
 
 
 class Result(Model):
-    """One policy's score, in double precision unless single was asked for."""
+    """One row of a table: a policy and its score. It can be given wherever a formula is taken."""
 
     formula: str
     """Text that `score` reads: a formula, or a baseline with its parameters."""
     is_baseline: bool = False
     size: int | None
+    """The formula's number of nodes, or None for a baseline that is not a formula."""
     value: float
     """The score, under the criterion."""
     stderr: float
     low: float
-    """With `high`, a 95% interval."""
+    """`low` and `high` are the ends of a 95% interval."""
     high: float
     episodes: int
-    """0 for an exact score."""
+    """How many episodes the score rests on, or 0 for an exact score."""
     nan_share: float = 0.0
-    """Of the formula's values."""
+    """The share of the formula's values that were NaN."""
     wrong_winner: float | None = None
     """The share of episodes that ship a variant which is not the best, on problems that ship one."""
     difference: Estimate | None = None
-    """Its value less that of the table's reference."""
+    """Its score minus that of the best baseline in a run, or of the first row in a scoreboard."""
     validation: float | None = None
     tied: bool = False
     """Whether the test episodes cannot tell it from rank 1."""

@@ -3,20 +3,21 @@
 import functools
 import hashlib
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.capabilities import ExactScorer, Explainer, Tracer
+from formulasmith.evaluate.core.capabilities import ExactScorer, Explainer, StressTest, Tracer
 from formulasmith.evaluate.core.episodes import Episodes, Sampling, Split
 from formulasmith.evaluate.core.model import Model
 from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import GREEDY, Family, Policy, read_family
 from formulasmith.evaluate.core.probes import ProbeStates
 from formulasmith.formulas.exporting import Functions, Standalone
-from formulasmith.formulas.formula import Formula, Parametrised
+from formulasmith.formulas.formula import Formula, text_of
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.tree import Parametrised
 from formulasmith.formulas.variables import Variables
 
 
@@ -84,6 +85,16 @@ class Task(Model):
     # A kind may refine how it is searched and reported.
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The values of the settings that a user can change, by their keywords. Other keys are ignored."""
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        """A sentence for each baseline, by its name."""
+        return {}
+
+    @property
     def search_variables(self) -> tuple[str, ...]:
         """Those that a search uses by default."""
         return tuple(self.variables)
@@ -145,6 +156,11 @@ class Task(Model):
     def with_fields(self, **fields: Any) -> Self:
         return self.of(**{name: getattr(self, name) for name in self.model_fields_set} | fields)
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether a run stores a user's code for this problem, and so needs --trust-code to play it."""
+        return False
+
     def trusted(self) -> "Task":
         """The same task, allowed to execute a user's code that was read from a run record."""
         return self
@@ -162,6 +178,10 @@ class Task(Model):
     def best_possible(self) -> float | None:
         """The score that no policy beats, where it is quick to compute."""
         return None
+
+    @property
+    def stress_test(self) -> StressTest:
+        return StressTest(self)
 
     @property
     def tracer(self) -> Tracer | None:
@@ -201,16 +221,19 @@ class Task(Model):
     def family(self, text: str, free_constants: bool = False) -> Family:
         return read_family(text, self.baselines, self.variables, free_constants)
 
-    def policy(self, policy: str | Formula | Policy) -> Policy:
-        """A baseline of a similar problem keeps its given parameters, and takes this one's defaults."""
+    def policy(self, policy: Any) -> Policy:
+        """The policy for text, a Formula, or anything else that `text_of` takes.
+
+        A Policy that is a baseline of a similar problem keeps its given parameters, and takes this one's defaults.
+        """
         if isinstance(policy, Formula):
             policy.require_variables(self.variables)
             for node in policy.nodes:
                 if isinstance(node, Parametrised) and not self.variables[node.variable].parameters:
                     raise FormulasmithError(f"{node.variable} takes no parameter. Write a product with *.")
             return Policy(policy)
-        if isinstance(policy, str):
-            return self.family(policy).policy()
+        if not isinstance(policy, Policy):
+            return self.family(text_of(policy)).policy()
         if not policy.baseline:
             return policy
         return replace(self.baselines[policy.baseline], played=policy.played).policy(dict(policy.given))

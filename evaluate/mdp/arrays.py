@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.core.model import Model
-from formulasmith.evaluate.mdp.models import FIXED, Family
+from formulasmith.evaluate.mdp.models import FIXED, MdpFamily
 from formulasmith.formulas.interpreter import Array
 
 MAX_STATES = 1000
@@ -116,7 +116,7 @@ class OwnMdp(Model):
         ]
         return OwnMdp.of(states=states, actions=actions, outcomes=outcomes, start=start, terminal=terminal)
 
-    def family(self, discount: float, restarts: bool) -> Family:
+    def family(self, discount: float, restarts: bool) -> MdpFamily:
         """A terminal state pays nothing more. It leads back to a start, or else holds the agent for good."""
         chances, paid = np.zeros((2, self.states, self.actions, self.states))
         by_transition, terminal = defaultdict(list), set(self.terminal)
@@ -137,7 +137,7 @@ class OwnMdp(Model):
         for state in terminal:
             chances[state] = self.start if restarts else np.eye(self.states)[state]
         zeros = np.zeros_like(paid)
-        return Family(
+        return MdpFamily(
             FIXED,
             chances,
             paid,

@@ -5,13 +5,28 @@ from typing import TYPE_CHECKING
 
 from formulasmith.evaluate.core.policies import Family, Parameter, baseline
 from formulasmith.evaluate.mdp import families
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.formula import parse
 
 if TYPE_CHECKING:
-    from formulasmith.evaluate.mdp.problem import Mdp
+    from formulasmith.evaluate.mdp.problem import MdpTask
 
 
-def baselines(task: "Mdp") -> list[Family]:
+MEANINGS = {
+    "random": "Takes a uniformly random action.",
+    "greedy": "Takes the best action in its estimated model.",
+    "epsilon-greedy": "Takes a random action with probability epsilon, and otherwise the greedy one.",
+    "softmax": "Boltzmann exploration on the estimated values, at temperature tau.",
+    "r-max": "R-max: an action is worth `value` until it has been tried m times in that state.",
+    "r-max-frozen": "R-max that stops learning about an action after those m samples.",
+    "beb": "Bayesian exploration bonus of beta/(1 + counts), with ties going to the first action.",
+    "beb-random-ties": "The same bonus, with ties broken at random.",
+    "posterior-sampling": "Follows an MDP drawn from the posterior, and draws again every `period` steps.",
+    "optimal": "Knows the true MDP, and takes its best action.",
+    "published": "The best formula that Castronovo and others report for this problem.",
+}
+
+
+def baselines(task: "MdpTask") -> list[Family]:
     q = "Q_mean" if task.arrays.knows_rewards else "Q"
     reach = task.arrays.reward_bound or 1.0
     optimism = Parameter(task.value_bound, "log" if task.value_bound else "linear", -1e18, 1e18)

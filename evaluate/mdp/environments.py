@@ -33,9 +33,11 @@ def read_environment(environment: Any) -> OwnMdp:
     inner = getattr(environment, "unwrapped", None)
     if inner is None or not hasattr(inner, "P") or not hasattr(inner, "initial_state_distrib"):
         raise FormulasmithError(
-            "That environment does not list its transitions. Use a toy-text one, such as FrozenLake-v1."
+            "That environment does not list its transitions. Use a toy-text one, such as FrozenLake-v1, "
+            "or play it in a simulator of your own."
         )
     time_limit = _time_limit_of_passive_wrappers(environment)
+    before = dict(vars(inner))
     try:
         table, start = _table(inner.P), np.array(inner.initial_state_distrib, float)
         world = OwnMdp.of(
@@ -53,6 +55,10 @@ def read_environment(environment: Any) -> OwnMdp:
         raise
     except Exception as error:
         raise FormulasmithError(f"The environment failed with {type(error).__name__}: {error}.") from None
+    finally:
+        # Playing it moved it and seeded it, and it may be the user's own object.
+        vars(inner).clear()
+        vars(inner).update(before)
     return world
 
 
@@ -130,7 +136,7 @@ def _require_playing_as_listed(inner: Any, table: Table, start: Any, world: OwnM
     # Random play reaches few of Taxi's states. Gymnasium's own environments can be put into any.
     jumps = any(kind.__module__.startswith("gymnasium.envs.toy_text") for kind in type(inner).__mro__)
     targets = np.setdiff1d(range(world.states), world.terminal)
-    drawing, inner.render_mode = inner.render_mode, None
+    inner.render_mode = None
     inner.reset(seed=0)
     state, ended = 0, True
     for step, action in enumerate(rng.integers(world.actions, size=_STEPS).tolist()):
@@ -148,7 +154,6 @@ def _require_playing_as_listed(inner: Any, table: Table, start: Any, world: OwnM
             )
         seen[state, action][outcome] += 1
         state = outcome[0]
-    inner.render_mode = drawing
     for what, pairs in (
         ("starts do not follow its initial_state_distrib", [(starts, dict(enumerate(start)))]),
         ("steps do not follow the probabilities in its table P", [(seen[key], table[key]) for key in seen]),

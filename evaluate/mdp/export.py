@@ -3,7 +3,7 @@ import random
 from collections.abc import Callable, Sequence
 
 
-class Model:
+class EstimatedMdp:
     """Estimated transitions and rewards, and their optimal Q-values.
 
     It keeps the inverse of I − γP for its greedy policy, so that each observation costs a rank-one update.
@@ -123,7 +123,8 @@ class ExploringAgent:
         self.t = 0
         self._random = random.Random(seed)
         self._models = {
-            kind: Model(kind, self) for kind in {name[1:] for name in self.variables if name[0] in "QV"}
+            kind: EstimatedMdp(kind, self)
+            for kind in {name[1:] for name in self.variables if name[0] in "QV"}
         }
         self._plays = [[0] * self.actions for _ in range(self.states)]
         self._totals = [[0.0] * self.actions for _ in range(self.states)]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from formulasmith.evaluate.mdp.models import DIRICHLET, SPARSE_RANDOM, Family
+from formulasmith.evaluate.mdp.models import DIRICHLET, SPARSE_RANDOM, MdpFamily
 from formulasmith.formulas.interpreter import Array
 
 
-def random_mdps(states: int, actions: int, discount: float) -> Family:
+def random_mdps(states: int, actions: int, discount: float) -> MdpFamily:
     zeros = np.zeros((states, actions, states))
-    return Family(
+    return MdpFamily(
         SPARSE_RANDOM,
         zeros,
         zeros,
@@ -64,7 +64,7 @@ PUBLISHED = {
 }
 
 
-def benchmark(name: str, flat_prior: bool, discount: float) -> Family:
+def benchmark(name: str, flat_prior: bool, discount: float) -> MdpFamily:
     counts, rewards = BENCHMARK[name]()
     prior, start = np.ones_like(counts) if flat_prior else counts, np.eye(len(counts))[0]
-    return Family(DIRICHLET, counts, rewards, prior, rewards, start, discount, True, float(rewards.max()))
+    return MdpFamily(DIRICHLET, counts, rewards, prior, rewards, start, discount, True, float(rewards.max()))

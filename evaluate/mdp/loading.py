@@ -3,24 +3,23 @@
 from typing import Any
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.own_code import Program
+from formulasmith.evaluate.core.own_code import Definitions
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.mdp.arrays import OwnMdp
 from formulasmith.evaluate.mdp.environments import read_environment
-from formulasmith.evaluate.mdp.problem import Mdp
-from formulasmith.evaluate.mdp.settings import ARRAYS
+from formulasmith.evaluate.mdp.problem import MdpTask
+from formulasmith.evaluate.mdp.settings import ARRAYS, Mdp, is_array
+
+_SETTINGS = ("discount", "horizon", "sweeps", "on_terminal")
 
 
-def load(source: Program | dict[str, Any] | str, name: str, settings: dict[str, Any]) -> Task:
-    if isinstance(source, Program):
-        given = source.names
-        settings = {
-            key: given[key] for key in ("discount", "horizon", "sweeps", "on_terminal") if key in given
-        } | settings
-    elif isinstance(source, str):
-        given, name = {"environment": source}, source
+def load(source: Any, name: str, settings: dict[str, Any]) -> Task:
+    given = _declared(source)
+    if isinstance(source, Definitions | Mdp):
+        settings = {key: given[key] for key in _SETTINGS if given.get(key) is not None} | settings
     else:
-        given = source | {key: settings.pop(key) for key in ARRAYS if key in settings}
+        given |= {key: settings.pop(key) for key in ARRAYS if key in settings}
+    name = name or _name(source)
     if "environment" in given:
         for key in given.keys() & ARRAYS:
             raise FormulasmithError(
@@ -29,4 +28,21 @@ def load(source: Program | dict[str, Any] | str, name: str, settings: dict[str, 
         world = read_environment(given["environment"])
     else:
         world = OwnMdp.from_arrays(**{"rewards": None} | {key: given[key] for key in ARRAYS if key in given})
-    return Mdp(name=name, world=world, discount=0.99).changed(**settings)
+    return MdpTask(name=name, world=world, discount=0.99).changed(**settings)
+
+
+def _declared(source: Any) -> dict[str, Any]:
+    """The source as the names that a Python file would define."""
+    if isinstance(source, Definitions):
+        return source.names
+    if isinstance(source, Mdp | dict):
+        return dict(source if isinstance(source, dict) else vars(source))
+    if isinstance(source, tuple | list):
+        return dict(zip(ARRAYS, source, strict=False))
+    return {"transitions" if is_array(source) else "environment": source}
+
+
+def _name(source: Any) -> str:
+    if isinstance(source, str | Mdp):
+        return source.name if isinstance(source, Mdp) else source
+    return str(getattr(getattr(source, "spec", None), "id", "MDP"))

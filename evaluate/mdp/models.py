@@ -17,7 +17,7 @@ EMPIRICAL, POSTERIOR_MEAN, SELF_LOOP, UNIFORM, OPTIMISTIC, WITH_BONUS = range(le
 FIXED, DIRICHLET, SPARSE_RANDOM = range(3)
 
 
-class Family(NamedTuple):
+class MdpFamily(NamedTuple):
     """The arrays have shape (states, actions, states)."""
 
     kind: int
@@ -37,7 +37,7 @@ class Family(NamedTuple):
 
 
 @hot
-def draw_world(family: Family, chances: Array, rewards: Array, row: Array, stream: Array) -> None:
+def draw_world(family: MdpFamily, chances: Array, rewards: Array, row: Array, stream: Array) -> None:
     """`row` is scratch."""
     states, actions = chances.shape[0], chances.shape[1]
     for s in range(states):
@@ -62,7 +62,7 @@ def draw_world(family: Family, chances: Array, rewards: Array, row: Array, strea
 
 
 @inline
-def drawn_reward(family: Family, s: int, a: int, successor: int, mean: float, u: float) -> float:
+def drawn_reward(family: MdpFamily, s: int, a: int, successor: int, mean: float, u: float) -> float:
     reward = mean
     for row in range(family.random_rewards.shape[2]):
         chance = family.random_rewards[s, a, row, 1]
@@ -87,7 +87,7 @@ def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, disc
 
 
 @hot
-def reset_model(solver: Solver, model: int, family: Family, parameter: float, row: Array) -> None:
+def reset_model(solver: Solver, model: int, family: MdpFamily, parameter: float, row: Array) -> None:
     """The parameter is an untried pair's value, or the size of the bonus. `row` is scratch."""
     flows.clear(solver.flows)
     from_prior = model in (POSTERIOR_MEAN, WITH_BONUS)
@@ -124,7 +124,7 @@ def observe(
 
 @hot
 def sample_model(
-    solver: Solver, family: Family, counts: Array, paid: Array, rows: Array, stream: Array
+    solver: Solver, family: MdpFamily, counts: Array, paid: Array, rows: Array, stream: Array
 ) -> None:
     """A draw from the posterior. An unknown reward is the bound times u¹⁹, which is a twentieth of it on average."""
     flows.clear(solver.flows)

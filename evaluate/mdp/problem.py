@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,13 +17,15 @@ from formulasmith.evaluate.core.probes import ProbeStates
 from formulasmith.evaluate.core.task import RETURN, Batching, Objective, Task
 from formulasmith.evaluate.mdp import export_rules, families, models, simulator
 from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
-from formulasmith.evaluate.mdp.baselines import baselines
+from formulasmith.evaluate.mdp.baselines import MEANINGS, baselines
 from formulasmith.evaluate.mdp.export import ExploringAgent
+from formulasmith.evaluate.mdp.stress import MdpStressTest
 from formulasmith.formulas.exporting import Standalone
-from formulasmith.formulas.formula import Formula, Parametrised
+from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import encode, whole_lanes
 from formulasmith.formulas.simd import WIDTH
+from formulasmith.formulas.tree import Parametrised
 from formulasmith.formulas.variables import Variable, Variables, by_name, in_paper_notation
 
 MAX_HORIZON = 1_000_000
@@ -45,7 +47,7 @@ class _MdpExplainer(Explainer):
     known_formulas = (*IndexExplainer.known_formulas, "Q + c/(n + 1)", "n*(Q - c)")
 
 
-class Mdp(Task):
+class MdpTask(Task):
     kind: Literal["mdp"] = "mdp"
     world: str | OwnMdp = "random-mdp"
     prior: str = "accurate"
@@ -74,7 +76,7 @@ class Mdp(Task):
         return self
 
     @functools.cached_property
-    def arrays(self) -> models.Family:
+    def arrays(self) -> models.MdpFamily:
         if isinstance(self.world, OwnMdp):
             return self.world.family(self.discount, self.on_terminal == "restart")
         if self.world == "random-mdp":
@@ -123,6 +125,23 @@ class Mdp(Task):
     @property
     def explainer(self) -> Explainer:
         return _MdpExplainer()
+
+    @property
+    def stress_test(self) -> MdpStressTest:
+        return MdpStressTest(self)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {"discount": self.discount, "horizon": self.steps, "sweeps": self.sweeps}
+        if isinstance(self.world, OwnMdp):
+            return settings | {"on_terminal": self.on_terminal}
+        if self.world == "random-mdp":
+            return settings | {"states": self.size[0], "actions": self.size[1]}
+        return settings | {"prior": self.prior}
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return MEANINGS
 
     @property
     def search_variables(self) -> tuple[str, ...]:
@@ -193,7 +212,7 @@ class Mdp(Task):
         self, policies: Sequence[Policy], episodes: Episodes, steps: int, reduce_variance: bool, trace: Array
     ) -> Outcomes:
         scores = Outcomes.blank(len(policies), episodes.length)
-        job = simulator.Job(
+        job = simulator.MdpJob(
             episodes.keys(),
             steps,
             self.sweeps,

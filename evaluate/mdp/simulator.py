@@ -8,7 +8,7 @@ import numpy as np
 from formulasmith.evaluate.core.choice import best_option
 from formulasmith.evaluate.core.streams import draw, hashed
 from formulasmith.evaluate.mdp import flows, models
-from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, WITH_BONUS, Family
+from formulasmith.evaluate.mdp.models import OPTIMISTIC, POSTERIOR_MEAN, SUFFIXES, WITH_BONUS, MdpFamily
 from formulasmith.evaluate.mdp.solver import Solver, new_solver, pair_of, solve, solve_again, sweep
 from formulasmith.formulas.interpreter import MIXED, Array, Plan, Programs, allocate, lay_out, run
 from formulasmith.formulas.jit import hot, inline, kernel
@@ -24,7 +24,7 @@ RESOLUTION = 1e-9
 """Q-values are rounded to this share of their range, so that rounding errors do not break ties."""
 
 
-class Job(NamedTuple):
+class MdpJob(NamedTuple):
     keys: Array  # (episodes,)
     horizon: int
     sweeps: int
@@ -54,13 +54,13 @@ class _Episode(NamedTuple):
     quantum: float
 
 
-def quantum(family: Family) -> float:
+def quantum(family: MdpFamily) -> float:
     reach = max(np.abs(family.rewards).max(), family.reward_bound) / (1 - family.discount)
     return float(2.0 ** math.floor(math.log2(RESOLUTION * (reach or 1))))
 
 
 @kernel
-def simulate(programs: Programs, family: Family, job: Job, resolution: float) -> None:
+def simulate(programs: Programs, family: MdpFamily, job: MdpJob, resolution: float) -> None:
     states, actions = family.weights.shape[0], family.weights.shape[1]
     stride = (actions + WIDTH - 1) // WIDTH * WIDTH
     memory, levels = allocate(programs, len(VARIABLES), stride, job.returns), np.full(len(VARIABLES), MIXED)
@@ -105,8 +105,8 @@ def simulate(programs: Programs, family: Family, job: Job, resolution: float) ->
 @hot
 def _play(
     plan: Plan,
-    family: Family,
-    job: Job,
+    family: MdpFamily,
+    job: MdpJob,
     policy: int,
     number: int,
     episode: _Episode,
@@ -194,8 +194,8 @@ def _learn_pair(solver: Solver, s: int, a: int, episode: _Episode, discount: flo
 
 @hot
 def _begin(
-    family: Family,
-    job: Job,
+    family: MdpFamily,
+    job: MdpJob,
     policy: int,
     episode: _Episode,
     solvers: tuple[Solver, ...],

@@ -5,13 +5,19 @@ from collections.abc import Mapping, Sequence
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.policies import Family, baseline, free, is_constant_name, name_key
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.operators import NEG
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.variables import Variables
 
 RANDOM = "random"
 RANDOM_OPTION, FIRST_OPTION, EQUAL_VALUES = "random-option", "first-option", "equal-values"
+
+
+MEANINGS = {
+    "random-option": "Picks an option at random.",
+    "first-option": "Always picks the first option.",
+    "equal-values": "Gives every option the same value.",
+}
 
 
 def declared(texts: Mapping[str, str], variables: Variables) -> list[Family]:

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from formulasmith.errors import FormulasmithError, printable, require_between
-from formulasmith.evaluate.core.own_code import Program
+from formulasmith.evaluate.core.own_code import Definitions, Program
 from formulasmith.evaluate.core.policies import name_key
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.own_simulator import baselines, processes
 from formulasmith.evaluate.own_simulator.problem import MAX_VARIABLES, Simulation, specification
 from formulasmith.evaluate.own_simulator.settings import Simulator
 from formulasmith.evaluate.own_simulator.stored_code import Code, listed_instances
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import text_of
 from formulasmith.formulas.parsing import require_usable_names
 from formulasmith.formulas.variables import Variable, Variables, by_name
 
@@ -23,14 +23,14 @@ _MAX_BASELINES = 50
 _NOTICE_AFTER = 4.0
 
 
-def load(source: Program | Simulator, name: str, settings: dict[str, Any]) -> Task:
+def load(source: Definitions | Simulator, name: str, settings: dict[str, Any]) -> Task:
     simulator = source if isinstance(source, Simulator) else _declared_in(source.names)
     name = name or simulator.name or getattr(simulator.episode, "__name__", "simulator")
     try:
         variables, score_name = _variables(simulator.variables), _score_name(simulator)
         declared = _baselines(simulator.baselines, variables)
         _require_signature(simulator.episode, bool(listed_instances(simulator.instances)))
-        code = Code.of_functions(source) if isinstance(source, Simulator) else Code.of_program(source)
+        code = Code.of_program(source) if isinstance(source, Program) else Code.of_functions(simulator)
         given = specification(code, variables, declared)
         with _notice(name):
             survey = processes.ask(given, given.key, "survey")
@@ -99,12 +99,10 @@ def _score_name(simulator: Simulator) -> str:
 
 def _baselines(given: Any, variables: Variables) -> dict[str, str]:
     given = given or {}
-    if not isinstance(given, Mapping) or not all(isinstance(text, str | Formula) for text in given.values()):
-        raise FormulasmithError(
-            '`baselines` must map names to formulas as text, as in {"shortest": "-length"}.'
-        )
+    if not isinstance(given, Mapping):
+        raise FormulasmithError('`baselines` must map names to formulas, as in {"shortest": "-length"}.')
     require_between("the number of baselines", len(given), 0, _MAX_BASELINES)
-    texts = {baselines.table_name(str(name), variables): str(text) for name, text in given.items()}
+    texts = {baselines.table_name(str(name), variables): text_of(text) for name, text in given.items()}
     if len({*map(name_key, texts)}) < len(given):
         raise FormulasmithError("Two baselines' names differ only in case or punctuation. Rename one.")
     baselines.declared(texts, variables)

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -78,6 +78,10 @@ class Simulation(Task):
             raise FormulasmithError(f"A simulator has no setting {setting!r}. Change that in its code.")
         return self.with_fields(**settings)
 
+    @property
+    def has_own_code(self) -> bool:
+        return True
+
     def trusted(self) -> Task:
         return self.with_fields(code=self.code.trusted(Path.cwd()))
 
@@ -88,6 +92,10 @@ class Simulation(Task):
     @functools.cached_property
     def _all_rules(self) -> list[Family]:
         return baselines.all_rules(self.declared_baselines, self.variables)
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return baselines.MEANINGS | dict.fromkeys(self.declared_baselines, "Your own rule.")
 
     def make_baselines(self) -> list[Family]:
         return [family for family in self._all_rules if family.name in self.survey.finishing]

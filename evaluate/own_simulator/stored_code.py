@@ -1,24 +1,17 @@
 """A simulator's code in a form that a run can store and a worker can load."""
 
-import base64
 import functools
 import hashlib
-import os
-import pickle
-import platform
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
 from pydantic import PrivateAttr
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.model import Model
-from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, OwnCode, Program, is_own_file, untrusted
+from formulasmith.evaluate.core.own_code import OwnCode, Program, untrusted
+from formulasmith.evaluate.core.pickling import PYTHON, pickled, unpickled
 from formulasmith.evaluate.own_simulator.settings import Simulator
-
-PYTHON = ".".join(platform.python_version_tuple()[:2])
 
 
 class Loaded(NamedTuple):
@@ -45,13 +38,10 @@ class Code(Model):
 
     @staticmethod
     def of_functions(simulator: Simulator) -> "Code":
-        contents = _pickled_whole(simulator.episode, listed_instances(simulator.instances))
-        if len(contents) > MAX_BYTES:
-            raise FormulasmithError(
-                f"With its data, the simulator is over {MAX_BYTES >> 20} MB. "
-                "Write it as a file that reads its data, since a run stores only a file's source."
-            )
-        return Code(pickled=base64.b64encode(contents).decode(), python=PYTHON).trusted(Path.cwd())
+        objects = simulator.episode, listed_instances(simulator.instances)
+        return Code(pickled=pickled(objects, simulator.episode, "simulator"), python=PYTHON).trusted(
+            Path.cwd()
+        )
 
     def trusted(self, folder: Path) -> "Code":
         copy = self.model_copy()
@@ -72,17 +62,8 @@ class Code(Model):
         if self.file:
             names = Program(self.file, self.folder).names
             episode, instances = names["episode"], listed_instances(names.get("instances"))
-        elif self.python != PYTHON:
-            raise FormulasmithError(
-                f"The simulator was stored by Python {self.python}, and this is {PYTHON}. Give the Simulator itself."
-            )
         else:
-            try:
-                episode, instances = pickle.loads(base64.b64decode(self.pickled))
-            except Exception as error:
-                raise FormulasmithError(
-                    f"Cannot load the simulator: {type(error).__name__}: {error}."
-                ) from None
+            episode, instances = unpickled(self.pickled, self.python, "simulator")
         # A function that the user compiled cannot take a Python object, and we compile it ourselves.
         return Loaded(getattr(episode, "py_func", episode), instances)
 
@@ -101,34 +82,3 @@ def listed_instances(given: Any) -> list[Any]:
     if not len(given):
         raise FormulasmithError("`instances` is empty. Leave it out, or list some.")
     return list(given)
-
-
-def _pickled_whole(episode: Any, instances: list[Any]) -> bytes:
-    """With what it uses of the user's own modules, so that a worker needs neither them nor their old versions."""
-    home = os.path.dirname(
-        getattr(sys.modules.get(getattr(episode, "__module__", "")), "__file__", None) or ""
-    )
-    roots = tuple(os.path.join(os.path.abspath(folder), "") for folder in (os.getcwd(), home))
-    with LOADING:
-        files = {
-            name: getattr(module, "__dict__", {}).get("__file__")
-            for name, module in list(sys.modules.items())
-        }
-        own = [
-            sys.modules[name]
-            for name, file in files.items()
-            if isinstance(file, str) and file.startswith(roots) and is_own_file(file)
-            if name == sys.modules[name].__name__ and name not in cloudpickle.list_registry_pickle_by_value()
-        ]
-        for module in own:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            return bytes(cloudpickle.dumps((episode, instances)))
-        except Exception as error:
-            raise FormulasmithError(
-                f"The simulator cannot be sent to a worker process: {error}. "
-                "Make that object inside `episode`, or write the simulator as a file."
-            ) from None
-        finally:
-            for module in own:
-                cloudpickle.unregister_pickle_by_value(module)

@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.own_compiling import why_not_compiled
 from formulasmith.evaluate.core.policies import Family, Policy
 from formulasmith.evaluate.own_simulator import baselines, deciding, tracing
 from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
-from formulasmith.evaluate.own_simulator.digests import digest
 from formulasmith.evaluate.own_simulator.python_formula import BLOCK, Recording
 from formulasmith.evaluate.own_simulator.records import Survey, seeds_of
 from formulasmith.evaluate.own_simulator.simulator import Failure, Limits, NeverEnded, Player

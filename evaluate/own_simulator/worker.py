@@ -12,12 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN, Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.own_simulator import deciding
 from formulasmith.evaluate.own_simulator.compiling import CompiledEpisode
-from formulasmith.evaluate.own_simulator.digests import digest
 from formulasmith.evaluate.own_simulator.processes import Specification
 from formulasmith.evaluate.own_simulator.python_formula import BLOCK
 from formulasmith.evaluate.own_simulator.records import Survey, instances_of, seeds_of

@@ -34,7 +34,7 @@ from formulasmith.evaluate.past_tests.columns import (
 )
 from formulasmith.evaluate.past_tests.fitting import Variant
 from formulasmith.evaluate.past_tests.numbers import MARKS
-from formulasmith.evaluate.past_tests.outcomes import Outcomes, read_outcomes, require_sums
+from formulasmith.evaluate.past_tests.outcomes import RowOutcomes, read_outcomes, require_sums
 from formulasmith.evaluate.past_tests.reading import Reading
 from formulasmith.evaluate.past_tests.roles import settle_roles
 from formulasmith.evaluate.past_tests.sheets import BadRow, Sheet, open_file, open_frame
@@ -75,7 +75,7 @@ def read_log(source: Any, reading: Reading) -> Log:
         else:
             sheet = open_frame(source)
         try:
-            return _Reader(sheet, reading, chosen).log()
+            return _LogReader(sheet, reading, chosen).log()
         except BadRow as bad:
             raise FormulasmithError(f"{sheet.place(bad.row)}: {bad.cause}") from None
     except UnicodeError:
@@ -91,7 +91,7 @@ def read_log(source: Any, reading: Reading) -> Log:
         raise FormulasmithError(not_text if "UTF8" in cause else f"Cannot read {name}: {cause}.") from None
 
 
-class _Reader:
+class _LogReader:
     def __init__(self, sheet: Sheet, reading: Reading, chosen: Mapping[str, str]) -> None:
         self.sheet, self.reading, self.chosen = sheet, reading, chosen
         self.roles = find_roles(sheet.names, chosen)
@@ -179,7 +179,7 @@ class _Reader:
         return self._log(owners, visits.summed(keys, rewards))
 
     def _of_summary(
-        self, experiments: Labels, variants: Labels, keys: Array, outcomes: Outcomes, columns: list[Labels]
+        self, experiments: Labels, variants: Labels, keys: Array, outcomes: RowOutcomes, columns: list[Labels]
     ) -> Log:
         counts = np.array([outcomes.visitors, outcomes.hits, outcomes.total, outcomes.squares])
         assert outcomes.rounding is not None

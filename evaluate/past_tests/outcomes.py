@@ -17,7 +17,7 @@ _FIRST_ROWS = 2000
 _NUMBERS = ("impressions", "alike", *OUTCOMES, *SPREADS)
 
 
-class Outcomes(NamedTuple):
+class RowOutcomes(NamedTuple):
     rows: Array | slice
     """Those of the cells that are not totals without a label."""
     visitors: Array | None
@@ -34,7 +34,7 @@ class Outcomes(NamedTuple):
 
 def read_outcomes(
     cells: Cells, roles: Mapping[str, int], experiments: Labels, variants: Labels, marks: Sequence[str]
-) -> Outcomes:
+) -> RowOutcomes:
     """Under the one decimal mark that makes sense of the whole table."""
     places = [place for role, place in roles.items() if role in _NUMBERS]
     # A long table is not read under a mark that its first rows rule out.
@@ -97,7 +97,7 @@ class _Reading:
     def blank(self, role: str) -> Array:
         return blank(self.cells.columns[self.roles[role]])[self.rows]
 
-    def outcomes(self, experiments: Labels, variants: Labels) -> Outcomes:
+    def outcomes(self, experiments: Labels, variants: Labels) -> RowOutcomes:
         self._leave_out_unlabelled_totals(experiments, variants)
         self._fill_blanks()
         for role, values in self.values.items():
@@ -122,9 +122,9 @@ class _Reading:
             self.refuse("clicks", self.values["clicks"] > 1, cause)
         reward = self.values[self.outcome]
         if (alike := self.values.get("alike")) is None:
-            return Outcomes(self.rows, None, reward, remarks=tuple(self.remarks))
+            return RowOutcomes(self.rows, None, reward, remarks=tuple(self.remarks))
         total = alike * reward
-        return Outcomes(
+        return RowOutcomes(
             self.rows, alike, total, alike * (reward != 0), total * reward, 0 * total, tuple(self.remarks)
         )
 
@@ -182,7 +182,7 @@ class _Reading:
         values[filled] = 0
         self.remarks += [f"Took {filled.sum():,} empty cells of {self.name!r} as 0."] * bool(filled.any())
 
-    def _of_summaries(self) -> Outcomes:
+    def _of_summaries(self) -> RowOutcomes:
         visitors, values, clicks = (
             self.values["impressions"],
             self.values[self.outcome],
@@ -227,7 +227,7 @@ class _Reading:
             hint = f", or say that it is a rate with --column rate={self.name!r}" * bool(values.max() <= 1)
             self.refuse(self.outcome, visitors > 1, cause + (hint or ", or give one row a visitor"))
             squares, hits = total * total, 1.0 * (total != 0)
-        return Outcomes(self.rows, visitors, total, hits, squares, rounding, tuple(self.remarks))
+        return RowOutcomes(self.rows, visitors, total, hits, squares, rounding, tuple(self.remarks))
 
     def _variance(self, visitors: Array, total: Array) -> Array | None:
         if "squares" not in self.values:
@@ -251,17 +251,17 @@ class _Reading:
         self.refuse("rate", values > 1, cause)
         return 1.0
 
-    def _of_clicks(self, clicks: Array, rounding: Array) -> Outcomes:
+    def _of_clicks(self, clicks: Array, rounding: Array) -> RowOutcomes:
         if np.median(rounding - np.sqrt(clicks + 1)) > 0:
             self.remarks.append(
                 f"{self.name!r} is rounded by more than its sampling error, which blurs the gaps. Counts are better."
             )
-        return Outcomes(
+        return RowOutcomes(
             self.rows, self.values["impressions"], clicks, clicks, clicks, rounding, tuple(self.remarks)
         )
 
 
-def require_sums(outcomes: Outcomes, experiments: Array, name: str) -> None:
+def require_sums(outcomes: RowOutcomes, experiments: Array, name: str) -> None:
     """Refuse a column of amounts that behaves as a mean does."""
     visitors, total, squares = outcomes.visitors, outcomes.total, outcomes.squares
     assert visitors is not None and squares is not None

@@ -1,7 +1,10 @@
 """Past tests: their settings and file types."""
 
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypedDict
+
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.kinds import Kind, Setting
+from formulasmith.evaluate.core.kinds import Kind, Setting, settings_of
 
 
 def is_frame(source: object) -> bool:
@@ -16,31 +19,49 @@ def _roles(pairs: list[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-PAST_TESTS = Kind(
-    __package__,
-    tasks={"past-tests": "problem:PastTests"},
-    settings={
-        "columns": Setting(
+class PastTestSettings(TypedDict, total=False):
+    columns: Annotated[
+        Mapping[str, str],
+        Setting(
             list[str],
             "ROLE=NAME",
-            "A table's column for experiment, variant, impressions, clicks, rate, percent, reward, sum, mean, std, "
-            "variance, squares, user or alike. An empty NAME says that it has none. Repeatable.",
+            "Which column of a table has a role: experiment, variant, impressions, clicks, rate, percent, reward, "
+            "sum, mean, std, variance, squares, user or alike. An empty name says that no column has it.",
             option="column",
             read=_roles,
         ),
-        "where": Setting(
+    ]
+    where: Annotated[
+        Mapping[str, Any] | Sequence[str],
+        Setting(
             list[str],
             "NAME=VALUE",
-            "Use only a table's rows with this value, or without it for !=. Repeatable.",
+            "Use only the rows of a table that have this value. NAME!=VALUE leaves them out.",
         ),
-        "cumulative": Setting(
-            bool, None, "Whether a table's rows are running totals, or are to be added up."
+    ]
+    cumulative: Annotated[
+        bool,
+        Setting(bool, None, "Whether a table's rows are running totals, as opposed to counts to add up."),
+    ]
+    sheet: Annotated[str, Setting(str, "NAME", "The sheet of a workbook to read.")]
+    encoding: Annotated[str, Setting(str, "NAME", "A text file's encoding. [default: UTF-8]")]
+    decimal: Annotated[
+        str, Setting(str, "MARK", "A text file's decimal mark, if the file can be read both ways.")
+    ]
+    shrink: Annotated[
+        bool,
+        Setting(
+            bool,
+            None,
+            "Whether true rates are drawn from their posterior, or taken as observed. [default: shrink]",
         ),
-        "sheet": Setting(str, "NAME", "A workbook's sheet."),
-        "encoding": Setting(str, "NAME", "A text file's encoding. [default: UTF-8]"),
-        "decimal": Setting(str, "MARK", "A text file's decimal mark, where the file does not show it."),
-        "shrink": Setting(bool, None, "Whether a table's observed rates are shrunk. [default: shrink]"),
-    },
+    ]
+
+
+PAST_TESTS = Kind(
+    __package__,
+    tasks={"past-tests": "problem:PastTests"},
+    settings=settings_of(PastTestSettings),
     load="loading:load",
     suffixes=(".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx"),
     takes=is_frame,

@@ -8,12 +8,24 @@ import numpy as np
 
 from formulasmith.evaluate.core.policies import Family, Parameter, baseline, free
 from formulasmith.evaluate.planning import dynamics
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.operators import ADD, MUL
-from formulasmith.formulas.parsing import parse
 
 if TYPE_CHECKING:
     from formulasmith.evaluate.planning.look_ahead import LookAhead
+
+
+MEANINGS = {
+    "mindepth": "Expands the shallowest node, as breadth-first search does.",
+    "greedy1": "Expands the node with the highest last reward.",
+    "greedy2": "Expands the node with the highest discounted sum of rewards.",
+    "greedy-disc": "Expands the node with the highest discounted last reward.",
+    "optimistic": "Optimistic planning: assumes that every later step pays `bound`.",
+    "linear": "A linear function of the scaled state, its products with depth, and those with reward.",
+    "linear-raw": "The same function of the unscaled state.",
+    "greedy": "Descends to the child with the highest mean return.",
+    "uct": "UCT, which descends by the UCB1 index.",
+}
 
 
 def _features(task: "LookAhead") -> dict[str, str]:

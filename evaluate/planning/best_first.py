@@ -22,7 +22,7 @@ from formulasmith.evaluate.planning.dynamics import (
     OWN,
     REWARD,
     STATE_ROW,
-    Model,
+    Dynamics,
     repeats,
     step_batch,
 )
@@ -75,7 +75,7 @@ _PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _CHEAPEST
 _floor_under, _span = inline(floor_under), inline(span)
 
 
-class Job(NamedTuple):
+class BestFirstJob(NamedTuple):
     starts: Array  # (episodes, state size)
     budget: int
     horizon: int
@@ -105,7 +105,7 @@ class _Trees(NamedTuple):
 
 
 @kernel
-def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
+def plan_episodes(programs: Programs, model: Dynamics, job: BestFirstJob) -> bool:
     """Play every formula from every start. False if the user's step failed."""
     episodes, nodes = len(job.starts), 1 + model.actions * job.budget
     width = (min(max(_NODES_AT_ONCE // nodes, 1), 64, episodes) + WIDTH - 1) // WIDTH * WIDTH
@@ -141,7 +141,9 @@ def plan_episodes(programs: Programs, model: Model, job: Job) -> bool:
 
 
 @hot
-def _play(plan: Plan, model: Model, job: Job, policy: int, first: int, trees: _Trees, cache: Cache) -> bool:
+def _play(
+    plan: Plan, model: Dynamics, job: BestFirstJob, policy: int, first: int, trees: _Trees, cache: Cache
+) -> bool:
     width, nodes, playing = trees.width, trees.nodes, min(trees.width, len(job.starts) - first)
     for e in range(width):
         root = trees.nodes[_start_of(trees, 0, e) :: trees.field_step]
@@ -246,7 +248,7 @@ def _first_under_costs(trees: _Trees, count: int, horizon: int, e: int) -> int:
 
 
 @inline
-def _take_parent(model: Model, trees: _Trees, made: int, i: int) -> None:
+def _take_parent(model: Dynamics, trees: _Trees, made: int, i: int) -> None:
     """Put each lane's best open node into the batch, once for each action."""
     width, memory, stride = trees.width, trees.memory, trees.stride
     parent, found = frontier.take_best(trees.open, made, i)
@@ -273,7 +275,7 @@ def _is_real(trees: _Trees, slot: int) -> Lanes:
 
 
 @inline
-def _make_children(model: Model, trees: _Trees, made: int, i: int) -> None:
+def _make_children(model: Dynamics, trees: _Trees, made: int, i: int) -> None:
     width, memory, stride, rows = trees.width, trees.memory, trees.stride, trees.rows
     best_gain, best_first = load(rows, _BEST_GAIN * width + i), load(rows, _BEST_FIRST * width + i)
     for action in range(model.actions):

@@ -38,7 +38,7 @@ FUNCTIONS = ("multimodal", "deceptive", "trap", "unimodal", "rough")
 _NARROWEST = 1e-5
 
 
-class Model(NamedTuple):
+class Dynamics(NamedTuple):
     system: int
     address: int
     """Of the user's step: `void step(double *values, int64 action)`."""
@@ -64,7 +64,7 @@ def _call_step(_: Any, address: Any, values: Any, action: Any) -> Any:
 
 
 @inline
-def _leave_for_report(model: Model, state: Array, action: int, scratch: Array) -> bool:
+def _leave_for_report(model: Dynamics, state: Array, action: int, scratch: Array) -> bool:
     for row in range(model.state_size):
         scratch[row] = state[row]
     scratch[model.state_size] = action
@@ -72,7 +72,7 @@ def _leave_for_report(model: Model, state: Array, action: int, scratch: Array) -
 
 
 @inline
-def _step_own(model: Model, state: Array, action: int, scratch: Array) -> bool:
+def _step_own(model: Dynamics, state: Array, action: int, scratch: Array) -> bool:
     """Put the outcome in `scratch`."""
     for address in (model.address, model.python_address):
         for row in range(model.state_size):
@@ -87,7 +87,7 @@ def _step_own(model: Model, state: Array, action: int, scratch: Array) -> bool:
 
 
 @hot
-def repeats(model: Model, state: Array, action: int, after: Array, reward: float, scratch: Array) -> bool:
+def repeats(model: Dynamics, state: Array, action: int, after: Array, reward: float, scratch: Array) -> bool:
     """Whether a user's step does again what it did in the tree. A planner would pick a random step's best luck."""
     if not _step_own(model, state, action, scratch):
         return False
@@ -98,7 +98,7 @@ def repeats(model: Model, state: Array, action: int, after: Array, reward: float
 
 
 @hot
-def step_batch(model: Model, memory: Array, stride: int, count: int, scratch: Array) -> bool:
+def step_batch(model: Dynamics, memory: Array, stride: int, count: int, scratch: Array) -> bool:
     """Step the first `count` states. Those whose action is negative may be skipped.
 
     If one fails, return False with its state and action in `scratch`.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from formulasmith.evaluate.core.capabilities import Explainer
-from formulasmith.evaluate.core.drawing import layered_positions, plain
+from formulasmith.evaluate.core.drawing import Picture, layered_positions, plain
 from formulasmith.evaluate.core.policies import Policy, short_name
 from formulasmith.evaluate.planning.export_best_first import BestFirstPlanner
 from formulasmith.evaluate.planning.look_ahead import LookAhead
@@ -41,7 +41,7 @@ def _trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
         after, reward, done = task.step(state[None, : len(start)], np.array([action]))
         return after[0], reward[0], done[0]
 
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    figure = Picture(3.4)
     for number, (axes, policy) in enumerate(
         zip(figure.subplots(1, len(policies), sharey=True), policies, strict=True)
     ):
@@ -67,7 +67,7 @@ def _trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
             style = {"color": "C3", "linewidth": 2.2} if child in best else {"color": "0.6", "linewidth": 1}
             axes.plot(*zip(places[parent], places[child], strict=True), marker="o", markersize=3.5, **style)
         axes.set(xticks=[], ylabel="" if number else "depth")
-        axes.set_title(plain(short_name(str(policy)), 34) if number else "the formula", fontsize=10)
+        axes.set_title(plain(short_name(str(policy)), 26) if number else "the formula", fontsize=10)
         axes.spines[:].set_visible(False)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.invert_yaxis()

@@ -9,26 +9,45 @@ from typing import Any
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.own_code import Program
+from formulasmith.evaluate.core.own_code import Definitions
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.planning.look_ahead import LookAhead
-from formulasmith.evaluate.planning.own_system import OwnSystem
+from formulasmith.evaluate.planning.own_system import NAMES, OwnSystem
+from formulasmith.evaluate.planning.settings import System
 from formulasmith.formulas.kernel_cache import cache_folder
 
 _TIMED_STEPS = 256
 _FAR_SLOWER = 12
 
 
-def load(program: Program, name: str, settings: dict[str, Any]) -> Task:
+def load(source: Any, name: str, settings: dict[str, Any]) -> Task:
+    program = source if isinstance(source, Definitions) else _definitions(source, settings)
     declared = {key: program.names[key] for key in ("budget", "planner", "rollout") if key in program.names}
     system = OwnSystem.load(program)
     system = system.model_copy(update={"step_seconds": _step_seconds(system)})
-    return LookAhead(name=name, system=system).changed(**declared | settings)
+    return LookAhead(name=name or program.title, system=system).changed(**declared | settings)
+
+
+def _definitions(source: Any, settings: dict[str, Any]) -> Definitions:
+    """A bare step function takes the rest of its System from the settings."""
+    if not isinstance(source, System):
+        if not settings.keys() & {"state_names", "starts"}:
+            raise FormulasmithError(
+                "A function alone is not a problem. Give a step function as "
+                "System(step, state_names=..., actions=..., discount=..., starts=...), "
+                "or an episode as Simulator(episode, variables=..., minimise=...)."
+            )
+        source = System(source, **{name: settings.pop(name) for name in NAMES[1:] if name in settings})
+    return Definitions(str(source.name or getattr(source.step, "__name__", "system")), vars(source))
 
 
 def _step_seconds(system: OwnSystem) -> float | None:
     """A slow step's time. It decides a search's budgets, so it is coarse, and is kept on disk to stay the same."""
-    path = cache_folder() / "systems" / hashlib.sha256(system.model_dump_json().encode()).hexdigest()
+    path = (
+        cache_folder()
+        / "systems"
+        / hashlib.sha256(system.model_dump_json(exclude={"pickled"}).encode()).hexdigest()
+    )
     with contextlib.suppress(OSError, ValueError):
         return float(path.read_text()) or None
     task, times = LookAhead(system=system, budget=1), [math.inf]

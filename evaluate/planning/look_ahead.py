@@ -100,7 +100,7 @@ class LookAhead(PlanningTask):
             if not hasattr(_per_thread, "hiv"):
                 _per_thread.hiv = reuse.empty_entries(self.model)
             cache = _per_thread.hiv
-        job = best_first.Job(
+        job = best_first.BestFirstJob(
             self.starts(episodes),
             self.budget,
             self.steps,

@@ -17,7 +17,7 @@ from formulasmith.evaluate.planning.dynamics import (
     REWARD,
     STATE_ROW,
     STD,
-    Model,
+    Dynamics,
     N,
     T,
     landscape,
@@ -31,7 +31,7 @@ from formulasmith.formulas.simd import WIDTH, zeros
 _NODES_AT_ONCE = 1 << 19
 
 
-class Job(NamedTuple):
+class MctsJob(NamedTuple):
     starts: Array  # (episodes, state size)
     keys: Array  # (episodes,)
     budget: int
@@ -42,7 +42,7 @@ class Job(NamedTuple):
     faults: Array  # out: (policies, 3)
 
 
-class _Trees(NamedTuple):
+class _SearchTrees(NamedTuple):
     states: Array  # (episodes, nodes, state size)
     values: Array  # (episodes, nodes, 5), by the first columns below
     links: Array  # (episodes, nodes, 4 + actions), by the second
@@ -58,13 +58,13 @@ _AT, _MADE, _LEFT = range(3)
 
 
 @kernel
-def search_episodes(programs: Programs, model: Model, job: Job) -> bool:
+def search_episodes(programs: Programs, model: Dynamics, job: MctsJob) -> bool:
     """Play every formula from every start. False if the user's step failed."""
     episodes, nodes = len(job.starts), 1 + job.budget
     width = min(max(_NODES_AT_ONCE // nodes, 1), 16, episodes)
     stride = (width * model.actions + WIDTH - 1) // WIDTH * WIDTH
     memory, levels = allocate(programs, STATE_ROW, stride, job.returns), np.full(STATE_ROW, MIXED)
-    trees = _Trees(
+    trees = _SearchTrees(
         zeros((width, nodes, model.state_size), np.float64),
         zeros((width, nodes, 5), np.float64),
         zeros((width, nodes, _CHILDREN + model.actions), np.int64),
@@ -85,12 +85,12 @@ def search_episodes(programs: Programs, model: Model, job: Job) -> bool:
 @hot
 def _play(
     plan: Plan,
-    model: Model,
-    job: Job,
+    model: Dynamics,
+    job: MctsJob,
     policy: int,
     first: int,
     width: int,
-    trees: _Trees,
+    trees: _SearchTrees,
     memory: Array,
     stride: int,
 ) -> bool:
@@ -137,7 +137,7 @@ def _play(
 
 
 @inline
-def _clear(trees: _Trees, e: int, node: int, parent: int, depth: int, actions: int) -> None:
+def _clear(trees: _SearchTrees, e: int, node: int, parent: int, depth: int, actions: int) -> None:
     trees.values[e, node, _VISITS] = trees.values[e, node, _TOTAL] = trees.values[e, node, _SQUARES] = 0
     trees.links[e, node, _PARENT], trees.links[e, node, _DEPTH], trees.links[e, node, _TRIED] = (
         parent,
@@ -150,7 +150,7 @@ def _clear(trees: _Trees, e: int, node: int, parent: int, depth: int, actions: i
 
 @inline
 def _describe_children(
-    actions: int, trees: _Trees, e: int, memory: Array, stride: int, with_std: int
+    actions: int, trees: _SearchTrees, e: int, memory: Array, stride: int, with_std: int
 ) -> None:
     node = trees.counts[e, _AT]
     for action in range(actions):
@@ -169,7 +169,7 @@ def _describe_children(
 
 
 @hot
-def _simulate(model: Model, job: Job, trees: _Trees, e: int) -> bool:
+def _simulate(model: Dynamics, job: MctsJob, trees: _SearchTrees, e: int) -> bool:
     """Add one untried child, roll out from it, and back the result up. A terminal node is only revisited."""
     node, batch, size = trees.counts[e, _AT], trees.batch, model.state_size
     if not trees.values[e, node, _DONE]:
@@ -222,7 +222,7 @@ def _simulate(model: Model, job: Job, trees: _Trees, e: int) -> bool:
 
 
 @inline
-def _height(trees: _Trees, e: int, node: int, place: float) -> float:
+def _height(trees: _SearchTrees, e: int, node: int, place: float) -> float:
     low, length = trees.states[e, node, 0], trees.states[e, node, 1]
     return landscape(
         low + place * length, trees.states[e, node, 2], trees.states[e, node, 3], trees.states[e, node, 4]
@@ -230,7 +230,7 @@ def _height(trees: _Trees, e: int, node: int, place: float) -> float:
 
 
 @hot
-def _most_visited(actions: int, trees: _Trees, e: int, node: int) -> int:
+def _most_visited(actions: int, trees: _SearchTrees, e: int, node: int) -> int:
     chosen, most = 0, 0.0
     for action in range(actions):
         child = trees.links[e, node, _CHILDREN + action]
@@ -241,7 +241,7 @@ def _most_visited(actions: int, trees: _Trees, e: int, node: int) -> int:
 
 
 @inline
-def _repeats(model: Model, trees: _Trees, e: int, child: int, scratch: Array) -> bool:
+def _repeats(model: Dynamics, trees: _SearchTrees, e: int, child: int, scratch: Array) -> bool:
     action = 0
     while trees.links[e, 0, _CHILDREN + action] != child:
         action += 1
@@ -250,7 +250,7 @@ def _repeats(model: Model, trees: _Trees, e: int, child: int, scratch: Array) ->
 
 
 @hot
-def _act(model: Model, trees: _Trees, e: int, node: int) -> float:
+def _act(model: Dynamics, trees: _SearchTrees, e: int, node: int) -> float:
     """Move to that child of the root, and return its reward. A function search goes on to a leaf."""
     if model.system == FUNCTION_SEARCH:
         while trees.links[e, node, _TRIED] == model.actions:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -19,7 +19,7 @@ from formulasmith.evaluate.planning import mcts, systems
 from formulasmith.evaluate.planning.dynamics import FUNCTIONS
 from formulasmith.evaluate.planning.export_mcts import MonteCarloPlanner
 from formulasmith.evaluate.planning.problem import PlanningTask
-from formulasmith.evaluate.planning.systems import System
+from formulasmith.evaluate.planning.systems import World
 from formulasmith.formulas.exporting import Standalone
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
@@ -91,7 +91,7 @@ class MonteCarlo(PlanningTask):
         return Batching(16 if self.cost() < 1e-3 else 4)
 
     def simulate(self, programs: Programs, episodes: Episodes, scratch: Array, scores: Outcomes) -> bool:
-        job = mcts.Job(
+        job = mcts.MctsJob(
             self.starts(episodes),
             episodes.keys(),
             self.budget,
@@ -153,7 +153,11 @@ class FunctionSearch(MonteCarlo):
         return "budget", self.budget
 
     @property
-    def world(self) -> System:
+    def settings(self) -> dict[str, Any]:
+        return {"budget": self.budget, "function": self.function}
+
+    @property
+    def world(self) -> World:
         return systems.FUNCTION_SEARCH
 
     @functools.cached_property

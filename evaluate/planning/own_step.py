@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.own_code import Program
+from formulasmith.evaluate.core.own_code import Definitions
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), ctypes.c_int64)
 
@@ -25,8 +25,8 @@ def without_numpy_scalars(value: Any) -> Any:
 class OwnStep:
     """An outcome is a list of numbers: the next state, the extra variables, the reward and `done`."""
 
-    def __init__(self, program: Program, size: int) -> None:
-        self.program, self.size, self.file_name = program, size, program.code.file_name
+    def __init__(self, program: Definitions, size: int) -> None:
+        self.program, self.size, self.file_name = program, size, program.title
         self.function = program.names["step"]
         self.actions = without_numpy_scalars(list(program.names["actions"]))
         extras = program.names.get("variables", {})
@@ -80,7 +80,8 @@ class OwnStep:
         return FormulasmithError(
             f"{self._failure('gave different results when it was called twice', state, action)} "
             "It is random, or it remembers earlier calls. A planner needs a deterministic step, or it would "
-            "choose its own luck. Use expected values in place of random draws, or give the system as a finite MDP."
+            "pick the most favourable draws. Use expected values in place of random draws, or give the "
+            "system as a finite MDP."
         )
 
     def _failure(self, cause: str, state: Sequence[float], action: int) -> FormulasmithError:

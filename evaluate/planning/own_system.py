@@ -3,6 +3,7 @@
 import ast
 import math
 import multiprocessing
+import os
 import re
 import sys
 from typing import Any, Self
@@ -11,17 +12,27 @@ import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.core.own_code import LOADING, OwnCode, Program, untrusted, without_package
+from formulasmith.evaluate.core.digests import digest
+from formulasmith.evaluate.core.own_code import (
+    LOADING,
+    Definitions,
+    OwnCode,
+    Program,
+    untrusted,
+    without_package,
+)
+from formulasmith.evaluate.core.pickling import PYTHON, pickled, unpickled
 from formulasmith.evaluate.planning import dynamics
 from formulasmith.evaluate.planning.compiling import CompiledStep, compile_step
 from formulasmith.evaluate.planning.own_step import OwnStep
-from formulasmith.evaluate.planning.survey import WALKS, Survey, Transition, random_walks, survey
-from formulasmith.evaluate.planning.systems import System
+from formulasmith.evaluate.planning.survey import WALKS, StepSurvey, Transition, random_walks, survey
+from formulasmith.evaluate.planning.systems import World
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.parsing import require_usable_names
 
 MAX_ACTIONS = 1000
 MAX_STATE_SIZE = 200
+NAMES = ("step", "state_names", "actions", "discount", "starts", "variables", "horizon", "reward_bound")
 
 _COMPILED: dict[str, CompiledStep] = {}
 """By the system's code and behaviour, so that a process compiles each system once."""
@@ -30,8 +41,13 @@ _COMPILED: dict[str, CompiledStep] = {}
 class OwnSystem(OwnCode):
     """A run stores this, and can be shown and exported without running it."""
 
-    incidental = ("compiles", "step_seconds")
-    observed = ("survey",)
+    incidental = ("compiles", "step_seconds", "pickled", "python")
+    observed = ("survey", "checksum")
+    pickled: str = ""
+    """A system that was given as objects has this pickle of them in place of a source."""
+    python: str = ""
+    checksum: str | None = None
+    """Identifies those objects' code and data, since equal objects can have different pickles."""
     state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
     extras: tuple[str, ...] = Field(max_length=50)
     actions: tuple[Any, ...]
@@ -44,7 +60,7 @@ class OwnSystem(OwnCode):
     compiles: bool = True
     step_seconds: float | None = Field(None, gt=0)
     """Measured, if a step takes far longer than most."""
-    survey: Survey | None = None
+    survey: StepSurvey | None = None
     """Runs of format 1 have none."""
 
     _folder: str | None = PrivateAttr(None)
@@ -64,16 +80,28 @@ class OwnSystem(OwnCode):
         return self
 
     @staticmethod
-    def load(program: Program) -> "OwnSystem":
-        system = OwnSystem.of(**program.code.model_dump(), **_declared(program))
-        system._folder = str(program.folder)
+    def load(given: Definitions) -> "OwnSystem":
+        if isinstance(given, Program):
+            return OwnSystem._surveyed(given, given.code.model_dump(), str(given.folder))
+        names = {name: given.names[name] for name in NAMES if given.names.get(name) is not None}
+        stored = pickled(names, names.get("step"), "system")
+        # The copy is what runs, so that a later change to a global variable cannot reach this problem.
+        copy = Definitions(given.title, unpickled(stored, PYTHON, "system"))
+        code = {"file_name": given.title, "source": "", "pickled": stored, "python": PYTHON}
+        return OwnSystem._surveyed(copy, code | {"checksum": digest(copy.names, exact=True)}, ".")
+
+    @staticmethod
+    def _surveyed(program: Definitions, code: dict[str, Any], folder: str) -> "OwnSystem":
+        system = OwnSystem.of(**code, **_declared(program))
+        system._folder = folder
         step, walked = system._tried(program)
         system = system.model_copy(update={"survey": survey(step, walked)})
         return system.model_copy(update={"compiles": not system._compile(step, walked).why_not})
 
     def trusted(self) -> "OwnSystem":
         """The stored code, run in the working folder."""
-        loaded = OwnSystem.load(Program(OwnCode(**self.model_dump(include=set(OwnCode.model_fields))), "."))
+        code = self.model_dump(include={*OwnCode.model_fields, "pickled", "python", "checksum"})
+        loaded = OwnSystem._surveyed(self._executed("."), code, os.getcwd())
         assert loaded.survey
         if self.survey and self.survey.fingerprint != loaded.survey.fingerprint:
             raise FormulasmithError(
@@ -87,18 +115,23 @@ class OwnSystem(OwnCode):
         trusted._folder = loaded._folder
         return trusted
 
+    def _executed(self, folder: str) -> Definitions:
+        if self.pickled:
+            return Definitions(self.file_name, unpickled(self.pickled, self.python, "system"))
+        return Program(self, folder)
+
     @property
     def step(self) -> CompiledStep:
         if self._folder is None:
             raise untrusted(self.file_name)
         with LOADING:
-            return _COMPILED.get(self._key) or self._compile(*self._tried(Program(self, self._folder)))
+            return _COMPILED.get(self._key) or self._compile(*self._tried(self._executed(self._folder)))
 
     @property
     def _key(self) -> str:
-        return f"{self.survey and self.survey.fingerprint} {hash((self.source, *self.modules.items()))}"
+        return f"{self.survey and self.survey.fingerprint} {hash((self.source, self.checksum, *self.modules.items()))}"
 
-    def _tried(self, program: Program) -> tuple[OwnStep, list[Transition]]:
+    def _tried(self, program: Definitions) -> tuple[OwnStep, list[Transition]]:
         step = OwnStep(program, len(self.state_names))
         if self.samples_starts:
             starts, again = (_drawn(step, np.random.default_rng(0), WALKS).tolist() for _ in range(2))
@@ -133,8 +166,8 @@ class OwnSystem(OwnCode):
         return self.actions if kept else None
 
     @property
-    def system(self) -> System:
-        return System(
+    def system(self) -> World:
+        return World(
             dynamics.OWN,
             self.state_names,
             self.actions,
@@ -149,8 +182,8 @@ class OwnSystem(OwnCode):
         )
 
 
-def _declared(program: Program) -> dict[str, Any]:
-    names, file_name = program.names, program.code.file_name
+def _declared(program: Definitions) -> dict[str, Any]:
+    names, file_name = program.names, program.title
     for name in ("step", "actions", "discount", "starts", "state_names"):
         if name not in names:
             raise FormulasmithError(

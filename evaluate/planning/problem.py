@@ -3,7 +3,7 @@
 import functools
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self, cast
 
 import numpy as np
@@ -15,10 +15,12 @@ from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.task import RETURN, Objective, Task
 from formulasmith.evaluate.planning import dynamics, systems
-from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Model, step_batch
+from formulasmith.evaluate.planning.baselines import MEANINGS
+from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Dynamics, step_batch
 from formulasmith.evaluate.planning.own_system import OwnSystem
 from formulasmith.evaluate.planning.settings import PLANNING
-from formulasmith.evaluate.planning.systems import System
+from formulasmith.evaluate.planning.stress import PlanningStressTest
+from formulasmith.evaluate.planning.systems import World
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.jit import kernel
 from formulasmith.formulas.program import encode, whole_lanes
@@ -66,7 +68,7 @@ class PlanningTask(Task):
         return self
 
     @property
-    def world(self) -> System:
+    def world(self) -> World:
         if isinstance(self.system, OwnSystem):
             return self.system.system
         require_choice("system", self.system, systems.BUILT_IN)
@@ -84,12 +86,33 @@ class PlanningTask(Task):
     def objective(self) -> Objective:
         return RETURN
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        initial = self.initial or next(iter(self.world.starts), "random")
+        return super().settings | {
+            "horizon": self.steps,
+            "planner": super().settings["kind"],
+            "initial": initial,
+        }
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return MEANINGS
+
+    @property
+    def stress_test(self) -> PlanningStressTest:
+        return PlanningStressTest(self)
+
     def changed(self, **settings: Any) -> Task:
         if "planner" not in settings or self.system == "function-search":
             return self.with_fields(**settings)
         require_choice("planner", planner := str(settings.pop("planner")), ("best-first", "mcts"))
         fields = {name: getattr(self, name) for name in self.model_fields_set - {"kind"}}
         return cast(Task, PLANNING.resolve(PLANNING.tasks[planner])(**fields | settings))
+
+    @property
+    def has_own_code(self) -> bool:
+        return isinstance(self.system, OwnSystem)
 
     def trusted(self) -> Task:
         return self.with_fields(system=self.system.trusted()) if isinstance(self.system, OwnSystem) else self
@@ -159,12 +182,12 @@ class PlanningTask(Task):
         return notes
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Dynamics:
         world = self.world
         own = self.system.step if isinstance(self.system, OwnSystem) else None
         addresses = (own.address, own.step.address) if own else (0, 0)
         size = world.start_size or len(world.state_names)
-        return Model(world.code, *addresses, size, len(world.extras), len(world.actions), world.discount)
+        return Dynamics(world.code, *addresses, size, len(world.extras), len(world.actions), world.discount)
 
     def new_scratch(self) -> Array:
         return np.zeros(self.model.state_size + self.model.extras + 4)
@@ -218,7 +241,7 @@ class PlanningTask(Task):
 
 
 @kernel
-def _step(model: Model, batch: Array, stride: int, count: int, scratch: Array) -> bool:
+def _step(model: Dynamics, batch: Array, stride: int, count: int, scratch: Array) -> bool:
     return step_batch(model, batch, stride, count, scratch)
 
 

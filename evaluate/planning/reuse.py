@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Model, step_batch
+from formulasmith.evaluate.planning.dynamics import ACTION, DONE, REWARD, STATE_ROW, Dynamics, step_batch
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot
 
@@ -19,12 +19,12 @@ class Cache(NamedTuple):
     missing: Array  # (slots, 2): each one's slot and entry
 
 
-def empty_entries(model: Model) -> Array:
+def empty_entries(model: Dynamics) -> Array:
     return np.full((_STATES * model.actions, 2 * model.state_size + 1), np.nan)
 
 
 @hot
-def step_with_cache(model: Model, cache: Cache, memory: Array, stride: int, scratch: Array) -> None:
+def step_with_cache(model: Dynamics, cache: Cache, memory: Array, stride: int, scratch: Array) -> None:
     """As `step_batch`, for a system that neither fails nor ends."""
     size, entries, batch, count = model.state_size, cache.entries, cache.batch, 0
     for slot in range(stride):

@@ -25,7 +25,7 @@ class Transition(NamedTuple):
     outcome: list[float]
 
 
-class Survey(Model):
+class StepSurvey(Model):
     reward_floor: float
     """Just below the lowest reward, or 0 if none is negative."""
     highest_reward: float
@@ -61,10 +61,10 @@ def random_walks(step: OwnStep, starts: Sequence[Sequence[float]], horizon: int)
     return walked
 
 
-def survey(step: OwnStep, walked: Sequence[Transition]) -> Survey:
+def survey(step: OwnStep, walked: Sequence[Transition]) -> StepSurvey:
     outcomes = np.array([transition.outcome for transition in walked])
     rewards, ended = outcomes[:, -2], outcomes[:, -1] != 0
-    return Survey(
+    return StepSurvey(
         reward_floor=min(map(floor_under, rewards.tolist(), ended.tolist())),
         highest_reward=float(rewards.max()),
         takes_lists=_takes_lists(step, walked),

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formulasmith.evaluate.planning import dynamics
-from formulasmith.evaluate.planning.survey import Survey
+from formulasmith.evaluate.planning.survey import StepSurvey
 from formulasmith.formulas.interpreter import Array
 
 Sampler = Callable[[np.random.Generator, int], Array]
 
 
-class System(NamedTuple):
+class World(NamedTuple):
     code: int
     state_names: tuple[str, ...]
     actions: tuple[Any, ...]
@@ -28,7 +28,7 @@ class System(NamedTuple):
     extras: tuple[str, ...] = ()
     start_size: int = 0
     """Of the simulator's state, if that is more than the named part."""
-    survey: Survey | None = None
+    survey: StepSurvey | None = None
     """The built-in systems have none, and plan as in the talk, which takes no reward to be negative."""
 
     @property
@@ -52,7 +52,7 @@ UNHEALTHY = (163573.0, 5.0, 11945.0, 46.0, 63919.0, 24.0)
 _GRID = np.array([(i / 5, 2 * j / 5) for i in range(-5, 6) for j in range(-5, 6)])
 
 BUILT_IN = {
-    "double-integrator": System(
+    "double-integrator": World(
         dynamics.DOUBLE_INTEGRATOR,
         ("y", "v"),
         (-1, 1),
@@ -63,7 +63,7 @@ BUILT_IN = {
         _box((-1, -2), (1, 2)),
         {"grid": _GRID},
     ),
-    "hiv": System(
+    "hiv": World(
         dynamics.HIV,
         ("T1", "T2", "I1", "I2", "V", "E"),
         dynamics.HIV_ACTIONS,
@@ -79,7 +79,7 @@ BUILT_IN = {
             "perturbed": _around(UNHEALTHY, 0.2, vary_reach=False)(np.random.default_rng(2011), 20),
         },
     ),
-    "pendulum": System(
+    "pendulum": World(
         dynamics.PENDULUM,
         ("a", "w"),
         (-3, 0, 3),
@@ -91,6 +91,6 @@ BUILT_IN = {
         {"hanging": np.array([(-math.pi, 0)])},
     ),
 }
-FUNCTION_SEARCH = System(
+FUNCTION_SEARCH = World(
     dynamics.FUNCTION_SEARCH, ("low", "width"), (0, 1), 1.0, 1, 1.0, 6e-8, None, {}, start_size=5
 )

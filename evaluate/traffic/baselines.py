@@ -3,6 +3,17 @@
 from formulasmith.evaluate.core.policies import Family, Parameter, baseline
 from formulasmith.formulas.printing import rounded
 
+MEANINGS = {
+    "thompson": "Thompson sampling: each variant's share is its probability of being best.",
+    "tempered-thompson": "Thompson sampling with each posterior's deviation multiplied by `temper`.",
+    "top-two": "Shares follow the probability of being best or second, once all have `fewest` visitors.",
+    "inverse-gap": "A variant that is behind gets 1/(K + gamma*gap), and the leader gets the rest.",
+    "exploration-sampling": "Shares follow p(1 - p), where p is the probability of being best.",
+    "sequential-halving": "Splits evenly, and drops the worse half of the variants after each stage.",
+    "all-to-leader": "Gives all traffic to the variant with the best mean.",
+    "even-split": "The classic A/B test, with equal shares throughout.",
+}
+
 
 def baselines(typical_gap: float) -> list[Family]:
     gamma = Parameter(rounded(30 / (typical_gap or 1), 2), low=1e-12, high=1e18)

@@ -17,8 +17,8 @@ from formulasmith.evaluate.traffic.layout import (
     SPREAD,
     TOTAL,
     Group,
-    Setup,
     Tests,
+    TrafficSetup,
     fact,
     get,
     put,
@@ -31,7 +31,7 @@ _HEAVIEST = 1e18
 
 
 @inline
-def pooled(tests: Tests, setup: Setup, group: Group) -> tuple[Lanes, Lanes, Lanes]:
+def pooled(tests: Tests, setup: TrafficSetup, group: Group) -> tuple[Lanes, Lanes, Lanes]:
     """All visitors, one reward's variance, and the number of visitors that an effect size of 1 is worth."""
     visitors = total = full(0, group.table)
     for arm in range(group.arms):
@@ -67,7 +67,7 @@ def _shrink(group: Group, weight: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @hot
-def compare(tests: Tests, setup: Setup, group: Group, period: int) -> tuple[Lanes, Lanes]:
+def compare(tests: Tests, setup: TrafficSetup, group: Group, period: int) -> tuple[Lanes, Lanes]:
     """Fill ESTIMATE, SPREAD, LEAD (which is z) and IS_NEW. Returns all visitors, and one reward's variance."""
     visitors, variance, worth = pooled(tests, setup, group)
     _shrink(group, at_most(worth * (1 / setup.effect_size**2), _HEAVIEST))
@@ -94,7 +94,7 @@ def compare(tests: Tests, setup: Setup, group: Group, period: int) -> tuple[Lane
 
 
 @hot
-def winner_gap(tests: Tests, setup: Setup, group: Group) -> Lanes:
+def winner_gap(tests: Tests, setup: TrafficSetup, group: Group) -> Lanes:
     """The true gap of the variant with the best posterior mean. The posterior is that of the export's `verdict`."""
     _, variance, worth = pooled(tests, setup, group)
     likeliest = full(-np.inf, variance)

@@ -45,40 +45,41 @@ class TrafficExplainer(Explainer):
 
     def figures(self, formula: Formula, baseline: Policy) -> "dict[str, Figure]":
         from matplotlib import colormaps
-        from matplotlib.figure import Figure
         from matplotlib.patches import Patch
         from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-        from formulasmith.evaluate.core.drawing import plain
+        from formulasmith.evaluate.core.drawing import Picture, plain
 
         # The samples run from a test with close variants to one with a clear winner.
-        courses = TrafficTracer(self.task).courses([Policy(formula), baseline], Episodes(0, "test", 0, 64))
-        tests = [(course, place) for course in courses for place in range(course.gaps.shape[1])]
+        histories = TrafficTracer(self.task).histories(
+            [Policy(formula), baseline], Episodes(0, "test", 0, 64)
+        )
+        tests = [(history, place) for history in histories for place in range(history.gaps.shape[1])]
         tests.sort(
             key=lambda test: -np.sort(test[0].gaps[:, test[1]])[-2] / abs(test[0].facts[0, test[1]] or 1)
         )
-        figure = Figure(figsize=(7, 7), layout="constrained")
+        figure = Picture(6)
         panels = figure.subplots(_SAMPLES, 2, sharey=True)
         best_colour, greys = "C0", colormaps["Greys"]
-        for row, (course, place) in zip(panels, tests[8::16], strict=True):
-            order = np.argsort(-course.gaps[:, place], kind="stable")
-            periods = int(course.facts[layout.PERIODS, place])
+        for row, (history, place) in zip(panels, tests[8::16], strict=True):
+            order = np.argsort(-history.gaps[:, place], kind="stable")
+            periods = int(history.facts[layout.PERIODS, place])
             colours = [best_colour, *greys(np.linspace(0.65, 0.15, len(order) - 1))]
-            for axes, shares in zip(row, course.shares[:, :periods, :, place], strict=True):
+            for axes, shares in zip(row, history.shares[:, :periods, :, place], strict=True):
                 steps = np.vstack([shares, shares[-1]])[:, order].T
                 axes.stackplot(
                     np.arange(periods + 1), steps, colors=colours, step="post", edgecolor="w", lw=0.4
                 )
                 axes.set(xlim=(0, periods), ylim=(0, 1))
-                axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+                axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
-            best, lead = float(course.facts[layout.BEST_MEAN, place]), -float(course.gaps[order[1], place])
+            best, lead = float(history.facts[layout.BEST_MEAN, place]), -float(history.gaps[order[1], place])
             digits = int(np.clip(1.5 + math.log10(abs(best) / lead), 2, 7)) if best and lead else 3
             row[0].set_ylabel(f"best {best:.{digits}g}\nnext {best - lead:.{digits}g}", fontsize=9)
         for axes, last, title in zip(
             panels[0], panels[-1], ("the formula", short_name(str(baseline))), strict=True
         ):
-            axes.set_title(plain(title, 36), fontsize=10)
+            axes.set_title(plain(title, 32), fontsize=9)
             last.set_xlabel("period")
         key = [
             Patch(color=best_colour, label="the best variant"),

@@ -39,7 +39,7 @@ BEST_MEAN, NOISE, SALE_CHANCE, PERIODS, PLANNED, VISITORS, TREND, FIRST_WEEKDAY,
 ) = range(15)
 
 
-class Setup(NamedTuple):
+class TrafficSetup(NamedTuple):
     """What the tests of one kernel call share."""
 
     rewards: int

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
@@ -19,12 +19,13 @@ from formulasmith.evaluate.core.spans import Span, require_span, span_text
 from formulasmith.evaluate.core.task import REGRET, Batching, Objective, Task
 from formulasmith.evaluate.mixture import AnyTask
 from formulasmith.evaluate.traffic import export, export_estimates, export_rules, layout, rules
-from formulasmith.evaluate.traffic.baselines import baselines
+from formulasmith.evaluate.traffic.baselines import MEANINGS, baselines
 from formulasmith.evaluate.traffic.episodes import tests_of
 from formulasmith.evaluate.traffic.explainer import TrafficExplainer
 from formulasmith.evaluate.traffic.prior import EffectPrior, effect_prior
 from formulasmith.evaluate.traffic.probes import reachable_states
-from formulasmith.evaluate.traffic.simulator import Job, simulate
+from formulasmith.evaluate.traffic.simulator import TrafficJob, simulate
+from formulasmith.evaluate.traffic.stress import TrafficStressTest
 from formulasmith.evaluate.traffic.tracer import TrafficTracer
 from formulasmith.formulas.exporting import Functions, Source
 from formulasmith.formulas.formula import Formula
@@ -178,6 +179,17 @@ class Traffic(Task):
     def wait(self) -> int:
         return 0 if self.count_at_once else self.delay
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        of_variants = {
+            name: value for name, value in self.source.settings.items() if name not in _PER_VISITOR
+        }
+        return of_variants | super().settings
+
+    @property
+    def baseline_meanings(self) -> Mapping[str, str]:
+        return MEANINGS
+
     def make_baselines(self) -> list[Family]:
         return baselines(self.effects.deviation)
 
@@ -236,8 +248,8 @@ class Traffic(Task):
         return self.simulate(policies, tests_of(self, episodes), precision)
 
     @functools.cached_property
-    def _setup(self) -> layout.Setup:
-        return layout.Setup(
+    def _setup(self) -> layout.TrafficSetup:
+        return layout.TrafficSetup(
             layout.REWARDS.index(self.variants.reward_family),
             self.min_share,
             float(self.after),
@@ -263,7 +275,7 @@ class Traffic(Task):
         outcomes = Outcomes.blank(len(policies), sum(len(places) for places, _ in groups))
         for places, tests in groups:
             regrets = np.empty((len(policies), tests.gaps.shape[1]))
-            job = Job(codes, constants, regrets, outcomes.faults, trace)
+            job = TrafficJob(codes, constants, regrets, outcomes.faults, trace)
             simulate(programs, tests, self._setup, job, np.empty(0, PRECISIONS[precision]))
             put_in_place(outcomes.values, places, regrets)
         return outcomes
@@ -280,6 +292,10 @@ class Traffic(Task):
     @property
     def tracer(self) -> TrafficTracer:
         return TrafficTracer(self)
+
+    @property
+    def stress_test(self) -> TrafficStressTest:
+        return TrafficStressTest(self)
 
     @property
     def explainer(self) -> TrafficExplainer:

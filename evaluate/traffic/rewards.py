@@ -24,8 +24,8 @@ from formulasmith.evaluate.traffic.layout import (
     TREND,
     WEIGHT,
     Group,
-    Setup,
     Tests,
+    TrafficSetup,
     fact,
     get,
     put,
@@ -81,7 +81,7 @@ def draw_numbers(tests: Tests, first: int, periods: int, rewards: int, numbers: 
 
 
 @hot
-def set_rates(tests: Tests, setup: Setup, group: Group, period: int) -> Lanes:
+def set_rates(tests: Tests, setup: TrafficSetup, group: Group, period: int) -> Lanes:
     """Returns the factor by which the weekday and the trend have moved all means."""
     best = fact(tests, group, BEST_MEAN)
     level = 1 + fact(tests, group, TREND) * period / at_least(fact(tests, group, PERIODS) - 1, period + 1e-9)

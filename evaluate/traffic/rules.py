@@ -20,8 +20,8 @@ from formulasmith.evaluate.traffic.layout import (
     TOTAL,
     WEIGHT,
     Group,
-    Setup,
     Tests,
+    TrafficSetup,
     fact,
     get,
     put,
@@ -72,7 +72,7 @@ def softmax(group: Group, memory: Array, start: int) -> None:
 
 @separate()
 def weigh(
-    rule: int, constant: float, tests: Tests, setup: Setup, group: Group, variance: Lanes, period: int
+    rule: int, constant: float, tests: Tests, setup: TrafficSetup, group: Group, variance: Lanes, period: int
 ) -> None:
     """Fill WEIGHT as a baseline does."""
     _flat_posteriors(tests, setup, group, variance, constant if rule == _THOMPSON else 1.0)
@@ -99,7 +99,7 @@ def weigh(
 
 
 @inline
-def _flat_posteriors(tests: Tests, setup: Setup, group: Group, variance: Lanes, temper: float) -> None:
+def _flat_posteriors(tests: Tests, setup: TrafficSetup, group: Group, variance: Lanes, temper: float) -> None:
     """Their means go to ESTIMATE, and their deviations to SPREAD."""
     best = fact(tests, group, BEST_MEAN)
     for arm in range(group.arms):

@@ -33,8 +33,8 @@ from formulasmith.evaluate.traffic.layout import (
     WEIGHT,
     Group,
     N,
-    Setup,
     Tests,
+    TrafficSetup,
     Z,
     fact,
     get,
@@ -74,7 +74,7 @@ _NUMBERS_AT_ONCE = 1 << 15
 _LEVELS = np.array([STEP if row in (DONE, LEFT, ARMS) else MIXED for row in range(ERROR + 1)])
 
 
-class Job(NamedTuple):
+class TrafficJob(NamedTuple):
     rules: Array  # (policies,)
     constants: Array  # (policies,)
     regrets: Array  # out: (policies, tests)
@@ -93,7 +93,7 @@ class _Work(NamedTuple):
 
 
 @kernel
-def simulate(programs: Programs, tests: Tests, setup: Setup, job: Job, like: Array) -> None:
+def simulate(programs: Programs, tests: Tests, setup: TrafficSetup, job: TrafficJob, like: Array) -> None:
     """Play every policy on every test. Formulas are computed in the precision of `like`."""
     arms, length = tests.gaps.shape
     stride, periods = arms * WIDTH, 1
@@ -122,7 +122,7 @@ def simulate(programs: Programs, tests: Tests, setup: Setup, job: Job, like: Arr
 
 
 @hot
-def _play(tests: Tests, setup: Setup, job: Job, work: _Work, whole: Group, place: int) -> None:
+def _play(tests: Tests, setup: TrafficSetup, job: TrafficJob, work: _Work, whole: Group, place: int) -> None:
     """One group of tests, whose random numbers begin at `place`."""
     periods, ring = fact(tests, whole, PERIODS), setup.delay + 1
     for i in range(0, 2 * ring * whole.stride, WIDTH):
@@ -168,7 +168,9 @@ def _count(tests: Tests, group: Group, history: Array, visitors: int, totals: in
 
 
 @inline
-def _set_shares(tests: Tests, setup: Setup, job: Job, work: _Work, group: Group, period: int) -> None:
+def _set_shares(
+    tests: Tests, setup: TrafficSetup, job: TrafficJob, work: _Work, group: Group, period: int
+) -> None:
     """WEIGHT gets the shares."""
     visitors, variance = compare(tests, setup, group, period)
     if job.rules[work.policy] == rules.FORMULA:
@@ -189,7 +191,7 @@ def _set_shares(tests: Tests, setup: Setup, job: Job, work: _Work, group: Group,
 
 @inline
 def _compute_formula(
-    tests: Tests, job: Job, work: _Work, group: Group, period: int, visitors: Lanes, variance: Lanes
+    tests: Tests, job: TrafficJob, work: _Work, group: Group, period: int, visitors: Lanes, variance: Lanes
 ) -> None:
     memory, plan, stride = work.memory, work.plan, group.stride
     planned = convert(fact(tests, group, PLANNED), memory)
@@ -221,7 +223,7 @@ def _compute_formula(
 @inline
 def _serve(
     tests: Tests,
-    setup: Setup,
+    setup: TrafficSetup,
     work: _Work,
     group: Group,
     visitors: Lanes,

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import formulasmith
+from formulasmith.api.commands import command
 from formulasmith.cli_options import (
     CLUSTER,
     CRITERION,
@@ -20,7 +20,6 @@ from formulasmith.cli_options import (
     READERS,
     RUNNING,
     SEARCH,
-    TRUST,
     with_options,
 )
 from formulasmith.errors import FormulasmithError
@@ -33,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _INTERRUPTED = 130
-_TAKES_FORMULAS = {"ignore_unknown_options": True}  # a formula may begin with a minus sign
+_TAKES_FORMULAS = {"ignore_unknown_options": True}  # A formula may begin with a minus sign.
 
 Problem = Annotated[
     str,
@@ -46,7 +45,8 @@ Source = Annotated[
 ]
 OwnFormula = Annotated[str | None, typer.Argument(help="A formula of your own, in place of the run's.")]
 Rank = Annotated[
-    int | None, typer.Option(metavar="N", help="Which of the run's formulas. [default: the recommended one]")
+    int | None,
+    typer.Option(metavar="N", help="Use the run's formula at this rank. [default: the recommended row]"),
 ]
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="How many episodes to score on.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -71,12 +71,12 @@ def _common(
     pass
 
 
-def _given(options: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
+def _given(settings: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
     """The options that the user gave, as the Python functions take them."""
     for text in formulas:
         if text and re.match(r"--[a-z]", text):
             raise FormulasmithError(f"There is no option {text.partition('=')[0]}. See --help.")
-    given = {name: value for name, value in options.items() if value not in (None, [], ())}
+    given = {name: value for name, value in settings.items() if value not in (None, [], ())}
     given |= {name: read(given[name]) for name, read in READERS.items() if name in given}
     if "horizon" in given:
         horizons = given.pop("horizon")
@@ -89,21 +89,38 @@ def _print(found: Any, as_json: bool) -> None:
 
 
 @app.command()
-@with_options(RUNNING, CLUSTER, CRITERION, SEARCH, PROBLEM, TRUST)
+@with_options(PROBLEM)
+def problems(
+    problem: Annotated[
+        str | None, typer.Argument(help="A built-in problem, a file of your own or a run.")
+    ] = None,
+    as_json: Json = False,
+    **settings: Any,
+) -> None:
+    """List the built-in problems, or one's settings, variables and baselines."""
+    _print(formulasmith.problems(problem, **_given(settings)), as_json)
+
+
+@app.command()
+@with_options(SEARCH, RUNNING, CLUSTER, PROBLEM)
 def discover(
     problem: Problem,
     time: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="How long to search. [default: 60]")
     ] = None,
     generations: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop here instead; this repeats exactly.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Stop after N generations instead. With the same seed, that repeats a run exactly.",
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="The run's folder. [default: a new one in runs/]")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue or extend the run in --out.")] = False,
     quiet: Quiet = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
     """Search for formulas, and print the best at each size."""
     run = formulasmith.discover(
@@ -113,7 +130,7 @@ def discover(
         out=out,
         resume=resume,
         progress=not quiet,
-        **_given(options),
+        **_given(settings),
     )
     print(f"{run}\n\n{run.advice}")
     if run.record.status != "finished":
@@ -121,17 +138,28 @@ def discover(
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM, TRUST)
+@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM)
 def score(
     problem: Problem,
     policies: Annotated[
-        list[str], typer.Argument(help="Formulas, or baselines such as thompson or 'ucb1(c=0.2)'.")
+        list[str], typer.Argument(help='Formulas, or baselines such as thompson or "ucb1(c=0.2)".')
     ],
     episodes: Episodes = None,
-    exact: Annotated[bool, typer.Option("--exact", help="No noise. For two Bernoulli arms.")] = False,
-    precision: Annotated[str, typer.Option(metavar="NAME", help="single or double.")] = "double",
+    exact: Annotated[
+        bool,
+        typer.Option(
+            "--exact", help="Compute expected regret without sampling. It needs two Bernoulli arms."
+        ),
+    ] = False,
+    precision: Annotated[
+        str, typer.Option(metavar="NAME", help="The arithmetic: single or double.")
+    ] = "double",
     split: Annotated[
-        str, typer.Option(metavar="NAME", help="all, or a search's train, validation or test.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Which episodes to score on: all, or a search's train, validation or test set.",
+        ),
     ] = "all",
     curves: Annotated[
         Path | None,
@@ -139,10 +167,10 @@ def score(
     ] = None,
     force: Force = False,
     as_json: Json = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
     """Score formulas and baselines on the same episodes."""
-    given = _given(options, *policies)
+    given = _given(settings, *policies)
     board = formulasmith.score(
         problem, policies, episodes=episodes, exact=exact, precision=precision, split=split, **given
     )
@@ -154,24 +182,32 @@ def score(
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM, TRUST)
+@with_options(RUNNING, CLUSTER, CRITERION, PROBLEM)
 def tune(
     problem: Problem,
     policy: Annotated[
-        str, typer.Argument(help="A formula with named constants, such as 'mean + c/n', or a baseline.")
+        str, typer.Argument(help='A formula with named constants, such as "mean + c/n", or a baseline.')
     ],
-    method: Annotated[str, typer.Option(metavar="NAME", help="cma, eda or gp (a Gaussian process).")] = "cma",
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The optimiser: cma (CMA-ES), eda (estimation of distribution) or gp (Bayesian optimisation).",
+        ),
+    ] = "cma",
     effort: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Simulation to spend, in seconds of one core.")
+        float | None, typer.Option(metavar="SECONDS", help="How much to simulate, in seconds of one core.")
     ] = None,
-    iterations: Annotated[int | None, typer.Option(metavar="N", help="Of the optimiser.")] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="The optimiser's number of iterations.")
+    ] = None,
     episodes: Episodes = None,
     quiet: Quiet = False,
     as_json: Json = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
     """Fit the constants of a formula or a baseline."""
-    given = _given(options | {"effort": effort, "iterations": iterations, "episodes": episodes}, policy)
+    given = _given(settings | {"effort": effort, "iterations": iterations, "episodes": episodes}, policy)
     _print(formulasmith.tune(problem, policy, method=method, progress=not quiet, **given), as_json)
 
 
@@ -189,10 +225,10 @@ def show(
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, PROBLEM, TRUST)
-def inspect(source: Source, formula: OwnFormula = None, rank: Rank = None, **options: Any) -> None:
-    """Explain a formula: what each part is worth, and how it behaves."""
-    print(formulasmith.inspect(source, formula, rank=rank, **_given(options, source, formula)))
+@with_options(RUNNING, PROBLEM)
+def inspect(source: Source, formula: OwnFormula = None, rank: Rank = None, **settings: Any) -> None:
+    """Explain what each part of a formula is worth, and how it behaves."""
+    print(formulasmith.inspect(source, formula, rank=rank, **_given(settings, source, formula)))
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
@@ -203,29 +239,29 @@ def stress(
     rank: Rank = None,
     episodes: Episodes = None,
     as_json: Json = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
-    """Find where a policy loses: other lengths, arms and rates, delay, and rates that move."""
+    """Find where a policy loses to a baseline when its problem changes."""
     _print(
         formulasmith.stress(
-            source, formula, rank=rank, episodes=episodes, **_given(options, source, formula)
+            source, formula, rank=rank, episodes=episodes, **_given(settings, source, formula)
         ),
         as_json,
     )
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(RUNNING, PROBLEM, TRUST)
+@with_options(RUNNING, PROBLEM)
 def report(
     source: Source,
     formula: OwnFormula = None,
     rank: Rank = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("report.html"),
     force: Force = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
-    """Write one self-contained HTML page about a formula."""
-    formulasmith.report(source, formula, rank=rank, out=out, force=force, **_given(options, source, formula))
+    """Write an HTML page on what a formula gains and where it breaks."""
+    formulasmith.report(source, formula, rank=rank, out=out, force=force, **_given(settings, source, formula))
     print(f"Wrote {out}.")
 
 
@@ -233,17 +269,17 @@ def report(
 def init(
     out: Annotated[Path, typer.Argument(help="The file to write.")] = Path("problem.toml"),
     example: Annotated[
-        bool, typer.Option("--example", help="Also generate past tests for it to replay.")
+        bool, typer.Option("--example", help="Also write 300 generated A/B tests to past-tests.csv.")
     ] = False,
     force: Force = False,
 ) -> None:
     """Write a commented problem file, or a simulator if its name ends in .py."""
     path = formulasmith.init(out, example=example, force=force)
-    print(f"Wrote {path}. Edit it, then run: formulasmith discover {shlex.quote(str(path))}")
+    print(f"Wrote {path}. Edit it, then run: {command('discover', path)}")
 
 
 @app.command(context_settings=_TAKES_FORMULAS)
-@with_options(PROBLEM, TRUST)
+@with_options(PROBLEM)
 def export(
     source: Source,
     formula: OwnFormula = None,
@@ -255,11 +291,11 @@ def export(
         str | None, typer.Option(metavar="TARGET", help="python, numpy, sympy or latex. [default: python]")
     ] = None,
     force: Force = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
-    """Write a formula as a Python file that needs only the standard library."""
+    """Write a formula as a Python file that does not need formulasmith."""
     text = formulasmith.export(
-        source, formula, rank=rank, out=out, to=to, force=force, **_given(options, source, formula)
+        source, formula, rank=rank, out=out, to=to, force=force, **_given(settings, source, formula)
     )
     print(f"Wrote {out}." if out else text.rstrip())
 
@@ -271,7 +307,7 @@ def reproduce(
         str,
         typer.Argument(
             help=(
-                "talk (or talk-default, talk-tuned, talk-gaussian), "
+                "talk, the bandit tables of Ernst's 2011 talk (or talk-default, talk-tuned, talk-gaussian), "
                 "testbed, planning (or double-integrator, hiv) or mdp."
             )
         ),
@@ -279,7 +315,10 @@ def reproduce(
     episodes: Episodes = None,
     effort: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="For training each learned policy; 0 leaves them out."),
+        typer.Option(
+            metavar="SECONDS",
+            help="The seconds of one core for training each learned policy. 0 leaves those out.",
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write the study's figure.")
@@ -287,26 +326,28 @@ def reproduce(
     force: Force = False,
     quiet: Quiet = False,
     as_json: Json = False,
-    **options: Any,
+    **settings: Any,
 ) -> None:
     """Run a published study, and print our figures beside its own."""
-    given = _given(options | {"episodes": episodes, "effort": effort, "out": out})
+    given = _given(settings | {"episodes": episodes, "effort": effort, "out": out})
     _print(formulasmith.reproduce(study, force=force, progress=not quiet, **given), as_json)
 
 
 def main() -> None:
     # Idle BLAS threads spin, and take time from the kernels.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(20_000)  # imports and searches make many tuples and few cycles
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(20_000)  # Imports and searches make many tuples and few cycles.
+    # Windows would write redirected output in a code page that lacks the tables' characters.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="formulasmith")
     except FormulasmithError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as ending:
-        if ending.code == _INTERRUPTED:  # a normal exit would wait for kernels that are still running
+        if ending.code == _INTERRUPTED:  # A normal exit would wait for kernels that are still running.
             sys.stdout.flush()
             os._exit(_INTERRUPTED)
         raise

@@ -5,16 +5,20 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from formulasmith.api.arguments import PathText, checked, public
+from formulasmith.api.loading import Problem, load_problem
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import heading
-from formulasmith.api.runs import Problem, Run, load_problem
+from formulasmith.api.runs import Run
 from formulasmith.errors import FormulasmithError, printable, require_between
 from formulasmith.evaluate.core.model import first_change
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
+from formulasmith.evaluate.registry import ProblemSettings
 from formulasmith.search import running
+from formulasmith.search.options import SearchOptions
 from formulasmith.search.pacing import Pace, slowness
 from formulasmith.search.record import FILE, Record, claimed, new_folder, read_record
 from formulasmith.search.rounds import Round
@@ -26,64 +30,115 @@ DEFAULT_SECONDS = 60.0
 _SECONDS_A_GENERATION = 0.1
 
 
+class DiscoverSettings(SearchOptions, ProblemSettings, total=False):
+    """The keywords that steer a search, and those that change its problem."""
+
+
+@public
 def discover(
     problem: Problem,
     *,
     time: float | None = None,
     generations: int | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathText | None = None,
     resume: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
-    **options: Any,
+    **settings: Unpack[DiscoverSettings],
 ) -> Run:
-    """Search for formulas, save the run in `out` (by default a new folder in `runs/`), and return it.
+    """Search for formulas that do well on a problem, and return the best at each size with tuned baselines.
 
-    `options` are the search's settings, such as `seed` and `max_size`, and the problem's, such as `horizon`.
-    With `resume`, `time` is added to the run, and `generations` is its new total.
+    problem: A built-in name such as "bernoulli", or anything else that `formulasmith.problem` takes.
+    time: The seconds to search for. The default is 60.
+    generations: Stop after this many generations instead. With the same seed, that repeats a run exactly.
+    out: The folder to save the run in, by default a new one in `runs/`. If it holds the finished run of the same
+        problem, settings and limit, that run is returned without a search.
+    resume: Continue the run in `out`. `time` is then added to it, and `generations` is its new total.
+    workers: How many processes to use, by default one for each core.
+    scheduler: The address of a Dask scheduler, or a Dask client, whose workers are used instead.
+    progress: Whether to show progress on standard error.
     """
-    given = {name: value for name in Settings.model_fields if (value := options.pop(name, None)) is not None}
-    task = load_problem(problem, **options)
+    of_problem = dict(settings)
+    given = {name: of_problem.pop(name) for name in Settings.model_fields if name in settings}
+    task = load_problem(problem, of_problem)
     if "criterion" in given:
-        given["criterion"] = str(Criterion.read(given["criterion"]))
+        given["criterion"] = str(Criterion.read(checked("criterion", given["criterion"], str)))
     if time is not None:
         require_between("time", time, 0.1, 10_000_000)
     if generations is not None:
         require_between("generations", generations, 1, 10**9)
     if resume and out is None:
         raise FormulasmithError("--resume needs the run's folder. Give it with --out.")
-    earlier = read_record(Path(out)) if resume and out and Path(out, FILE).exists() else None
-    settings = Settings(**(earlier.settings.model_dump() if earlier else {}) | given)
+    stored = _stored_run(Path(out), resume) if out else None
+    earlier = stored if resume else None
+    search = Settings.of(**(earlier.settings.model_dump() if earlier else {}) | given)
     if earlier:
-        _require_unchanged(earlier, task, settings)
+        _require_unchanged(earlier, task, search)
         task = task.resuming(earlier.problem)
-    settings.grammar(task)
-    if settings.start:
-        Screen(task, settings.rising).require_passing(
-            [settings.read(text, task.variables) for text in settings.start]
+    elif out and resume:
+        print(
+            printable(f"There is no run in {out} to resume, so this search starts afresh."), file=sys.stderr
         )
-    if progress and task.notes:
-        print(*map(printable, heading(task, settings.criterion)), "", sep="\n", file=sys.stderr)
-
-    planned = _with_limits(earlier or Record.of(problem=task, settings=settings), time, generations)
-    with running.search_workers(task, workers, scheduler, _expected_seconds(planned)) as pool:
+    asked = _with_limits(earlier or Record.of(problem=task, settings=search), time, generations)
+    if out and stored and not resume:
+        return _repeated_run(Path(out), stored, asked, progress)
+    _prepare(task, search, progress)
+    with running.search_workers(task, workers, scheduler, _expected_seconds(asked)) as pool:
         compile_kernels(task, has_spare_core=pool.count > 1)
-        pace = Pace(Round(settings).scorer(task, pool), settings, slowness(task))
-        for advice in _advice(pace, planned) if planned is not earlier else ():
+        pace = Pace(Round(search).scorer(task, pool), search, slowness(task))
+        for advice in _advice(pace, asked) if asked is not earlier else ():
             print(advice, file=sys.stderr)
         folder = new_folder(task.name) if out is None else Path(out)
-        with claimed(folder, resume), progress_line(progress) as show:
-            record = (
-                read_record(folder)
-                if resume and (folder / FILE).exists()
-                else Record.of(problem=task, settings=settings)
-            )
-            _require_unchanged(record, task, settings)
-            record = _with_limits(record.model_copy(update={"problem": task}), time, generations)
+        with claimed(folder), progress_line(progress) as show:
+            if _stored_run(folder, resume) != stored:
+                raise FormulasmithError(
+                    f"Another search has just written to {folder}. Try again, or choose another --out."
+                )
+            record = asked.model_copy(update={"problem": task})
             record = running.run(record, folder, pace, lambda status: show(_status_text(status, record)))
     assert record.report is not None
     return Run(folder, record, record.report)
+
+
+def _stored_run(folder: Path, resume: bool) -> Record | None:
+    """Without `resume`, a run that never finished a generation does not count, since replacing it loses nothing."""
+    if not os.path.exists(folder / FILE):
+        return None
+    record = read_record(folder)
+    return record if resume or record.checkpoint.generations else None
+
+
+def _repeated_run(folder: Path, stored: Record, asked: Record, progress: bool) -> Run:
+    """A notebook's cell that is run again gets its earlier result, provided that it asks for the same search."""
+    limits = [{"time": run.time_limit, "generations": run.generation_limit} for run in (stored, asked)]
+    change = first_change(stored.problem, asked.problem) or first_change(stored.settings, asked.settings)
+    if change:
+        raise FormulasmithError(
+            f"{folder} holds an earlier run, and {change}. Choose another --out, or delete that folder."
+        )
+    if stored.status != "finished" or stored.report is None or limits[0] != limits[1]:
+        state = "with another limit" if stored.status == "finished" else "that was not finished"
+        raise FormulasmithError(
+            f"{folder} holds an earlier run {state}. Add --resume to continue it, or choose another --out."
+        )
+    if progress:
+        print(
+            printable(f"{folder} already holds this search, finished. These are its results."),
+            file=sys.stderr,
+        )
+    # The problem that was just given is the stored one, and is allowed to execute the user's code.
+    problem = asked.problem.resuming(stored.problem)
+    return Run(folder, stored.model_copy(update={"problem": problem}), stored.report)
+
+
+def _prepare(task: Task, settings: Settings, progress: bool) -> None:
+    settings.grammar(task)
+    if settings.start:
+        starts = [settings.read(text, task.variables) for text in settings.start]
+        Screen(task, settings.rising).require_passing(starts)
+    if progress and task.notes:
+        print(*map(printable, heading(task, settings.criterion)), "", sep="\n", file=sys.stderr)
 
 
 def _advice(pace: Pace, record: Record) -> Iterator[str]:

@@ -1,41 +1,46 @@
 """`export`."""
 
-import os
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
+from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import is_unedited, output_file, signed
-from formulasmith.api.runs import Run
+from formulasmith.api.loading import Problem
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import Split
-from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
+from formulasmith.evaluate.core.policies import GREEDY, short_name
 from formulasmith.evaluate.core.scorer import QUICK_EXACT
+from formulasmith.evaluate.registry import ProblemSettings
 from formulasmith.formulas import exporting
-from formulasmith.formulas.formula import Formula
 
 TARGETS = ("python", "numpy", "sympy", "latex")
 
 
+@public
 def export(
-    source: Run | problems.Source,
-    formula: str | Formula | Policy | None = None,
+    source: Problem,
+    formula: Any = None,
     *,
     rank: int | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathText | None = None,
     to: str | None = None,
     force: bool = False,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> str:
-    """The source text of a run's formula (by default the recommended one), or of a formula for a problem.
+    """Return a policy as the source text of a Python file, or a formula as NumPy, sympy or LaTeX.
 
-    It is also written to `out`. Without `force`, only an earlier export that nobody edited is replaced.
+    source: A run or its folder, or a problem if `formula` is given.
+    formula: A formula, a baseline or a row of results. The default is the run's recommended row.
+    rank: Export the run's formula at this rank instead.
+    out: A file to write the text to as well.
+    to: "python" (a policy that needs no packages), "numpy", "sympy" or "latex".
+    force: Replace `out` whatever it holds. Otherwise only an earlier export that nobody edited is replaced.
     """
     to = to or ("latex" if str(out).endswith(".tex") else "python")
     require_choice("export target", to, TARGETS)
-    about = subject(source, formula, rank, needs_formula=to != "python", **options)
+    about = subject(source, formula, rank, settings, needs_formula=to != "python")
     text = exported(about, to)
     if out is not None:
         with output_file(out, force or is_unedited(Path(out))) as path:

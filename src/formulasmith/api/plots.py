@@ -1,7 +1,9 @@
-"""Plots. They are matplotlib figures that belong to no window, so they work in any thread and on any server."""
+"""The plots of `curves`, `stress` and `reproduce`."""
 
 import os
+import textwrap
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,9 +11,13 @@ from matplotlib.ticker import PercentFormatter
 
 from formulasmith.api.files import output_file, require_picture
 from formulasmith.evaluate.core.capabilities import Curves
-from formulasmith.evaluate.core.drawing import plain, tidy
+from formulasmith.evaluate.core.drawing import Picture, plain, tidy
+
+if TYPE_CHECKING:
+    from formulasmith.api.stress_results import Lead
 
 _MOST_POINTS = 1000
+_LONGEST_BAR = 1.0
 
 
 def save(figure: Figure, out: str | os.PathLike[str], overwrite: bool) -> None:
@@ -22,7 +28,7 @@ def save(figure: Figure, out: str | os.PathLike[str], overwrite: bool) -> None:
 
 def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) -> Figure:
     """Each panel maps a policy to its return at each budget."""
-    figure = Figure(figsize=(max(4.2 * len(panels), 7), 4.4), layout="constrained")
+    figure = Picture(4.4, max(4.2 * len(panels), 7))
     for axes, (title, lines) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
@@ -45,7 +51,7 @@ def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) ->
 
 def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step: str = "pull") -> Figure:
     """`first` is "regret" or "reward"; the share of best-arm pulls goes below it."""
-    figure = Figure(figsize=(7, 6), layout="constrained")
+    figure = Picture(6, 7)
     top, bottom = figure.subplots(2, sharex=True)
     horizon = curves.regret.shape[1]
     steps = np.unique(np.linspace(0, horizon - 1, _MOST_POINTS).astype(int))
@@ -57,4 +63,37 @@ def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step
     bottom.yaxis.set_major_formatter(PercentFormatter(1))
     tidy(top, bottom)
     figure.legend(loc="outside upper center", ncols=1 if max(map(len, labels)) > 30 else 3, frameon=False)
+    return figure
+
+
+def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
+    """A bar for each scenario, with its name above it so that the figure stays narrow."""
+    figure = Picture(0.42 * len(found) + 0.9)
+    axes = figure.subplots()
+    reach = min(max(max(abs(lead.share) + lead.half_width for lead in found), 0.02), _LONGEST_BAR)
+    for row, lead in enumerate(found):
+        colour = "0.65" if abs(lead.share) <= lead.half_width else "#2b6cb0" if lead.share > 0 else "#c53030"
+        axes.barh(row + 0.2, lead.share, 0.32, xerr=lead.half_width or None, color=colour, ecolor="0.2")
+        words: dict[str, Any] = {
+            "transform": axes.get_yaxis_transform(),
+            "va": "center",
+            "bbox": {"fc": "white", "ec": "none", "pad": 0.5},
+        }
+        axes.text(
+            0, row - 0.22, plain(textwrap.shorten(lead.scenario, 58, placeholder="…")), fontsize=9.5, **words
+        )
+        # The figure goes on the side that the bar leaves free.
+        side, against = int(lead.share < 0), plain(lead.baseline.partition("(")[0], 22)
+        figures = f"{100 * lead.share + 0:+.{int(abs(lead.share) < 0.095)}f}% vs {against}".replace(
+            "-", "−", side
+        )
+        axes.text(side, row + 0.2, figures, ha=("left", "right")[side], fontsize=8.5, color="0.3", **words)
+    axes.axvline(0, color="0.2", linewidth=0.8)
+    axes.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(len(found) - 0.45, -0.5), yticks=[])
+    axes.set_xlabel(
+        f"← worse   {plain(score_name, 24)} against the strongest baseline   better →", fontsize=9
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.locator_params(axis="x", nbins=6)
+    axes.spines[["top", "right", "left"]].set_visible(False)
     return figure

@@ -1,6 +1,7 @@
 """The columns and lines that every table of results shares."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from formulasmith.api.tables import Typeset, decimals, interval
 from formulasmith.evaluate.core.episodes import Split
@@ -8,7 +9,27 @@ from formulasmith.evaluate.core.policies import LONGEST_LABEL, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.parsing import parse
+from formulasmith.formulas.formula import parse
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def results_frame(results: Sequence[Result]) -> "pandas.DataFrame":
+    import pandas
+
+    fields = ("formula", "size", "value", "stderr", "low", "high")
+    further = ("episodes", "wrong_winner", "nan_share", "is_baseline")
+    frame = pandas.DataFrame(
+        {name: getattr(found, name) for name in fields}
+        | {
+            "difference": found.difference.value if found.difference else 0.0,
+            "difference_stderr": found.difference.stderr if found.difference else 0.0,
+        }
+        | {name: getattr(found, name) for name in further}
+        for found in results
+    )
+    return frame.astype({"size": "Int64", "wrong_winner": float})
 
 
 def heading(task: Task, criterion: str) -> list[str]:
@@ -87,5 +108,7 @@ class Rows:
             return []
         line = f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."
         sign = self._task.objective.sign
-        lucky = any(found.stderr and sign * (found.value - self.best_possible) < 0 for found in self._results)
-        return [line + " A figure beyond it is sampling error." * lucky]
+        beyond = any(
+            found.stderr and sign * (found.value - self.best_possible) < 0 for found in self._results
+        )
+        return [line + " A figure beyond it is sampling error." * beyond]

@@ -1,51 +1,52 @@
 """A finished or interrupted search, and its table."""
 
-import math
-import os
-import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
+from formulasmith.api.arguments import PathText, checked, public
+from formulasmith.api.commands import command, quoted
 from formulasmith.api.files import output_file, write_csv
-from formulasmith.api.rows import Rows, heading
+from formulasmith.api.rows import Rows, heading, results_frame
 from formulasmith.api.tables import Table, Tabular
+from formulasmith.api.verdicts import Verdicts
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate.core.policies import Policy, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
-from formulasmith.evaluate.problems import Source, problem
-from formulasmith.evaluate.registry import BUILT_IN
-from formulasmith.formulas.formula import Formula
-from formulasmith.formulas.parsing import parse
-from formulasmith.search.record import FILE, Record, Report, read_record
+from formulasmith.formulas.formula import Formula, parse
+from formulasmith.search.record import Record, Report, read_record
 
-_NARROWING = {"max_size", "variables", "forbid", "operators", "constants", "template", "max_depth"}
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True, repr=False)
 class Run(Tabular):
+    """The results of a search, which print as a table. `discover` returns one, and `show` opens one from its folder."""
+
     path: Path
     record: Record
     report: Report
 
     @property
     def problem(self) -> Task:
+        """The problem that was searched, with its settings."""
         return self.record.problem
 
     @property
     def formulas(self) -> tuple[Result, ...]:
-        """Rank 1 first."""
+        """The best formula at each size, with its figures. Rank 1 comes first."""
         return self.report.formulas
 
     @property
     def baselines(self) -> tuple[Result, ...]:
-        """The best first."""
+        """The tuned baselines with their figures. The one that was best on the validation episodes comes first."""
         return self.report.baselines
 
     @property
     def best(self) -> Formula:
+        """The formula at rank 1, which is usually the largest."""
         return self.formula(1)
 
     @property
@@ -61,15 +62,39 @@ class Run(Tabular):
 
     @property
     def recommended_row(self) -> Result:
-        place = self.report.recommended_baseline
-        return self.formulas[self.report.recommended_rank - 1] if place is None else self.baselines[place]
+        """The figures of `recommended`."""
+        return self.report.recommended_row
 
-    def formula(self, rank: int) -> Formula:
+    def formula(self, rank: int | None = None, *, size: int | None = None) -> Formula:
+        """The formula at a rank, or the best one with at most `size` nodes."""
+        if (rank is None) == (size is None):
+            raise FormulasmithError("Give either a rank or a size, as in formula(2) or formula(size=7).")
+        if size is not None:
+            size, sizes = checked("size", size, int), [found.size or 0 for found in self.formulas]
+            if size < min(sizes):
+                raise FormulasmithError(
+                    f"No formula is that small. The run's smallest has size {min(sizes)}."
+                )
+            rank = next(place for place, nodes in enumerate(sizes, 1) if nodes <= size)
+        rank = int(checked("rank", rank, int))
         if not 1 <= rank <= len(self.formulas):
             raise FormulasmithError(f"There is no rank {rank}. This run has ranks 1 to {len(self.formulas)}.")
         return parse(self.formulas[rank - 1].formula, self.problem.variables)
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """The table as a pandas DataFrame: the formulas by rank, and then the baselines, which have no rank.
+
+        `difference` is from the best baseline. Any row can be given to `score` or `export` as a formula.
+        """
+        rows = [*self.formulas, *self.baselines]
+        frame = results_frame(rows)
+        ranks = [*range(1, len(self.formulas) + 1), *[None] * len(self.baselines)]
+        frame.insert(0, "rank", ranks)
+        frame["recommended"] = [found is self.recommended_row for found in rows]
+        return frame.astype({"rank": "Int64"})
+
     def as_json(self) -> list[dict[str, Any]]:
+        """What `show --json` prints: one dict for each formula."""
         row = self.recommended_row
         more = {
             "floor": self.report.best_possible,
@@ -98,9 +123,15 @@ class Run(Tabular):
                 "" if record.settings.constants is not None else " with the constants 1, 2, 3, 5 and 7"
             )
             effort += f" Complete up to size {report.complete_size}{constants}."
-        below = [f"Rank 1: {self.best.pretty}", self._verdict(), *self._recommendation(), *rows.bound_lines()]
+        verdicts = Verdicts(self.path, record, report)
+        below = [
+            f"Rank 1: {self.best.pretty}",
+            verdicts.on_rank_1(),
+            *verdicts.recommendation(),
+            *rows.bound_lines(),
+        ]
         if any_tie:
-            below.append("= marks those that cannot be told from rank 1.")
+            below.append("= marks formulas that do not differ significantly from rank 1.")
         below.append(f"Ranks come from validation. {rows.source_note('test')}")
         if (failures := record.checkpoint.failures).total:
             below.append(
@@ -110,7 +141,7 @@ class Run(Tabular):
             untuned = ", so the baselines are not tuned" if report.hurried else ""
             below.append(
                 f"This search was stopped early{untuned}. "
-                f"Continue it with --out {shlex.quote(str(self.path))} --resume."
+                f"Continue it with --out {quoted(self.path)} --resume."
             )
         above = [*heading(self.problem, record.settings.criterion), effort]
         return [
@@ -119,26 +150,25 @@ class Run(Tabular):
                 [">rank", *rows.columns],
                 [ranked, [[self._mark(found).strip(), *rows.cells(found)] for found in self.baselines]],
                 below,
+                self._key(rows, any_tie),
             )
+        ]
+
+    def _key(self, rows: Rows, any_tie: bool) -> list[str]:
+        marks = {
+            "* marks the recommended row.": not self.problem.why_no_winner,
+            "= marks formulas that do not differ significantly from rank 1.": any_tie,
+        }
+        better = "lower" if self.problem.objective.minimise else "higher"
+        return [
+            *(text for text, is_used in marks.items() if is_used),
+            f"Rows without a rank are baselines, size counts a formula's nodes, and {better} scores are better.",
+            *rows.bound_lines(),
+            rows.source_note("test"),
         ]
 
     def _mark(self, found: Result) -> str:
         return "* " * (found is self.recommended_row and not self.problem.why_no_winner)
-
-    def _lead_over(self, baseline: Result, rank: int = 1) -> tuple[float, float]:
-        """By how much a rank is better, and the reach of a 95% interval. Only the first baseline is paired with it."""
-        ours, theirs = self.formulas[rank - 1].difference, baseline.difference
-        excess = (theirs.value if theirs else 0.0) - (ours.value if ours else 0.0)
-        return excess * self.problem.objective.sign, math.hypot(
-            *(gap.high - gap.value for gap in (ours, theirs) if gap)
-        )
-
-    @property
-    def better_baseline(self) -> Result | None:
-        """The first baseline that beats rank 1 by more than chance, if any does."""
-        if self.recommended_row.is_baseline:
-            return self.recommended_row
-        return next((found for found in self.baselines if sum(self._lead_over(found)) < 0), None)
 
     @property
     def advice(self) -> str:
@@ -147,84 +177,22 @@ class Run(Tabular):
             return f"Saved in {self.path}."
         row = self.recommended_row
         name = short_name(row.formula) if row.is_baseline else f"rank {self.report.recommended_rank}"
-        return f"Saved. To use {name}: formulasmith export {shlex.quote(str(self.path))} --out policy.py"
-
-    def _recommendation(self) -> list[str]:
-        if self.problem.why_no_winner:
-            return []
-        rank, row = self.report.recommended_rank, self.recommended_row
-        if row.is_baseline:
-            limits = self.record.settings.model_dump(exclude_defaults=True).keys() & _NARROWING
-            looser = (
-                f"loosen {' or '.join('--' + name.replace('_', '-') for name in sorted(limits))}, or "
-                * bool(limits)
-            )
-            return [
-                f"* Recommended: the baseline {short_name(row.formula)}.",
-                f"  For a better formula, {looser}search for longer with --out {shlex.quote(str(self.path))} --resume.",
-            ]
-        if rank == 1:
-            return ["* Recommended: rank 1."]
-        first, (lead, reach) = self.formulas[0], self._lead_over(self.baselines[0])
-        kept = self._lead_over(self.baselines[0], rank)[0] / lead if lead > reach else 0
-        if 0.5 < kept < 1:
-            merit = f"keeps {math.floor(100 * kept)}% of that lead"
-        elif first.value and (row.value - first.value) * self.problem.objective.sign > 0:
-            merit = f"is {abs(row.value / first.value - 1):.1%} behind rank 1"
-        else:
-            merit = "does as well as rank 1"
-        return [
-            f"* Recommended: rank {rank}, {self.formula(rank).pretty}",
-            f"  It {merit}, with {row.size} node{'s' * (row.size != 1)} in place of {first.size}.",
-        ]
-
-    def _verdict(self) -> str:
-        def share(baseline: Result) -> str:
-            lead = self._lead_over(baseline)[0]
-            return f", by {abs(lead / baseline.value):.1%}" if baseline.value else ""
-
-        if self.problem.why_no_winner:
-            return f"{self.problem.why_no_winner} Do not rely on this ranking."
-        if better := self.better_baseline:
-            return f"It is worse than the baseline {short_name(better.formula)}{share(better)}."
-        twins = [short_name(found.formula) for found in self.baselines if self._lead_over(found) == (0, 0)]
-        known = f"Rank 1 is no discovery: it scores exactly as the baseline {twins[0]} does." if twins else ""
-        best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
-        if lead <= reach:
-            return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance. {known}".strip()
-        level = [short_name(found.formula) for found in self.baselines if self._lead_over(found)[0] <= 0]
-        but = f" It cannot be told from {', '.join(level)}." if level else ""
-        return known or f"It beats the best baseline, {short_name(best.formula)}{share(best)}.{but}"
+        return f"Saved. To use {name}: {command('export', self.path, '--out', 'policy.py')}"
 
 
-Problem = Run | Source | Sequence[Source]
+@public
+def show(run: Run | PathText, *, out: PathText | None = None, force: bool = False) -> Run:
+    """Open the run in a folder. The result prints as its table.
 
-
-def load_problem(source: Problem, trust_code: bool = False, **options: Any) -> Task:
-    """As `problems.problem`, where a run stands for the problem that it holds."""
-    if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
-        source = source.problem if isinstance(source, Run) else read_record(Path(cast(str, source))).problem
-        source = source.trusted() if trust_code else source
-    return problem(cast(Source, source), **options)
-
-
-def is_run(source: object) -> bool:
-    return isinstance(source, Run) or (
-        isinstance(source, str | os.PathLike) and (Path(source, FILE).exists() or Path(source).name == FILE)
-    )
-
-
-def show(
-    run: Run | str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None, force: bool = False
-) -> Run:
-    """Open a run's folder. The result prints as its table, which `out` also writes as CSV or LaTeX."""
+    `out` names a `.csv` or `.tex` file to write the table to. `force` allows replacing that file.
+    """
     if not isinstance(run, Run):
-        record = read_record(Path(run))
+        record = read_record(folder := checked("run", run, PathText))
         if record.report is None:
             raise FormulasmithError(
-                f"The search in {run} has no results yet. If it is not running, continue it with --resume."
+                f"The search in {folder} has no results yet. If it is not running, continue it with --resume."
             )
-        run = Run(Path(run), record, record.report)
+        run = Run(folder, record, record.report)
     if out is not None:
         require_choice("table format", Path(out).suffix.lower(), (".csv", ".tex"))
         if Path(out).suffix.lower() == ".tex":

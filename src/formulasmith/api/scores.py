@@ -1,16 +1,16 @@
 """`score`, `tune` and `curves`."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import write_csv
+from formulasmith.api.loading import Problem, load_problem
 from formulasmith.api.progress import progress_line
-from formulasmith.api.rows import Rows, heading
-from formulasmith.api.runs import Problem, load_problem
+from formulasmith.api.rows import Rows, heading, results_frame
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.core.capabilities import Curves
@@ -20,13 +20,20 @@ from formulasmith.evaluate.core.results import Comparison, Result
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.formula import Formula
+from formulasmith.evaluate.registry import ProblemSettings
+from formulasmith.formulas.formula import listed_formulas, text_of
 from formulasmith.formulas.program import PRECISIONS
+
+if TYPE_CHECKING:
+    import pandas
+
+Policies = Any
+"""Text, a Formula, a sympy expression or a row of results, or a list, scoreboard or DataFrame of those."""
 
 
 @dataclass(frozen=True, repr=False)
 class Scoreboard(Tabular):
-    """Results in the order given. It can be indexed and iterated, and prints as a table."""
+    """The results of `score` or `tune`, in the order given. It can be indexed and iterated, and prints as a table."""
 
     problem: Task
     results: tuple[Result, ...]
@@ -44,7 +51,12 @@ class Scoreboard(Tabular):
     def __len__(self) -> int:
         return len(self.results)
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """The results as a pandas DataFrame. `difference` is from the first row, on the same episodes."""
+        return results_frame(self.results)
+
     def as_json(self) -> list[dict[str, Any]]:
+        """What `--json` prints: one dict for each result."""
         return [found.as_json() | {"floor": self.best_possible} for found in self]
 
     @property
@@ -75,12 +87,8 @@ def _episodes(
     return Episodes(seed, cast(Split, split), 0, int(count))
 
 
-def _policies(
-    task: Task, given: Sequence[str | Formula | Policy | Sequence[str | Formula | Policy]]
-) -> list[Policy]:
-    flat = [
-        item for entry in given for item in ([entry] if isinstance(entry, str | Formula | Policy) else entry)
-    ]
+def _policies(task: Task, given: Sequence[Policies]) -> list[Policy]:
+    flat = [item for entry in given for item in listed_formulas(entry)]
     if not flat:
         raise FormulasmithError("Give at least one formula or baseline, such as 'mean + 2/n' or thompson.")
     return [task.policy(policy) for policy in flat]
@@ -93,9 +101,10 @@ def _board(comparison: Comparison, results: Sequence[Result], *remarks: str) -> 
     )
 
 
+@public
 def score(
     problem: Problem,
-    *policies: str | Formula | Policy | Sequence[str | Formula | Policy],
+    *policies: Policies,
     episodes: int | None = None,
     exact: bool = False,
     precision: str = "double",
@@ -104,15 +113,26 @@ def score(
     seed: int = 0,
     workers: int | None = None,
     scheduler: Any = None,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> Scoreboard:
-    """Score formulas and baselines on the same episodes. `options` change the problem, as `horizon` does."""
+    """Score formulas and baselines on the same episodes, and compare each with the first.
+
+    problem: A built-in name such as "bernoulli", or anything else that `formulasmith.problem` takes.
+    policies: Formulas such as "mean + 2/n", and baselines such as "thompson" or "ucb1(c=0.2)". A Formula, a sympy
+        expression or a row of results will do as well, and so will a list or a DataFrame of them.
+    episodes: How many to simulate. By default, as many as take about a tenth of a second for each policy.
+    exact: Compute expected regret by dynamic programming instead. This needs two Bernoulli arms.
+    precision: "double" or "single".
+    criterion: How episodes' scores are summed up: "mean", "cvar(0.95)" or "quantile(0.95)".
+    split: "all", or the "train", "validation" or "test" episodes of a search.
+    workers, scheduler: How many threads to use, or a Dask scheduler to run on.
+    """
     require_choice("precision", precision, PRECISIONS)
     if exact and (episodes is not None or criterion != "mean"):
         raise FormulasmithError(
             "--exact gives the mean without episodes. Leave out --episodes and --criterion."
         )
-    task = load_problem(problem, **options)
+    task = load_problem(problem, settings)
     chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split, criterion)
     with Scorer(task, Criterion.read(criterion), workers, scheduler) as scorer:
         comparison = Comparison(scorer, played, precision)
@@ -131,9 +151,10 @@ def score(
         )
 
 
+@public
 def tune(
     problem: Problem,
-    policy: str | Formula,
+    policy: Any,
     *,
     method: str = "cma",
     effort: float | None = None,
@@ -144,19 +165,24 @@ def tune(
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> Scoreboard:
     """Fit the named constants of a formula (`mean + c/n`), or a baseline's parameters, and score the result.
 
-    `effort` is the simulation to spend, in seconds of one typical core. `episodes` are for the final score.
+    The result has one row, whose `parameters` are the fitted values.
+
+    method: "cma" (CMA-ES), "eda" (an estimation of distribution algorithm) or "gp" (Bayesian optimisation).
+    effort: How much to simulate, in seconds of one typical core.
+    iterations: The optimiser's number of iterations.
+    episodes: How many the final score rests on.
     """
     from formulasmith.search.constants import affordable_iterations, default_work, fit
     from formulasmith.search.optimisers import OPTIMISERS
 
     require_choice("method", method, OPTIMISERS)
-    task = load_problem(problem, **options)
+    task = load_problem(problem, settings)
     family, played = (
-        task.family(str(policy), free_constants=True),
+        task.family(text_of(policy), free_constants=True),
         _episodes(task, episodes, seed, "test", criterion),
     )
     if not family.tunable:
@@ -189,20 +215,23 @@ def tune(
         return _board(comparison, [comparison.result(found, parameters=values)], *remarks)
 
 
+@public
 def curves(
     problem: Problem,
-    *policies: str | Formula | Policy | Sequence[str | Formula | Policy],
+    *policies: Policies,
     episodes: int | None = None,
     seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
+    out: PathText | None = None,
     force: bool = False,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> Curves:
-    """Regret so far, the best arm's share and the expected reward at each pull or period, one row a policy.
+    """Trace policies through time, on a bandit or with traffic weights.
 
-    `out` names a picture or a CSV file to write them to.
+    The result has the arrays `regret` (cumulative), `best_arm` (the share of pulls or traffic that the best arm got)
+    and `reward`. Each has a row for each policy and a column for each pull or period. `out` names a `.png`, `.svg`,
+    `.pdf` or `.csv` file to write them to, and `force` allows replacing it.
     """
-    task = load_problem(problem, **options)
+    task = load_problem(problem, settings)
     if task.tracer is None:
         raise FormulasmithError("Curves need a single problem: a bandit, or traffic weights.")
     chosen = _policies(task, policies)

@@ -1,17 +1,19 @@
 """`init`: a commented file to start from."""
 
-import os
 from pathlib import Path
 
+from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import output_file
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.registry import KINDS
 
 
-def init(out: str | os.PathLike[str] = "problem.toml", *, example: bool = False, force: bool = False) -> Path:
-    """Write a problem file, or a simulator if `out` ends in .py.
+@public
+def init(out: PathText = "problem.toml", *, example: bool = False, force: bool = False) -> Path:
+    """Write a commented file to start from: a problem in TOML, or a simulator if `out` ends in `.py`.
 
-    With `example`, the problem file replays 300 generated tests, which are written beside it.
+    With `example`, 300 generated A/B tests are written beside the TOML file, as `past-tests.csv`, and it uses them.
+    `force` allows replacing these files.
     """
     suffix, owners = Path(out).suffix.lower(), {suffix: kind for kind in KINDS for suffix in kind.starters}
     if suffix not in owners:

@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
-from typing import Any, NamedTuple, cast
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from formulasmith.api.runs import Run, is_run, load_problem, show
+from formulasmith.api.loading import Problem, is_run, load_problem
+from formulasmith.api.runs import Run, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
@@ -19,7 +22,7 @@ class Subject(NamedTuple):
     task: Task
     policy: Policy
     run: Run | None
-    """If the formula is one of a run's, on that run's own problem."""
+    """The run, if the formula is one of its rows and the problem is its own."""
     result: Result | None
     note: str = ""
     """Why this is the subject, if a user who named only a run might expect another."""
@@ -37,11 +40,20 @@ class Subject(NamedTuple):
         return str(self.formula if self.policy.rule == GREEDY else self.policy)
 
     @property
+    def rank(self) -> int | None:
+        """The rank in its run, if it is one of the run's formulas."""
+        return (
+            self.run.formulas.index(self.result) + 1
+            if self.run and self.result in self.run.formulas
+            else None
+        )
+
+    @property
     def criterion(self) -> str:
         return self.run.record.settings.criterion if self.run else "mean"
 
-    def rivals(self, workers: int | None) -> list[Policy]:
-        """Tuned baselines, the best first: the run's, or else quickly tuned ones."""
+    def tuned_baselines(self, workers: int | None) -> list[Policy]:
+        """The baselines to compare with, the best first. Without a run, they are tuned quickly."""
         if self.run:
             tuned = [self.task.policy(found.formula) for found in self.run.baselines]
         else:
@@ -57,34 +69,35 @@ def _quickly_tuned(task: Task, workers: int | None) -> list[Policy]:
 
 
 def subject(
-    source: Run | problems.Source,
-    formula: str | Formula | Policy | None,
-    rank: int | None,
-    needs_formula: bool = False,
-    **options: Any,
+    source: Problem, formula: Any, rank: int | None, settings: Mapping[str, Any], needs_formula: bool = False
 ) -> Subject:
-    """By default a run's recommended row. With `needs_formula`, a baseline that is no formula gives way to one."""
+    """What the user means, which by default is a run's recommended row.
+
+    With `needs_formula`, a recommended baseline that is not a formula gives way to the run's simplest good formula.
+    """
     if formula is None:
-        if problems.names_a_problem(source) and not is_run(source):
-            raise FormulasmithError("Give a run's folder, or a problem and then a formula.")
-        run = show(cast(str, source))
+        if not is_run(source) and (
+            not isinstance(source, str | os.PathLike) or problems.names_a_problem(source)
+        ):
+            raise FormulasmithError("Give a run or its folder, or a problem and then a formula.")
+        run = show(source)
         if rank is None and isinstance(baseline := run.recommended, Policy):
             note = f"The run recommends the baseline {short_name(str(baseline))}"
             if baseline.rule == GREEDY or not needs_formula:
-                task, note = load_problem(run, **options), f"{note}, and this is it."
+                task, note = load_problem(run, settings), f"{note}, and this is it."
                 if task != run.problem:
                     return Subject(task, task.policy(baseline), None, None, note)
                 return Subject(task, baseline, run, run.recommended_row, note)
             note += f", which is not a formula. This is its simplest good formula, rank {run.report.recommended_rank}."
-            return subject(run, None, run.report.recommended_rank, **options)._replace(note=note)
+            return subject(run, None, run.report.recommended_rank, settings)._replace(note=note)
         rank = run.report.recommended_rank if rank is None else rank
-        task, chosen = load_problem(run, **options), run.formula(rank)
+        task, chosen = load_problem(run, settings), run.formula(rank)
         return Subject(
             task, Policy(chosen), *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))
         )
     if rank is not None:
         raise FormulasmithError("Give either a rank or a formula, not both.")
-    task = load_problem(source, **options)
+    task = load_problem(source, settings)
     policy = task.policy(formula)
     stored, row = _run_of(source, task), None
     for found in (*stored.formulas, *stored.baselines) if stored else ():

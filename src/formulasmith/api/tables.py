@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from formulasmith.errors import printable
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.latex import latex_text
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
@@ -42,17 +43,6 @@ def _cell_html(cell: str) -> str:
     return cell.formula.mathml if isinstance(cell, Typeset) else html.escape(cell)
 
 
-def latex_text(text: str) -> str:
-    special = {c: "\\" + c for c in "&%$#_{}"} | {
-        "\\": r"\textbackslash{}",
-        "^": r"\^{}",
-        "~": r"\~{}",
-        "±": r"$\pm$",
-        "…": r"\dots{}",
-    }
-    return "".join(special.get(c, c) for c in printable(text))
-
-
 @dataclass(frozen=True)
 class Table:
     above: list[str]
@@ -60,6 +50,8 @@ class Table:
     """A name that starts with > is right-aligned."""
     sections: list[list[list[str]]]
     below: list[str] = field(default_factory=list)
+    key: list[str] = field(default_factory=list)
+    """Sentences that explain the marks and the figures, for a caption."""
 
     def __str__(self) -> str:
         import rich.box
@@ -88,8 +80,7 @@ class Table:
         ).print(table)
         lines = [
             *map(printable, self.above),
-            "",
-            *output.getvalue().splitlines(),
+            *(["", *output.getvalue().splitlines()] if any(self.sections) else []),
             "",
             *map(printable, self.below),
         ]
@@ -110,35 +101,34 @@ class Table:
         head = f"<thead><tr>{cells('th', [name.lstrip('>') for name in self.columns])}</tr></thead>"
         bodies = ("".join(f"<tr>{cells('td', row)}</tr>" for row in section) for section in self.sections)
         body = "".join(f"<tbody>{rows}</tbody>" for rows in bodies)
-        table = f'<div style="overflow-x:auto"><table>{head}{body}</table></div>'
+        table = f'<div style="overflow-x:auto"><table>{head}{body}</table></div>' * any(self.sections)
         return paragraph(self.above) + table + paragraph(self.below)
 
     def latex(self) -> str:
-        def line(row: Sequence[str]) -> str:
-            return (
-                " & ".join(
-                    f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(cell)
-                    for cell in row
-                )
-                + r" \\"
-            )
+        def cell_text(column: str, cell: str) -> str:
+            text = f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(printable(cell))
+            return text if column.startswith(">") else rf"\raggedright {text}"
 
-        sides = "".join("r" if name.startswith(">") else "l" for name in self.columns)
+        def line(row: Sequence[str]) -> str:
+            return " & ".join(map(cell_text, self.columns, row)) + r" \tabularnewline"
+
+        # Long formulas wrap, so that the table fits the page.
+        left = r"p{0.3\linewidth}"
+        sides = "".join("r" if name.startswith(">") else left for name in self.columns)
         parts = [[[name.lstrip(">") for name in self.columns]], *self.sections]
         body = [text for rows in parts for text in (*map(line, rows), r"\hline")]
-        caption = rf"\caption{{{latex_text(self.above[0])}}}"
-        return "\n".join(
-            [
-                r"\begin{table}",
-                caption,
-                rf"\begin{{tabular}}{{{sides}}}",
-                r"\hline",
-                *body,
-                r"\end{tabular}",
-                r"\end{table}",
-                "",
-            ]
-        )
+        caption = " ".join([f"{self.above[0].rstrip('.')}.", *self.key])
+        lines = [
+            r"\begin{table}",
+            rf"\caption{{{latex_text(printable(caption))}}}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.5}",
+            rf"\begin{{tabular}}{{{sides}}}",
+            r"\hline",
+            *body,
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join([*lines, ""])
 
 
 class Tabular:

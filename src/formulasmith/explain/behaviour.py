@@ -6,9 +6,8 @@ import numpy as np
 
 from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.evaluate.core.task import Task
-from formulasmith.formulas.formula import Formula
+from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.interpreter import Array
-from formulasmith.formulas.parsing import parse
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.program import evaluate
 

@@ -10,22 +10,30 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.core.drawing import plain, tidy
+from formulasmith.evaluate.core.drawing import Picture, plain, tidy
 from formulasmith.evaluate.core.policies import Policy, short_name
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.task import Task
-from formulasmith.explain import graphs
+from formulasmith.explain import graphs, lineage
 from formulasmith.explain.behaviour import written_out
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.program import evaluate
 
-_SIZE = (7, 4.2)
 _CURVE_WORK = 1.0
+CAPTIONS = {
+    "Score against size": "What each further node buys. Dashed lines are tuned baselines.",
+    "Over time": "The formula was chosen for the dotted line, and nothing promises that it does well past it.",
+    "The formula as a map": (
+        "Options in the brighter regions are preferred. Other variables are held at typical values."
+    ),
+    "Expression graph": "A part that occurs twice is drawn once.",
+    "The search's progress": "The training episodes are renewed as the search goes on, so the line can also get worse.",
+}
 
 
 def front(run: Run) -> Figure:
     """Score against size, with the baselines and the floor."""
-    task, figure = run.problem, Figure(figsize=(7, 4.8), layout="constrained")
+    task, figure = run.problem, Picture(4.2)
     axes, sign = figure.subplots(), task.objective.sign
     sizes, values = [found.size or 0 for found in run.formulas], [found.value for found in run.formulas]
     errors = [found.high - found.value for found in run.formulas]
@@ -39,17 +47,17 @@ def front(run: Run) -> Figure:
         label="best formula at each size",
         zorder=3,
     )
-    rivals = [
+    baselines = [
         *run.baselines[:3],
         *(found for found in run.baselines[3:] if found.formula in task.explainer.landmarks),
     ]
-    for number, found in enumerate(rivals, 1):
+    for number, found in enumerate(baselines, 1):
         axes.axhline(
             found.value,
             color=f"C{number}",
             linestyle="--",
             linewidth=1.1,
-            label=plain(short_name(found.formula), 36),
+            label=plain(short_name(found.formula), 30),
         )
     bound = run.report.best_possible
     if bound is not None:
@@ -58,8 +66,8 @@ def front(run: Run) -> Figure:
     losses = sign * np.array(
         [
             values[0],
-            values[len(values) // 2],
-            *(found.value for found in rivals),
+            values[max(len(values) // 2, run.report.recommended_rank - 1)],
+            *(found.value for found in baselines),
             *([bound] if bound is not None else []),
         ]
     )
@@ -67,13 +75,24 @@ def front(run: Run) -> Figure:
     axes.set_ylim(*sorted((sign * (losses.min() - margin), sign * (losses.max() + margin))))
     axes.set(xlabel="size in nodes", ylabel=f"{plain(task.objective.name)} on test episodes")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if not (row := run.recommended_row).is_baseline and not task.why_no_winner:
+        axes.plot(
+            row.size or 0,
+            row.value,
+            "*",
+            color="gold",
+            mec="black",
+            markersize=15,
+            label="recommended",
+            zorder=4,
+        )
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
 def progress(run: Run) -> Figure:
-    figure = Figure(figsize=_SIZE, layout="constrained")
+    figure = Picture(3.6)
     axes, milestones = figure.subplots(), run.record.milestones
     seconds, values = (
         [m.seconds for m in milestones] + [run.record.seconds],
@@ -83,7 +102,7 @@ def progress(run: Run) -> Figure:
         np.maximum(seconds, 0.01),
         values,
         where="post",
-        label="best formula, on the training episodes of the time",
+        label="the best formula so far, on that time's training episodes",
     )
     axes.set(xlabel="seconds", ylabel=plain(run.problem.objective.name), xscale="log")
     axes.xaxis.set_major_formatter("{x:g}")
@@ -108,28 +127,28 @@ def _score_by_setting(
 
 
 def over_time(
-    about: Subject, setting: str, trained: int, rivals: Sequence[Policy], workers: int | None
+    about: Subject, setting: str, trained: int, baselines: Sequence[Policy], workers: int | None
 ) -> Figure:
     """Past the horizon, too. A function search has no time, so its budget takes that place."""
     task = about.task.parts[0]
-    policies = [Policy(about.formula), *(task.policy(rival) for rival in rivals[:2])]
+    policies = [Policy(about.formula), *(task.policy(baseline) for baseline in baselines[:2])]
     if traced := task.explainer.over_time(policies, _CURVE_WORK):
         setting, steps, values = traced
     else:
         steps, values = _score_by_setting(task, policies, setting, trained, workers)
-    figure = Figure(figsize=_SIZE, layout="constrained")
+    figure = Picture(3.6)
     axes = figure.subplots()
     for number, (policy, row) in enumerate(zip(policies, values, strict=True)):
         axes.plot(
             steps,
             row,
             linewidth=1.2 if number else 2,
-            label=plain(short_name(str(policy)), 36) if number else "the formula",
+            label=plain(short_name(str(policy)), 30) if number else "the formula",
         )
     axes.axvline(trained, color="0.4", linestyle=":", label="what it was trained for")
     axes.set(
         xlabel=setting.replace("horizon", "step"),
-        ylabel=task.objective.name + " so far" * (setting != "budget"),
+        ylabel=plain(task.objective.name) + " so far" * (setting != "budget"),
     )
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -152,7 +171,7 @@ def index_map(about: Subject) -> Figure:
     (x, x_scale), (y, y_scale) = axis(across), axis(up)
     grid = explainer.completed_map(explainer.held_on_map(states) | {across: x[None, :], up: y[:, None]})
     values = np.ma.masked_invalid(evaluate(formula, grid))
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    figure = Picture(3.8)
     axes = figure.subplots()
     levels: Any = np.unique(np.quantile(values.compressed(), np.linspace(0, 1, 15))) if values.count() else []
     if len(levels) > 1:
@@ -167,23 +186,23 @@ def index_map(about: Subject) -> Figure:
         f"{name} = {float(grid[name]):.3g}" for name in formula.variables if not grid[name].ndim
     )
     axes.set(xlabel=across, ylabel=up, xscale=x_scale, yscale=y_scale)
-    axes.set_title(plain(f"at {fixed}", 80) if fixed else "", fontsize=10)
+    axes.set_title(plain(f"at {fixed}", 60) if fixed else "", fontsize=10)
     return figure
 
 
-def all_figures(about: Subject, workers: int | None = None) -> dict[str, Figure]:
-    """By title: those that apply to this formula."""
-    run, rivals, figures = about.run, about.rivals(workers), {}
+def all_figures(about: Subject, workers: int | None = None, with_lineage: bool = True) -> dict[str, Figure]:
+    """The figures that apply to this formula, by their titles."""
+    run, baselines, figures = about.run, about.tuned_baselines(workers), {}
     if run:
         figures["Score against size"] = front(run)
     if about.task.duration:
-        figures["Over time"] = over_time(about, *about.task.duration, rivals, workers)
+        figures["Over time"] = over_time(about, *about.task.duration, baselines, workers)
     if len(about.task.variables) > 1:
         figures["The formula as a map"] = index_map(about)
-    figures |= about.task.explainer.figures(about.formula, rivals[0])
+    figures |= about.task.explainer.figures(about.formula, baselines[0])
     figures["Expression graph"] = graphs.expression_figure(about.formula)
-    if run and about.result in run.formulas:
-        figures["Lineage"] = graphs.lineage_figure(run, run.formulas.index(about.result) + 1)
+    if run and about.rank and with_lineage:
+        figures["Lineage"] = lineage.lineage_figure(run, about.rank)
     if run and run.record.milestones:
         figures["The search's progress"] = progress(run)
     return figures

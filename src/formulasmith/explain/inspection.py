@@ -1,18 +1,19 @@
 """`inspect`."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
+from formulasmith.api.arguments import public
+from formulasmith.api.loading import Problem
 from formulasmith.api.rows import heading
-from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.api.tables import Table, Tabular, Typeset, decimals, interval
-from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.episodes import require_sampling
 from formulasmith.evaluate.core.policies import Policy, short_name
 from formulasmith.evaluate.core.results import Comparison
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion, Estimate
+from formulasmith.evaluate.registry import ProblemSettings
 from formulasmith.explain import behaviour
 from formulasmith.explain.likeness import Comparisons
 from formulasmith.formulas.formula import Formula
@@ -34,6 +35,8 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Inspection(Tabular):
+    """What `inspect` found. It prints as tables."""
+
     about: Subject
     score: Estimate
     against: dict[str, Estimate]
@@ -41,6 +44,8 @@ class Inspection(Tabular):
     removals: list[Change]
     constants: list[Change]
     findings: list[str]
+    warnings: list[str]
+    """The findings that tell against the formula."""
     families: list[list[int]]
     """Ranks of the run that behave alike."""
 
@@ -153,40 +158,54 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
             )
             for (changed, what), other in zip([*removals.items(), *constants.items()], others, strict=True)
         ]
-        against, rivals = {}, about.rivals(workers)
-        for rival in rivals:
+        against, baselines = {}, about.tuned_baselines(workers)
+        for baseline in baselines:
             count = scorer.episodes(
-                seed, "test", scorer.affordable(0.4 * _WORK / len(rivals), [rival], "double")
+                seed, "test", scorer.affordable(0.4 * _WORK / len(baselines), [baseline], "double")
             )
-            if exact and task.exact.covers(rival):
-                (theirs,) = comparison.exactly([rival])
+            if exact and task.exact.covers(baseline):
+                (theirs,) = comparison.exactly([baseline])
             else:
-                theirs = comparison.briefly(rival, count.length, own)
+                theirs = comparison.briefly(baseline, count.length, own)
             if not theirs.failure:
-                against[short_name(str(rival))] = comparison.difference(own, theirs)
+                against[short_name(str(baseline))] = comparison.difference(own, theirs)
         comparisons = Comparisons(task)
         findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
         findings += [
             *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
-            *task.explainer.findings(formula),
+            *(warnings := task.explainer.warnings(formula)),
+            *([] if warnings else task.explainer.all_clear),
         ]
     listed = about.run.formulas if about.run else ()
     scored = [(task.policy(found.formula).formula, found.value) for found in listed]
     families = [[place + 1 for place in family] for family in comparisons.families(scored)]
     return Inspection(
-        about, score, against, changes[: len(removals)], changes[len(removals) :], findings, families
+        about,
+        score,
+        against,
+        changes[: len(removals)],
+        changes[len(removals) :],
+        findings,
+        warnings,
+        families,
     )
 
 
+@public
 def inspect(
-    source: Run | problems.Source,
-    formula: str | Formula | None = None,
+    source: Problem,
+    formula: Any = None,
     *,
     rank: int | None = None,
     seed: int = 0,
     workers: int | None = None,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> Inspection:
-    """Explain a run's formula (by default the recommended one), or a formula for a problem."""
+    """Explain a formula: how it compares with each baseline, what each part is worth, and how it behaves.
+
+    source: A run or its folder, or a problem if `formula` is given.
+    formula: A formula or a row of results. The default is the run's recommended formula.
+    rank: Explain the run's formula at this rank instead.
+    """
     require_sampling(seed)
-    return inspection_of(subject(source, formula, rank, needs_formula=True, **options), seed, workers)
+    return inspection_of(subject(source, formula, rank, settings, needs_formula=True), seed, workers)

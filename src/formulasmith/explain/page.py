@@ -4,24 +4,27 @@ import base64
 import importlib.metadata
 import importlib.resources
 import io
-import os
-import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import jinja2
 from matplotlib.figure import Figure
 
+from formulasmith.api.arguments import PathText, public
+from formulasmith.api.commands import command
 from formulasmith.api.exports import exported
 from formulasmith.api.files import is_unedited, output_file, signed
+from formulasmith.api.loading import Problem
 from formulasmith.api.runs import Run
 from formulasmith.api.stresses import SECONDS_A_SCENARIO, stress_of
-from formulasmith.api.subjects import subject
-from formulasmith.evaluate import problems
+from formulasmith.api.subjects import Subject, subject
 from formulasmith.evaluate.core.episodes import require_sampling
-from formulasmith.explain.figures import all_figures
+from formulasmith.evaluate.core.policies import short_name
+from formulasmith.evaluate.registry import ProblemSettings
+from formulasmith.explain.answer import answer_of
+from formulasmith.explain.figures import CAPTIONS, all_figures
 from formulasmith.explain.inspection import inspection_of
-from formulasmith.formulas.formula import Formula
+from formulasmith.explain.lineage import lineage_steps
 
 
 def _data_address(figure: Figure) -> str:
@@ -31,7 +34,7 @@ def _data_address(figure: Figure) -> str:
 
 def repeating_command(run: Run) -> str:
     """A run's folder holds its problem, so it can stand for that problem."""
-    words = ["formulasmith", "discover", str(run.path), "--generations", str(run.report.generations)]
+    words = ["discover", run.path.as_posix(), "--generations", str(run.report.generations)]
     settings = {"seed": run.record.settings.seed} | run.record.settings.model_dump(exclude_defaults=True)
     for name, value in settings.items():
         if isinstance(value, dict):
@@ -41,43 +44,59 @@ def repeating_command(run: Run) -> str:
         words += [
             f"--{name.replace('_', '-')}={item}" for item in (value if isinstance(value, tuple) else [value])
         ]
-    return shlex.join(words)
+    return command(*words, *["--trust-code"] * run.problem.has_own_code)
 
 
+@public
 def report(
-    source: Run | problems.Source,
-    formula: str | Formula | None = None,
+    source: Problem,
+    formula: Any = None,
     *,
     rank: int | None = None,
-    out: str | os.PathLike[str] = "report.html",
+    out: PathText = "report.html",
     force: bool = False,
     seed: int = 0,
     workers: int | None = None,
-    **options: Any,
+    **settings: Unpack[ProblemSettings],
 ) -> Path:
-    """Write a page about a run's formula (by default the recommended one), or about a formula for a problem."""
+    """Write one self-contained HTML page about a formula, and return its path.
+
+    The page opens with what the formula gains over the strongest baseline and where it breaks. The run's table,
+    pictures, the findings of `inspect` and `stress`, and the exported code follow.
+
+    source: A run or its folder, or a problem if `formula` is given.
+    formula: A formula or a row of results. The default is the run's recommended formula.
+    rank: Report on the run's formula at this rank instead.
+    force: Replace `out` whatever it holds. Otherwise only an earlier report that nobody edited is replaced.
+    """
     require_sampling(seed)
-    about = subject(source, formula, rank, needs_formula=True, **options)
+    about = subject(source, formula, rank, settings, needs_formula=True)
     with output_file(out, force or is_unedited(Path(out))) as path:
-        template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        page = (
-            jinja2.Environment(autoescape=True, trim_blocks=True)
-            .from_string(template)
-            .render(
-                about=about,
-                inspection=inspection_of(about, seed, workers),
-                figures={
-                    title: _data_address(figure) for title, figure in all_figures(about, workers).items()
-                },
-                stress=stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
-                if about.task.parts[0].tracer
-                else None,
-                code=exported(subject(about.run, None, None) if about.note and about.run else about),
-                command=about.run and repeating_command(about.run),
-                versions=about.run.record.versions
-                if about.run
-                else {"formulasmith": importlib.metadata.version("formulasmith")},
-            )
-        )
-        path.write_text(signed(page, "<!-- {} -->"), "utf-8")
+        path.write_text(signed(_page(about, seed, workers), "<!-- {} -->"), "utf-8")
     return path
+
+
+def _page(about: Subject, seed: int, workers: int | None) -> str:
+    run, inspection = about.run, inspection_of(about, seed, workers)
+    stress = stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
+    # Where a run recommends a baseline over its formulas, that baseline is what a reader should take away.
+    recommended = subject(run, None, None, {}) if about.note and run else about
+    template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    return page.render(
+        about=about,
+        baseline=short_name(str(recommended.policy)) if about.note else "",
+        answer=answer_of(about, inspection, stress),
+        inspection=inspection,
+        stress=stress,
+        stress_picture=_data_address(stress.figure()) if len(stress.leads) > 1 else "",
+        figures={
+            title: _data_address(figure)
+            for title, figure in all_figures(about, workers, with_lineage=False).items()
+        },
+        captions=CAPTIONS,
+        lineage=lineage_steps(run, about.rank) if run and about.rank else [],
+        code=exported(recommended),
+        command=run and repeating_command(run),
+        versions=run.record.versions if run else {"formulasmith": importlib.metadata.version("formulasmith")},
+    )

@@ -1,9 +1,9 @@
 """`reproduce`."""
 
 import functools
-import os
 from collections.abc import Callable
 
+from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import require_picture
 from formulasmith.api.progress import progress_line
 from formulasmith.errors import FormulasmithError, require_choice
@@ -23,6 +23,7 @@ STUDIES: dict[str, Callable[[Request], Reproduction]] = {
 }
 
 
+@public
 def reproduce(
     study: str,
     *,
@@ -30,11 +31,17 @@ def reproduce(
     effort: float | None = None,
     seed: int = 0,
     workers: int | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathText | None = None,
     force: bool = False,
     progress: bool = True,
 ) -> Reproduction:
-    """Run a published study. `effort` is for training each learned policy, and 0 leaves those out."""
+    """Run a published study, and return our figures beside the published ones.
+
+    study: "talk" (the bandit tables of Ernst's 2011 talk), "testbed", "planning" or "mdp". "talk-default",
+        "talk-tuned", "talk-gaussian", "double-integrator" and "hiv" are parts of those.
+    effort: The seconds of one core to spend on training each learned policy. 0 leaves those policies out.
+    out: A `.png`, `.svg` or `.pdf` file for the study's figure.
+    """
     require_choice("study", study, STUDIES)
     require_sampling(seed, episodes)
     if out is not None and study.startswith(("talk", "mdp")):

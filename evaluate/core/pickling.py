@@ -1,0 +1,68 @@
+"""A user's functions that have no file of their own, as in a notebook, in a form that a run can store."""
+
+import base64
+import os
+import pickle
+import platform
+import sys
+from typing import Any
+
+import cloudpickle
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, is_own_file
+
+PYTHON = ".".join(platform.python_version_tuple()[:2])
+"""A pickle holds bytecode, so only the version that wrote it can run it."""
+
+
+def pickled(objects: Any, function: Any, what: str) -> str:
+    """`objects` in base 64. `what` names them in errors, and `function` shows which folder is the user's.
+
+    The user's own modules are pickled by value, so that a worker needs neither them nor their old versions.
+    """
+    home = os.path.dirname(
+        getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None) or ""
+    )
+    roots = tuple(os.path.join(os.path.abspath(folder), "") for folder in (os.getcwd(), home))
+    with LOADING:
+        files = {
+            name: getattr(module, "__dict__", {}).get("__file__")
+            for name, module in list(sys.modules.items())
+        }
+        own = [
+            sys.modules[name]
+            for name, file in files.items()
+            if isinstance(file, str) and file.startswith(roots) and is_own_file(file)
+            if name == sys.modules[name].__name__ and name not in cloudpickle.list_registry_pickle_by_value()
+        ]
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            contents = cloudpickle.dumps(objects)
+        except Exception as error:
+            raise FormulasmithError(
+                f"The {what} cannot be sent to a worker process: {error}. "
+                f"Make that object inside the function that uses it, or write the {what} as a file."
+            ) from None
+        finally:
+            for module in own:
+                cloudpickle.unregister_pickle_by_value(module)
+    if len(contents) > MAX_BYTES:
+        raise FormulasmithError(
+            f"With its data, the {what} is over {MAX_BYTES >> 20} MB. "
+            "Write it as a file that reads its data, since a run stores only a file's source."
+        )
+    return base64.b64encode(contents).decode()
+
+
+def unpickled(text: str, python: str, what: str) -> Any:
+    """This executes code, so the caller must know that the user trusts it."""
+    if python != PYTHON:
+        raise FormulasmithError(
+            f"The {what} was stored by Python {python}, and this is {PYTHON}. Give the {what.title()} itself."
+        )
+    try:
+        return pickle.loads(base64.b64decode(text))
+    except Exception as error:
+        raise FormulasmithError(f"Cannot load the {what}: {type(error).__name__}: {error}.") from None

@@ -1,0 +1,82 @@
+"""What all public functions do with their arguments: check their types, and show them to `help()`."""
+
+import functools
+import inspect
+import os
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.kinds import settings_of
+from formulasmith.evaluate.registry import described
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+PathText = str | os.PathLike[str]
+_CHECKED = {
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+    bool: (bool, "True or False"),
+    str: (str, "text"),
+    PathText: (Path, "a path"),
+}
+_CHECKED |= {hint | None: check for hint, check in _CHECKED.items()}  # type: ignore[operator]
+_adapter = functools.cache(TypeAdapter)
+
+
+def checked(name: str, value: Any, hint: Any) -> Any:
+    """`value` as the type that `hint` names. Values of other types than the simple ones pass as they are."""
+    if hint not in _CHECKED:
+        return value
+    kind, words = _CHECKED[hint]
+    try:
+        return _adapter(kind).validate_python(os.fspath(value) if isinstance(value, os.PathLike) else value)
+    except ValidationError:
+        raise FormulasmithError(f"{name} must be {words}, not {repr(value)[:60]}.") from None
+
+
+def public(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function part of the interface. None stands for any keyword's default.
+
+    Editors read the settings from `**settings: Unpack[...]`. `help()` and Jupyter do not, so they are written
+    into the signature and the docstring.
+    """
+    signature = inspect.signature(function)
+    named = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+
+    @functools.wraps(function)
+    def checking(*positional: Any, **keywords: Any) -> Any:
+        try:
+            bound = signature.bind(
+                *positional, **{name: value for name, value in keywords.items() if value is not None}
+            )
+        except TypeError as error:
+            raise FormulasmithError(f"{function.__name__}() was called wrongly: {error}.") from None
+        for name in bound.arguments.keys() & named:
+            if (value := bound.arguments[name]) is not named[name].default:
+                bound.arguments[name] = checked(name, value, named[name].annotation)
+        return function(*bound.args, **bound.kwargs)
+
+    if "settings" in signature.parameters:
+        (fields,) = get_args(signature.parameters["settings"].annotation)
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint.__origin__)
+            for name, hint in fields.__annotations__.items()
+        ]
+        checking.__signature__ = signature.replace(parameters=[*named.values(), *added])  # type: ignore[attr-defined]
+        checking.__doc__ = f"{inspect.getdoc(function)}\n\n{_settings_help(fields)}"
+    return checking
+
+
+@functools.cache
+def _settings_help(fields: type) -> str:
+    lines = ["Settings. Those of a problem default to its own values, which `problems(...)` shows."]
+    for name, setting in settings_of(fields).items():
+        text = described(name) or setting.description
+        lines += textwrap.wrap(f"{name}: {text}", 100, initial_indent="    ", subsequent_indent="        ")
+    return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""What a report opens with: the policy to use, what it gains, and where it breaks."""
+
+from typing import NamedTuple
+
+from formulasmith.api.commands import command
+from formulasmith.api.stress_results import Stress
+from formulasmith.api.subjects import Subject
+from formulasmith.api.tables import decimals, interval
+from formulasmith.evaluate.core.policies import short_name
+from formulasmith.evaluate.core.statistics import Estimate
+from formulasmith.explain.inspection import Inspection
+
+_MOST_WARNINGS = 4
+
+
+class Answer(NamedTuple):
+    title: str
+    meanings: dict[str, str]
+    """What each of the formula's variables means."""
+    tone: str
+    """One of "good", "level" or "bad", by how the formula compares with the strongest baseline."""
+    headline: str
+    details: list[str]
+    breaks: list[str]
+    export_command: str
+
+
+class _Comparison(NamedTuple):
+    baseline: str
+    gap: Estimate
+    """The formula's score minus the baseline's."""
+
+
+def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list[_Comparison]]:
+    """The formula's score and its gaps, the strongest baseline first. A run's own figures are used where they exist."""
+    sign, row = about.task.objective.sign, about.result
+    gaps = sorted(map(_Comparison._make, inspection.against.items()), key=lambda each: -sign * each.gap.value)
+    if not (about.run and row and row.difference and about.rank):
+        return inspection.score, gaps
+    best = _Comparison(short_name(about.run.baselines[0].formula), row.difference)
+    score = Estimate(row.value, row.stderr, row.low, row.high)
+    return score, [best, *(each for each in gaps if each.baseline != best.baseline)]
+
+
+def _gain(about: Subject, score: Estimate, comparison: _Comparison) -> tuple[str, str]:
+    """The tone, and words such as "7.1% lower regret than moss"."""
+    objective, (baseline, gap) = about.task.objective, comparison
+    if gap.low <= 0 <= gap.high:
+        return "level", f"no significant difference from {baseline}"
+    theirs = abs(score.value - gap.value)
+    share = abs(gap.value) / theirs if theirs else float("inf")
+    amount = f"{100 * share:.2g}%" if share < 0.995 else f"{abs(gap.value):.3g}"
+    words = f"{amount} {'lower' if gap.value < 0 else 'higher'} {objective.name} than {baseline}"
+    return "good" if objective.sign * gap.value < 0 else "bad", words
+
+
+def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
+    task, run = about.task, about.run
+    score, comparisons = _comparisons(about, inspection)
+    tone, headline, details = "level", "No baseline could be compared with it.", []
+    if comparisons:
+        baseline, gap = strongest = comparisons[0]
+        tone, words = _gain(about, score, strongest)
+        headline = f"{words[0].upper()}{words[1:]}, the strongest baseline."
+        style = decimals([score.value], [gap.high - gap.value])
+        details.append(
+            f"Its {about.criterion} {task.objective.name} is {score.value:{style}} against "
+            f"{score.value - gap.value:{style}}, "
+            f"a difference of {interval(gap, style, signed=True)}{' (95% interval)' * bool(gap.stderr)}."
+        )
+        details += [
+            f"It has {_gain(about, score, each)[1]}."
+            for each in comparisons[1:]
+            if each.baseline in task.explainer.landmarks and baseline not in task.explainer.landmarks
+        ]
+    if task.why_no_winner:
+        tone, headline = "bad", f"{task.why_no_winner} Do not rely on this formula."
+
+    warnings = stress.warnings
+    breaks = [*stress.verdicts[:_MOST_WARNINGS], *inspection.warnings]
+    if (more := len(warnings) - _MOST_WARNINGS) > 0:
+        breaks.append(f"The stress test below has {more} more warning{'s' * (more > 1)}.")
+    is_recommended = bool(run and about.result is run.recommended_row and not task.why_no_winner)
+    title = (
+        "The recommended formula"
+        if is_recommended
+        else f"The formula at rank {about.rank}"
+        if about.rank
+        else "The formula"
+    )
+    chosen = (
+        [] if is_recommended or about.note else ["--rank", str(about.rank)] if about.rank else [about.name]
+    )
+    meanings = {name: task.variables[name].meaning for name in task.used_variables(about.formula)}
+    return Answer(
+        title,
+        {name: meaning for name, meaning in meanings.items() if meaning},
+        tone,
+        headline,
+        details,
+        breaks,
+        command("export", run.path, *chosen, "--out", "policy.py") if run else "",
+    )
