@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/formulasmith discover bernoulli --time 30
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The notebooks and the examples in the docs, at a small budget.
 examples: .venv/installed-dev

@@ -36,7 +36,8 @@ def problem(source: Source, **settings: Any) -> Task:
     if (also := settings.pop("also", None)) is not None:
         return problem([*_listed(source), *_listed(also)], **settings)
     if (horizons := settings.pop("horizons", None)) is not None:
-        if not isinstance(horizons, list | tuple | range) and getattr(horizons, "ndim", 0) != 1:
+        horizons = horizons.tolist() if hasattr(horizons, "tolist") else horizons
+        if not isinstance(horizons, list | tuple | range) or not horizons:
             raise FormulasmithError("horizons must be a list, such as [10, 100, 1000].")
         task = problem(source, **settings)
         return problem([problem(task, horizon=horizon) for horizon in horizons])

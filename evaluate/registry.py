@@ -47,9 +47,10 @@ class ProblemSettings(
     ]
 
 
-def described(name: str) -> str:
-    """What each kind that has this setting says about it."""
-    return " ".join(kind.settings[name].description for kind in KINDS if name in kind.settings).strip()
+def described(name: str, setting: Setting) -> str:
+    """The setting's description. Where kinds share its keyword, it has what each of them says."""
+    shared = [kind.settings[name] for kind in KINDS if name in kind.settings]
+    return " ".join(each.description for each in (shared if setting in shared else [setting]))
 
 
 def task_class(stored_kind: str) -> Any:

@@ -1,6 +1,6 @@
 """The Formula that users and the search handle: a tree with its text, its sympy form and its rewrites."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any
 
 from formulasmith.errors import FormulasmithError
@@ -73,7 +73,7 @@ class Formula(Tree):
 def parse(
     text: Any,
     variables: Collection[str] | None = None,
-    operators: Iterable[UserOperator] = (),
+    operators: Collection[UserOperator] = (),
     *,
     strict: bool = True,
 ) -> Formula:
@@ -85,12 +85,18 @@ def parse(
     With `variables` and `strict`, other names are refused. A problem's `variables` also give the formula its
     symbols, and say which of them take a parameter.
     """
-    if isinstance(variables, str) or not isinstance(variables, Collection | None):
+    if variables is not None and not _holds_only(variables, str):
         raise FormulasmithError('variables must be a list of names, such as ["mean", "n"].')
+    if not _holds_only(operators, UserOperator):
+        raise FormulasmithError("Define an operator after the formula, as in 'half(n); half(x) = x/2'.")
     formula = Formula(parsing.read_tree(text_of(text), variables or (), operators).nodes)
     if variables is not None and strict:
         formula.require_variables(variables)
     return formula.written_for(variables) if isinstance(variables, Mapping) else formula
+
+
+def _holds_only(given: object, kind: type) -> bool:
+    return isinstance(given, Mapping | list | tuple | Set) and all(isinstance(item, kind) for item in given)
 
 
 def text_of(given: Any) -> str:

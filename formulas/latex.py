@@ -53,11 +53,11 @@ def latex_text(text: str) -> str:
     pieces = []
     for letter, marks in _letters(text):
         if letter in _GREEK or letter in _MATH_SIGNS:
-            pieces.append(f"${_MATH_SIGNS.get(letter) or _accented(_greek(letter), marks)}$")
+            pieces.append(f"\\ensuremath{{{_MATH_SIGNS.get(letter) or _accented(_greek(letter), marks)}}}")
         else:
             accent = f"\\{_ACCENTS[marks[0]][0]}{{{letter}}}" if marks and letter.isalpha() else letter
             pieces.append(_IN_TEXT.get(letter, accent))
-    return "".join(pieces).replace("$$", "${}$")
+    return "".join(pieces)
 
 
 def latex_name(name: str) -> str:

@@ -56,7 +56,7 @@ class Settings(Model):
         return hash(self.model_dump_json())
 
     def read(self, text: str, variables: Variables) -> Formula:
-        return parse(text, variables, map(parse_operator, self.define))
+        return parse(text, variables, [*map(parse_operator, self.define)])
 
     def grammar(self, task: Task) -> Grammar:
         own = [parse_operator(text) for text in self.define]

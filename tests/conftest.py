@@ -1,11 +1,21 @@
+import contextlib
+import gc
+import os
 import subprocess
 import sys
 
+import filelock
 import numpy as np
 import pytest
+from helpers import small_budgets
 from hypothesis import HealthCheck, settings
 
 import formulasmith
+from formulasmith.cli import main
+
+# The command line does the same: idle BLAS threads spin, and compiling makes many objects and few cycles.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000, 50, 100)
 
 settings.register_profile(
     "quick",
@@ -23,32 +33,33 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def brief():
-    """For tests of what is done and not of how well: the fixed budgets for tuning, testing and explaining shrink."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("formulasmith.search.finishing._LEAST_WORK", 1.0)
-        patch.setattr("formulasmith.search.evolution.SHORTEST_GENERATION", 0.03)
-        patch.setattr("formulasmith.explain.inspection._WORK", 0.2)
-        patch.setattr("formulasmith.explain.figures._CURVE_WORK", 0.1)
-        patch.setattr("formulasmith.explain.page.SECONDS_A_SCENARIO", 0.03)
+@pytest.fixture(autouse=True)
+def budgets(request):
+    with contextlib.nullcontext() if request.node.get_closest_marker("full_budgets") else small_budgets():
         yield
 
 
 @pytest.fixture
-def cli():
+def cli(monkeypatch, capsys):
+    """The command line, run in this process."""
+
     def run(*arguments):
-        command = [sys.executable, "-m", "formulasmith", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True)
+        monkeypatch.setattr(sys, "argv", ["formulasmith", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return subprocess.CompletedProcess(arguments, ending.value.code, *capsys.readouterr())
 
     return run
 
 
 @pytest.fixture(scope="session")
-def bandit_run(tmp_path_factory):
-    return formulasmith.discover(
-        "bernoulli", generations=40, out=tmp_path_factory.mktemp("run"), progress=False
-    )
+def bandit_run(tmp_path_factory, worker_id):
+    """A search with its full budgets. pytest's workers share it: the second finds it finished."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+    with filelock.FileLock(folder / "bandit.lock"):
+        return formulasmith.discover("bernoulli", generations=40, out=folder / "bandit", progress=False)
 
 
 @pytest.fixture

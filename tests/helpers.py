@@ -1,11 +1,16 @@
+import contextlib
 import types
+from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from formulasmith import Formula, problem
 from formulasmith.formulas.operators import OPERATORS
 
+EXAMPLES = Path(__file__).parent.parent / "examples"
+STORED_RUNS = Path(__file__).parent / "search" / "stored_runs"
 NAMES = ("mean", "std", "n", "t")
 CONSTANTS = st.sampled_from([0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 0.1 + 0.2, 1e-7, 1e22, 700.0])
 UNARY = st.sampled_from([op for op in OPERATORS.values() if op.arity == 1])
@@ -18,6 +23,33 @@ formulas = st.recursive(
     ),
     max_leaves=9,
 )
+
+SMALL_BUDGETS = {
+    "search.finishing._LEAST_WORK": 0.5,
+    "search.evolution.SHORTEST_GENERATION": 0.02,
+    "search.evolution.SEEDING_SHARE": 0.01,
+    "search.evolution._MOST_SEEDING_TREES": 3000,
+    "search.rounds.FIRST_ROUND_WORK": 0.5,
+    "api.subjects._TUNING_WORK": 0.1,
+    "api.stresses.SECONDS_A_SCENARIO": 0.01,
+    "explain.inspection._WORK": 0.1,
+    "explain.figures._CURVE_WORK": 0.03,
+}
+
+
+@contextlib.contextmanager
+def small_budgets():
+    """For tests of what is done, and not of how well. sympy's process, which takes a second, is not started."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in SMALL_BUDGETS.items():
+            patch.setattr(f"formulasmith.{name}", value)
+        patch.setattr("formulasmith.formulas.rephrasing._asking", _no_answers)
+        yield
+
+
+@contextlib.contextmanager
+def _no_answers(questions, variables, patience):
+    yield lambda: [[]] * len(questions)
 
 
 def imported(source):

@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
+from helpers import STORED_RUNS
 
 
 def test_from_search_to_export(cli, tmp_path):
@@ -55,6 +57,14 @@ def test_bad_input_exits_with_one_line(cli, tmp_path, arguments, cause):
     assert (failed.returncode, failed.stdout, len(failed.stderr.splitlines())) == (2, "", 1)
     assert cause in failed.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_redirected_output_is_utf_8_in_any_code_page():
+    command = [sys.executable, "-m", "formulasmith", "show", STORED_RUNS / "format-1-bandit"]
+    printed = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    ).stdout
+    assert "───" in printed.decode() and b"\\u" not in printed
 
 
 def test_help_imports_nothing_heavy():

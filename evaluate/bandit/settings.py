@@ -18,13 +18,7 @@ class BanditSettings(TypedDict, total=False):
         ),
     ]
     rewards: Annotated[
-        Any,
-        Setting(
-            None,
-            None,
-            "A bandit's rewards: bernoulli, gaussian or truncated-gaussian. For an array of transitions, "
-            "the array of rewards.",
-        ),
+        Any, Setting(None, None, "A bandit's rewards: bernoulli, gaussian or truncated-gaussian.")
     ]
     noise: Annotated[float, Setting(float, "X", "The standard deviation of Gaussian rewards. [default: 1]")]
     regret_before_cut: Annotated[

@@ -86,6 +86,10 @@ class Cluster(Workers):
 
     def __init__(self, scheduler: Any, shared: Any) -> None:
         """`scheduler` is an address or a `distributed.Client`, which then stays open."""
+        if not isinstance(scheduler, str | distributed.Client):
+            raise FormulasmithError(
+                f"scheduler must be an address or a Dask Client, not {type(scheduler).__name__}."
+            )
         self._shared, self._name = shared, uuid.uuid4().hex
         self._owns_client = isinstance(scheduler, str)
         self._warm_up: Callable[[Any], object] | None = None
@@ -93,7 +97,7 @@ class Cluster(Workers):
         """For each worker's address, the future of its moving in."""
         self._futures, self._looking, self._looked = weakref.WeakSet[Any](), threading.RLock(), 0.0
         try:
-            self._client = (
+            self._client: Any = (
                 distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
                 if self._owns_client
                 else scheduler

@@ -95,6 +95,7 @@ class OwnMdp(Model):
     @staticmethod
     def from_arrays(transitions: Any, rewards: Any, start: Any = 0, terminal: Any = ()) -> "OwnMdp":
         """`transitions[s][a][y]`, and `rewards[s][a][y]` or `rewards[s][a]`."""
+        transitions, rewards = (a.to_numpy() if hasattr(a, "to_numpy") else a for a in (transitions, rewards))
         if _depth(transitions) != 3 or _depth(rewards) not in (2, 3):
             raise FormulasmithError(
                 "Give transitions[state][action][next state], and rewards[state][action] with or without [next state]."

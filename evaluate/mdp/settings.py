@@ -52,6 +52,9 @@ class MdpSettings(TypedDict, total=False):
     ]
 
 
+_ARRAY = Setting(None, None, "For an MDP of your own, the array of that name.")
+
+
 def is_array(source: object) -> bool:
     return getattr(source, "ndim", 0) >= 2 and not hasattr(source, "columns")
 
@@ -73,7 +76,7 @@ _BENCHMARK = {
 MDPS = Kind(
     __package__,
     tasks={"mdp": "problem:MdpTask"},
-    settings=settings_of(MdpSettings) | dict.fromkeys(ARRAYS, Setting(None, None, "")),
+    settings=settings_of(MdpSettings) | dict.fromkeys(ARRAYS, _ARRAY),
     built_in={
         "random-mdp": BuiltIn(
             "Random MDPs with 20 states, 5 actions and sparse rewards.", "mdp", {"discount": 0.995}

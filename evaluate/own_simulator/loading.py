@@ -25,7 +25,7 @@ _NOTICE_AFTER = 4.0
 
 def load(source: Definitions | Simulator, name: str, settings: dict[str, Any]) -> Task:
     simulator = source if isinstance(source, Simulator) else _declared_in(source.names)
-    name = name or simulator.name or getattr(simulator.episode, "__name__", "simulator")
+    name = name or str(simulator.name) or getattr(simulator.episode, "__name__", "simulator")
     try:
         variables, score_name = _variables(simulator.variables), _score_name(simulator)
         declared = _baselines(simulator.baselines, variables)
@@ -98,7 +98,7 @@ def _score_name(simulator: Simulator) -> str:
 
 
 def _baselines(given: Any, variables: Variables) -> dict[str, str]:
-    given = given or {}
+    given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise FormulasmithError('`baselines` must map names to formulas, as in {"shortest": "-length"}.')
     require_between("the number of baselines", len(given), 0, _MAX_BASELINES)

@@ -8,9 +8,11 @@ from formulasmith.evaluate.core.kinds import Kind, Setting, settings_of
 
 
 def is_frame(source: object) -> bool:
-    return any(
+    """Whether it is a table of pandas, Polars or Arrow. A single column is not."""
+    is_table = any(
         hasattr(type(source), name) for name in ("__arrow_c_stream__", "reset_index", "collect_schema")
     )
+    return is_table and not hasattr(type(source), "to_frame")
 
 
 def _roles(pairs: list[str]) -> dict[str, str]:

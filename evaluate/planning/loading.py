@@ -38,7 +38,7 @@ def _definitions(source: Any, settings: dict[str, Any]) -> Definitions:
                 "or an episode as Simulator(episode, variables=..., minimise=...)."
             )
         source = System(source, **{name: settings.pop(name) for name in NAMES[1:] if name in settings})
-    return Definitions(str(source.name or getattr(source.step, "__name__", "system")), vars(source))
+    return Definitions(str(source.name) or getattr(source.step, "__name__", "system"), vars(source))
 
 
 def _step_seconds(system: OwnSystem) -> float | None:

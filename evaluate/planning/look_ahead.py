@@ -39,7 +39,10 @@ class LookAhead(PlanningTask):
     @functools.cached_property
     def variables(self) -> Variables:
         return by_name(
-            *(Variable(name, "A part of the node's state.") for name in self.world.state_names),
+            *(
+                Variable(name, self.world.meanings.get(name, "A part of the node's state."))
+                for name in self.world.state_names
+            ),
             *(Variable(name, "A function of the node's state.") for name in self.world.extras),
             Variable("depth", "The node's depth.", unbounded=True),
             Variable("reward", "The reward of the step into the node."),

@@ -29,7 +29,8 @@ class World(NamedTuple):
     start_size: int = 0
     """Of the simulator's state, if that is more than the named part."""
     survey: StepSurvey | None = None
-    """The built-in systems have none, and plan as in the talk, which takes no reward to be negative."""
+    """What random walks showed of a user's system. The built-in ones have none, and no negative rewards."""
+    meanings: Mapping[str, str] = {}
 
     @property
     def reward_floor(self) -> float:
@@ -62,6 +63,7 @@ BUILT_IN = {
         2e-10,
         _box((-1, -2), (1, 2)),
         {"grid": _GRID},
+        meanings={"y": "The cart's position in the node's state.", "v": "Its velocity."},
     ),
     "hiv": World(
         dynamics.HIV,
@@ -78,6 +80,14 @@ BUILT_IN = {
             "acute": np.array([(1e6, 3198, 0, 0, 1, 10)]),
             "perturbed": _around(UNHEALTHY, 0.2, vary_reach=False)(np.random.default_rng(2011), 20),
         },
+        meanings={
+            "T1": "Healthy CD4+ T cells per millilitre, in the node's state.",
+            "T2": "Healthy macrophages.",
+            "I1": "Infected CD4+ T cells.",
+            "I2": "Infected macrophages.",
+            "V": "Free virus particles.",
+            "E": "Cytotoxic T cells, which are the immune response.",
+        },
     ),
     "pendulum": World(
         dynamics.PENDULUM,
@@ -89,6 +99,10 @@ BUILT_IN = {
         1.3e-7,
         _box((-math.pi - 0.5, -2), (-math.pi + 0.5, 2)),
         {"hanging": np.array([(-math.pi, 0)])},
+        meanings={
+            "a": "The pendulum's angle from upright, in the node's state.",
+            "w": "Its angular velocity.",
+        },
     ),
 }
 FUNCTION_SEARCH = World(

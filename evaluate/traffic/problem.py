@@ -68,7 +68,7 @@ def _read_trend(value: Any) -> Any:
 def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Into those of the protocol, and those of the variants."""
     for name, off in _PER_VISITOR.items():
-        if settings.get(name, off) != off:
+        if name in settings and not (isinstance(settings[name], int | float) and settings[name] == off):
             raise FormulasmithError(
                 f"{name} is a setting of per-visitor policies. For traffic weights, leave it out: "
                 "a test has --periods periods of --visitors visitors."

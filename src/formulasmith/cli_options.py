@@ -31,7 +31,7 @@ def _options(settings: Mapping[str, Setting]) -> dict[str, Any]:
 
 def _problem_settings() -> dict[str, Setting]:
     settings = {
-        name: setting._replace(description=described(name) or setting.description)
+        name: setting._replace(description=described(name, setting))
         for name, setting in settings_of(ProblemSettings).items()
     }
     # A repeated --horizon is the keyword `horizons`.

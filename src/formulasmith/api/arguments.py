@@ -77,6 +77,6 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 def _settings_help(fields: type) -> str:
     lines = ["Settings. Those of a problem default to its own values, which `problems(...)` shows."]
     for name, setting in settings_of(fields).items():
-        text = described(name) or setting.description
+        text = described(name, setting)
         lines += textwrap.wrap(f"{name}: {text}", 100, initial_indent="    ", subsequent_indent="        ")
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """`problems`: the built-in problems, and what a problem offers to its formulas."""
 
+from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -72,9 +73,11 @@ def _settings(task: Task) -> Table:
     part, rows = task.parts[0], []
     # Where kinds share a keyword, the problem's own kind says what it means.
     kinds = sorted(KINDS, key=lambda kind: getattr(part, "kind", "") not in kind.tasks)
-    for name, value in part.settings.items():
-        if setting := next((kind.settings[name] for kind in kinds if name in kind.settings), None):
-            rows.append([name, _value_text(value), setting.description.partition(" [default")[0]])
+    declared = dict(ChainMap(*(dict(kind.settings) for kind in kinds)))
+    for name in dict.fromkeys(name for kind in kinds for name in kind.settings if name in part.settings):
+        rows.append(
+            [name, _value_text(part.settings[name]), declared[name].description.partition(" [default")[0]]
+        )
     objective = f"The {task.objective.name} is {'minimised' if task.objective.minimise else 'maximised'}."
     usage = (
         "Each is a keyword in Python and a key in TOML. Most are options too, with hyphens for underscores."
@@ -87,7 +90,7 @@ def _settings(task: Task) -> Table:
 def _variables(task: Task) -> Table:
     searched = task.search_variables
     rows = [
-        [name, found.symbol.paper if found.symbol else name, "yes" * (name in searched), found.meaning]
+        [name, found.symbol.paper if found.symbol else "", "yes" * (name in searched), found.meaning]
         for name, found in task.variables.items()
     ]
     below = ["A search uses the others only if --variables or --require names them."]

@@ -35,7 +35,7 @@ def export(
     formula: A formula, a baseline or a row of results. The default is the run's recommended row.
     rank: Export the run's formula at this rank instead.
     out: A file to write the text to as well.
-    to: "python" (a policy that needs no packages), "numpy", "sympy" or "latex".
+    to: "python" (a policy that runs without formulasmith), "numpy", "sympy" or "latex".
     force: Replace `out` whatever it holds. Otherwise only an earlier export that nobody edited is replaced.
     """
     to = to or ("latex" if str(out).endswith(".tex") else "python")

@@ -83,7 +83,7 @@ def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
             0, row - 0.22, plain(textwrap.shorten(lead.scenario, 58, placeholder="…")), fontsize=9.5, **words
         )
         # The figure goes on the side that the bar leaves free.
-        side, against = int(lead.share < 0), plain(lead.baseline.partition("(")[0], 22)
+        side, against = int(lead.share < 0), plain(lead.baseline, 22)
         figures = f"{100 * lead.share + 0:+.{int(abs(lead.share) < 0.095)}f}% vs {against}".replace(
             "-", "−", side
         )

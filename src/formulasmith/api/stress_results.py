@@ -47,6 +47,11 @@ class Lead(NamedTuple):
     """Half the width of a 95% interval."""
 
 
+def _bare(baseline: str) -> str:
+    """The table has its parameters, which would clutter a sentence."""
+    return baseline.partition("(")[0]
+
+
 def _style(outcomes: Sequence[Outcome]) -> str:
     return decimals([o.score.value for o in outcomes], [o.score.high - o.score.value for o in outcomes])
 
@@ -95,7 +100,9 @@ class Stress(Tabular):
                 name = max(gaps, key=lambda name: sign * gaps[name].value)
                 gap = gaps[name]
                 scale = abs(ours.score.value - gap.value) or abs(gap.value) or 1
-                lead = Lead(ours.scenario, name, -sign * gap.value / scale, (gap.high - gap.value) / scale)
+                lead = Lead(
+                    ours.scenario, _bare(name), -sign * gap.value / scale, (gap.high - gap.value) / scale
+                )
                 yield ours, baselines, lead
 
     @property
@@ -110,17 +117,17 @@ class Stress(Tabular):
         name, sign, given = self._objective.name, self._objective.sign, self.outcomes[0].score
         for ours, baselines, lead in self._against_strongest():
             style, start = _style([ours, *baselines]), f"With {ours.scenario},"
-            best = next(o for o in baselines if o.policy == lead.baseline)
+            best = next(o for o in baselines if _bare(o.policy) == lead.baseline)
             safest = min(baselines, key=lambda o: sign * o.worst_5_percent)
             tail_excess = sign * (ours.worst_5_percent - safest.worst_5_percent)
             if lead.share + lead.half_width < 0 < sign * (ours.score.value - best.score.value):
                 figures = f"its {name} is {ours.score.value:{style}} against {best.score.value:{style}}"
-                found.append((-lead.share, f"{start} it loses to {short_name(best.policy)}: {figures}."))
+                found.append((-lead.share, f"{start} it loses to {_bare(best.policy)}: {figures}."))
             elif min(ours.episodes, safest.episodes) >= _FEWEST_FOR_TAIL and tail_excess > _WORSE_TAIL * abs(
                 safest.worst_5_percent
             ):
                 figures = f"{ours.worst_5_percent:{style}} against {safest.worst_5_percent:{style}}"
-                text = f"its worst episodes are worse than those of {short_name(safest.policy)}"
+                text = f"its worst episodes are worse than those of {_bare(safest.policy)}"
                 found.append((0.05, f"{start} {text}: {figures} at the {self._percentile}."))
             if (
                 ours.scenario in self.problem.parts[0].stress_test.same_size
@@ -138,7 +145,8 @@ class Stress(Tabular):
         if len(self._by_scenario()) == 1:
             return [
                 *(self.warnings or ["No baseline beats it by more than chance on the problem as given."]),
-                "This problem has no settings to vary. To try other circumstances, change its code and use `score`.",
+                "This problem has no settings to vary. To try other circumstances, change its code and "
+                "score the formula again.",
             ]
         return self.warnings or ["No baseline beats it by more than chance in any of these scenarios."]
 

@@ -80,9 +80,7 @@ def _policies(about: Subject, part: Task, workers: int | None) -> dict[str, Poli
     }
 
 
-def stress_of(
-    about: Subject, episodes: int | None, seed: int, workers: int | None, seconds: float = SECONDS_A_SCENARIO
-) -> Stress:
+def stress_of(about: Subject, episodes: int | None, seed: int, workers: int | None) -> Stress:
     parts = about.task.parts
     jobs = [
         (
@@ -93,7 +91,7 @@ def stress_of(
         for part in parts
     ]
     jobs += [(jobs[0][0], name, task) for name, task in parts[0].stress_test.scenarios().items()]
-    seconds *= max(_USUAL_SCENARIOS / len(jobs), 1)
+    seconds = SECONDS_A_SCENARIO * max(_USUAL_SCENARIOS / len(jobs), 1)
     plays = {}
     for named, scenario, task in jobs:
         for row, (label, policy) in enumerate(named.items()):

@@ -17,6 +17,9 @@ from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula
 from formulasmith.search.baselines import ranked_baselines
 
+_TUNING_WORK = 0.8
+"""Seconds of one core for tuning the baselines of a problem that has no run."""
+
 
 class Subject(NamedTuple):
     task: Task
@@ -65,7 +68,7 @@ class Subject(NamedTuple):
 @functools.lru_cache(maxsize=1)
 def _quickly_tuned(task: Task, workers: int | None) -> list[Policy]:
     with Scorer(task, workers=workers) as scorer:
-        return ranked_baselines(scorer, 0, 0.8)
+        return ranked_baselines(scorer, 0, _TUNING_WORK)
 
 
 def subject(

@@ -45,6 +45,8 @@ def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list
 def _gain(about: Subject, score: Estimate, comparison: _Comparison) -> tuple[str, str]:
     """The tone, and words such as "7.1% lower regret than moss"."""
     objective, (baseline, gap) = about.task.objective, comparison
+    if gap.low == 0 == gap.high:
+        return "level", f"exactly the same {objective.name} as {baseline}"
     if gap.low <= 0 <= gap.high:
         return "level", f"no significant difference from {baseline}"
     theirs = abs(score.value - gap.value)
@@ -59,20 +61,19 @@ def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
     score, comparisons = _comparisons(about, inspection)
     tone, headline, details = "level", "No baseline could be compared with it.", []
     if comparisons:
-        baseline, gap = strongest = comparisons[0]
-        tone, words = _gain(about, score, strongest)
+        gap, (tone, words) = comparisons[0].gap, _gain(about, score, comparisons[0])
         headline = f"{words[0].upper()}{words[1:]}, the strongest baseline."
-        style = decimals([score.value], [gap.high - gap.value])
+        style = decimals([score.value], [gap.high - gap.value or score.high - score.value])
         details.append(
             f"Its {about.criterion} {task.objective.name} is {score.value:{style}} against "
             f"{score.value - gap.value:{style}}, "
             f"a difference of {interval(gap, style, signed=True)}{' (95% interval)' * bool(gap.stderr)}."
         )
-        details += [
-            f"It has {_gain(about, score, each)[1]}."
-            for each in comparisons[1:]
-            if each.baseline in task.explainer.landmarks and baseline not in task.explainer.landmarks
-        ]
+        others = {each.baseline: _gain(about, score, each) for each in comparisons[1:]}
+        # A win over the strongest baseline must not hide that another is level with the formula.
+        level = [name for name, (other_tone, _) in others.items() if tone == "good" != other_tone][:2]
+        familiar = [name for name in task.explainer.landmarks if name in others]
+        details += [f"It has {others[name][1]}." for name in dict.fromkeys([*level, *familiar])]
     if task.why_no_winner:
         tone, headline = "bad", f"{task.why_no_winner} Do not rely on this formula."
 
@@ -91,10 +92,15 @@ def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
     chosen = (
         [] if is_recommended or about.note else ["--rank", str(about.rank)] if about.rank else [about.name]
     )
-    meanings = {name: task.variables[name].meaning for name in task.used_variables(about.formula)}
+    used = [task.variables[name] for name in task.used_variables(about.formula)]
+    meanings = {
+        found.name: found.meaning + (f" It is typeset as {found.symbol.paper}." if found.symbol else "")
+        for found in used
+        if found.meaning
+    }
     return Answer(
         title,
-        {name: meaning for name, meaning in meanings.items() if meaning},
+        meanings,
         tone,
         headline,
         details,

@@ -17,6 +17,7 @@ from formulasmith.evaluate.core.task import Task
 from formulasmith.explain import graphs, lineage
 from formulasmith.explain.behaviour import written_out
 from formulasmith.formulas.interpreter import Array
+from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.program import evaluate
 
 _CURVE_WORK = 1.0
@@ -183,7 +184,7 @@ def index_map(about: Subject) -> Figure:
     else:
         axes.text(0.5, 0.5, "It does not vary here.", ha="center", transform=axes.transAxes)
     fixed = ", ".join(
-        f"{name} = {float(grid[name]):.3g}" for name in formula.variables if not grid[name].ndim
+        f"{name} = {rounded(float(grid[name])):,g}" for name in formula.variables if not grid[name].ndim
     )
     axes.set(xlabel=across, ylabel=up, xscale=x_scale, yscale=y_scale)
     axes.set_title(plain(f"at {fixed}", 60) if fixed else "", fontsize=10)

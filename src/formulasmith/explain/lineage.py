@@ -15,6 +15,9 @@ _FIRST_STEPS = 4
 _LINE_LENGTH = 58
 _MOVES = {
     "baseline": "a baseline to start from",
+    "enumerated": "found by enumerating small formulas",
+    "random": "drawn at random",
+    "given": "a formula that you gave",
     "crossover": "crossover with another formula",
     "subtree": "a subtree replaced",
     "node": "one node replaced",

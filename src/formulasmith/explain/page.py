@@ -16,7 +16,7 @@ from formulasmith.api.exports import exported
 from formulasmith.api.files import is_unedited, output_file, signed
 from formulasmith.api.loading import Problem
 from formulasmith.api.runs import Run
-from formulasmith.api.stresses import SECONDS_A_SCENARIO, stress_of
+from formulasmith.api.stresses import stress_of
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.evaluate.core.episodes import require_sampling
 from formulasmith.evaluate.core.policies import short_name
@@ -78,7 +78,7 @@ def report(
 
 def _page(about: Subject, seed: int, workers: int | None) -> str:
     run, inspection = about.run, inspection_of(about, seed, workers)
-    stress = stress_of(about, None, seed, workers, SECONDS_A_SCENARIO / 2)
+    stress = stress_of(about, None, seed, workers)
     # Where a run recommends a baseline over its formulas, that baseline is what a reader should take away.
     recommended = subject(run, None, None, {}) if about.note and run else about
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")

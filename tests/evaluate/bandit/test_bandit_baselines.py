@@ -8,7 +8,6 @@ import pytest
 from helpers import agrees
 from scipy import optimize, special, stats
 
-import formulasmith
 from formulasmith import FormulasmithError, score
 from formulasmith.evaluate.bandit import posterior, rules
 from formulasmith.evaluate.core import noise
@@ -174,17 +173,3 @@ def test_special_functions_match_scipy():
 def test_bad_policies_name_their_cause(problem, policy, cause):
     with pytest.raises(FormulasmithError, match=cause):
         score(problem, policy)
-
-
-def test_the_talks_small_formula_rows_are_reproduced():
-    cells = formulasmith.reproduce("talk", effort=0, episodes=20_000, progress=False).cells
-    published = [cell for cell in cells if cell.published is not None]
-    assert len(published) == 3 * (6 + 12 + 12)
-    misprint = ("ucb-v(c=1.542, zeta=0.0631)", "T = 10", 1.01)
-    assert [(cell.row, cell.column, cell.published) for cell in published if not cell.matches] == [misprint]
-
-
-def test_the_testbed_is_reproduced(tmp_path):
-    cells = formulasmith.reproduce("testbed", episodes=20_000, out="figure.png").cells
-    assert len(cells) == 6 and all(cell.matches for cell in cells)
-    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported
+from helpers import EXAMPLES, agrees, imported
 from scipy import stats
 
 import formulasmith
 from formulasmith import FormulasmithError, Simulator, problem, score
 
-pytestmark = pytest.mark.usefixtures("brief")
-
-EXAMPLES = Path(__file__).parent.parent / "examples"
 HEAD = 'import random\nimport numpy as np\nvariables = ["x", "y"]\nminimise = "cost"\nclass Plain: pass\n'
 PICK = "x, y = rng.random(3), rng.random(3)\nk = formula.best(x, y)\n"
 
@@ -124,7 +121,7 @@ def test_a_mistake_is_named_with_its_line(body, cause):
         ('["x", "y"]', '["x", "x"]', "already taken"),
         ('["x", "y"]', '["x", "log"]', "cannot name a variable"),
         ("import random", 'baselines = {"a": "x + yy"}', "baseline 'a'.*Did you mean 'y'"),
-        ("import random", 'baselines = {"a": max}', "formulas as text"),
+        ("import random", 'baselines = {"a": max}', "A formula is text"),
         ("import random", "instances = [1, 2]", r"episode\(formula, rng, instance\)"),
         ("import random", 'baseline = {"a": "x"}', "Name it `baselines`"),
         ("import random", "instances = []", "is empty"),

@@ -7,17 +7,15 @@ import sys
 import threading
 import time
 import types
-from pathlib import Path
 
 import distributed
 import pytest
+from helpers import EXAMPLES
 
 import formulasmith
 from formulasmith import FormulasmithError
 
-pytestmark = pytest.mark.usefixtures("brief")
-
-CART = Path(__file__).parent.parent / "examples" / "cart.py"
+CART = EXAMPLES / "cart.py"
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +114,8 @@ def test_a_search_is_the_same_although_a_worker_is_killed(cluster):
     assert remote.report == formulasmith.discover(**search).report
 
 
-def test_an_unreachable_scheduler(tmp_path):
+def test_an_unreachable_scheduler(tmp_path, monkeypatch):
+    monkeypatch.setattr("formulasmith.evaluate.core.cluster._CONNECT_SECONDS", 0.3)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(FormulasmithError, match="Cannot reach a Dask scheduler"):

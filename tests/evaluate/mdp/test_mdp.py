@@ -3,9 +3,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
-import plain_mdp
 import pytest
-from helpers import agrees, imported
+from helpers import EXAMPLES, agrees, imported
 from scipy import stats
 
 import formulasmith
@@ -13,8 +12,9 @@ from formulasmith import FormulasmithError, export, parse, problem, score
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.streams import dirichlet
+from formulasmith.evaluate.mdp import plain
 
-RIVER = Path(__file__).parent.parent / "examples" / "river.toml"
+RIVER = EXAMPLES / "river.toml"
 
 
 # Values with their 95% half-widths.
@@ -78,29 +78,38 @@ def test_reference_values(name, settings, expected):
         assert agrees(found, value, reach / 1.96), found.formula
 
 
-def test_the_2012_table_is_reproduced():
-    cells = [
-        cell for cell in formulasmith.reproduce("mdp", episodes=700, progress=False).cells if cell.published
-    ]
-    assert all(cell.matches for cell in cells[:3])
-    # The authors' planning depth is inferred, so these are held to an independent simulator with two sweeps.
-    for cell, replicated in zip(cells[3:], [19.8, 31.0, 22.1, 19.8, 19.8], strict=True):
-        assert agrees(cell, replicated, 0.3), cell.row
+def random_mdps(count, rng, states=20, actions=5):
+    """Each action leads to two states, and a tenth of those transitions pay."""
+    first = rng.integers(states, size=(count, states, actions))
+    successors = np.stack([first, (first + rng.integers(1, states, first.shape)) % states], axis=-1)
+    weights, rewards = rng.random(successors.shape), rng.random(successors.shape)
+    return zip(
+        successors,
+        weights / weights.sum(-1, keepdims=True),
+        rewards * (rng.random(rewards.shape) < 0.1),
+        strict=True,
+    )
+
+
+compiled_return = numba.njit(plain.discounted_return)
 
 
 @pytest.mark.parametrize(
     ("text", "index"),
     [("n*Q - n", lambda q, n: n * q - n), ("Q", lambda q, n: q), ("max(1, n*Q)", lambda q, n: max(1, n * q))],
 )
-def test_two_sweeps_against_a_plain_simulator(text, index):
-    returns = plain_mdp.returns(index, sweeps=2, horizon=400, episodes=6000)
-    found = score("random-mdp", text, sweeps=2, horizon=400, episodes=8000)[0]
-    assert agrees(found, returns.mean(), stats.sem(returns))
+def test_two_sweeps_against_the_plain_simulator(text, index):
+    rng, index = np.random.default_rng(0), numba.cfunc("f8(f8, f8)")(index).ctypes
+    returns = [
+        compiled_return(index, *mdp, rng.integers(20), 0.995, 200, 2, rng) for mdp in random_mdps(6000, rng)
+    ]
+    found = score("random-mdp", text, sweeps=2, horizon=200, episodes=6000)[0]
+    assert agrees(found, np.mean(returns), stats.sem(returns))
 
 
 def test_a_constant_of_one_model_leaves_the_other_at_its_default():
-    plain, given = score(RIVER, "Q_bonus + Q_opt", "Q_bonus(1) + Q_opt", episodes=50)
-    assert plain.value == given.value
+    default, given = score(RIVER, "Q_bonus + Q_opt", "Q_bonus(1) + Q_opt", episodes=50)
+    assert default.value == given.value
 
 
 def test_r_max_tries_a_pair_m_times():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported
+from helpers import EXAMPLES, agrees, imported
 from scipy import stats
 
 import formulasmith
@@ -14,7 +14,7 @@ from formulasmith.evaluate.core.results import Comparison
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import estimate
 
-INVENTORY = Path(__file__).parent.parent / "examples" / "inventory.py"
+INVENTORY = EXAMPLES / "inventory.py"
 
 
 def test_a_table_is_exact_where_it_can_be(bandit_run):

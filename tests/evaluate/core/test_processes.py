@@ -13,8 +13,6 @@ import pytest
 import formulasmith
 from formulasmith.search import record
 
-pytestmark = pytest.mark.usefixtures("brief")
-
 SEARCH = {"problem": "bernoulli", "horizon": 60, "seed": 3, "width": 5, "generations": 30, "progress": False}
 
 

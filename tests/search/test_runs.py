@@ -10,7 +10,9 @@ import sys
 import time
 from pathlib import Path
 
+import helpers
 import pytest
+from helpers import STORED_RUNS, small_budgets
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,15 +20,13 @@ import formulasmith
 from formulasmith import FormulasmithError
 from formulasmith.search import record
 
-pytestmark = pytest.mark.usefixtures("brief")
-
-STORED = Path(__file__).parent / "runs"
 SEARCH = {"problem": "bernoulli", "arms": 3, "horizon": 200, "seed": 5, "progress": False}
 GENERATIONS = 70
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory, brief):
+@small_budgets()
+def undisturbed(tmp_path_factory):
     return formulasmith.discover(
         **SEARCH, generations=GENERATIONS, workers=1, out=tmp_path_factory.mktemp("alone")
     )
@@ -51,9 +51,9 @@ def wait_for(condition, process):
 
 
 KILLS = """
-import itertools, os, pathlib, signal, sys
-import formulasmith
-from formulasmith.search import evolution, running, state
+import itertools, os, signal, sys
+import formulasmith, helpers
+from formulasmith.search import running, state, warming
 
 def killing(function, call):
     calls = itertools.count(1)
@@ -64,10 +64,10 @@ def killing(function, call):
     return counted
 
 running.CHECKPOINT_SECONDS, running.WORTH_PROCESSES = -1, 1e9
-evolution.SHORTEST_GENERATION = 0.03
-formulasmith.problem("bernoulli").play([], formulasmith.evaluate.core.task.Episodes(0, "all", 0, 1), "single", True)
+(budgets := helpers.small_budgets()).__enter__()
+warming.load_kernels(formulasmith.problem("bernoulli", arms=3, horizon=200))
 # In a write before and after its data is on disk, and in the middle of a generation.
-places = itertools.cycle([(os, "fsync"), (pathlib.Path, "replace"), (state.State, "with_survivors")])
+places = itertools.cycle([(os, "fsync"), (os, "replace"), (state.State, "with_survivors")])
 for kill, (owner, name) in zip(range(20), places):
     if not (child := os.fork()):
         setattr(owner, name, killing(getattr(owner, name), 2 + kill % 5))
@@ -79,7 +79,11 @@ for kill, (owner, name) in zip(range(20), places):
 
 def test_twenty_kills_change_nothing(undisturbed):
     program = f"SEARCH = {SEARCH | {'generations': GENERATIONS}}{KILLS}"
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run(
+        [sys.executable, "-c", program],
+        check=True,
+        env=os.environ | {"PYTHONPATH": os.path.dirname(helpers.__file__)},
+    )
     assert 20 < record.read_record(Path("run")).checkpoint.generations < GENERATIONS
     assert same_result(formulasmith.discover(**SEARCH, out="run", resume=True), undisturbed)
 
@@ -152,6 +156,49 @@ def test_resuming_a_changed_problem_is_refused(bandit_run, change, cause):
         formulasmith.discover(**{"problem": "bernoulli"} | change, out=bandit_run.path, resume=True)
 
 
+def test_the_same_search_again_returns_the_finished_run(bandit_run, monkeypatch):
+    monkeypatch.delattr("formulasmith.search.running.run")
+    again = formulasmith.discover("bernoulli", generations=40, seed=0, out=bandit_run.path)
+    assert again.record == bandit_run.record
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"horizon": 50}, "horizon was 100"),
+        ({"max_size": 9}, "max_size was 20"),
+        ({"generations": 41}, "another limit"),
+    ],
+)
+def test_another_search_into_the_same_folder_is_refused(bandit_run, change, cause):
+    with pytest.raises(FormulasmithError, match=cause):
+        formulasmith.discover("bernoulli", **{"generations": 40} | change, out=bandit_run.path)
+    assert formulasmith.show(bandit_run.path).record == bandit_run.record
+
+
+def test_a_reader_that_blocks_the_record_costs_nothing(monkeypatch, capsys):
+    replace, search = (
+        os.replace,
+        {"horizon": 10, "max_size": 5, "out": "run", "resume": True, "progress": False},
+    )
+
+    def as_on_windows(source, target):
+        if Path(target).name == "run.json" and Path(target).exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", as_on_windows)
+        patch.setattr("formulasmith.search.running.CHECKPOINT_SECONDS", -1)
+        patch.setattr("formulasmith.search.running._WAIT_FOR_READERS", 0.01)
+        run = formulasmith.discover("bernoulli", generations=2, **search)
+    assert "starts afresh" in capsys.readouterr().err
+    assert run.record.status == "finished" and formulasmith.show("run").record == run.record
+    formulasmith.discover("bernoulli", generations=3, **search)
+    assert [path.name for path in Path("run").glob("*.json*")] == ["run.json"]
+    assert json.loads(Path("run/run.json").read_text())["report"]["generations"] == 3
+
+
 def test_a_folder_with_other_files_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(FormulasmithError, match="other files"):
@@ -167,9 +214,9 @@ def holds(opened, stored):
     return opened == stored
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir()))
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED_RUNS.iterdir()))
 def test_stored_runs_of_each_format_open_whole(name):
-    shutil.copytree(STORED / name, "run")
+    shutil.copytree(STORED_RUNS / name, "run")
     run, stored = formulasmith.show("run"), json.loads(Path("run/run.json").read_text())
     if stored["format"] < 4:  # Its notes on tuning in progress have no meaning now.
         del stored["checkpoint"]["tuning_work"]
@@ -179,6 +226,8 @@ def test_stored_runs_of_each_format_open_whole(name):
     assert holds(json.loads(run.record.model_dump_json()), stored)
     assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run, rank=1)
     assert stored["format"] > 3 or run.recommended == run.best
+    if name == "format-5-step-function" and sys.version_info[:2] != (3, 11):
+        pytest.skip("Only the version of Python that pickled a function can run it.")
     extended = formulasmith.discover(
         run, out="run", resume=True, generations=run.report.generations + 1, progress=False, trust_code=True
     )
@@ -201,7 +250,7 @@ def test_unreadable_runs_get_a_clear_message(text, cause):
 
 
 @given(
-    st.sampled_from(sorted(STORED.iterdir())),
+    st.sampled_from(sorted(STORED_RUNS.iterdir())),
     st.lists(st.integers(0, 99), min_size=1, max_size=5),
     st.sampled_from([None, -1, 1e300, "", "x(", [], {}, [[]], True]),
 )

@@ -13,8 +13,6 @@ from helpers import imported, plain_return
 import formulasmith
 from formulasmith import FormulasmithError, export, problem, score
 
-pytestmark = pytest.mark.usefixtures("brief")
-
 HEAD = """
 state_names, discount, horizon, budget = ["y", "v"], 0.9, 15, 4
 starts = [(-0.7, 0.3), (0.5, -0.2), (0.9, 0.1)]
@@ -273,4 +271,4 @@ def test_any_name_for_a_state(y, v):
     assert score(task, formula)[0].value == pytest.approx(RIGHT) == earned(task, formula)
     assert formulasmith.parse(formula)(**{y: 1, v: 2}) == -3
     assert len(task.baselines["linear"].policy().formula.variables) == 4
-    assert formulasmith.report(task, formula).read_text("utf-8").count("<img") == 4
+    assert formulasmith.report(task, formula).read_text("utf-8").count("<img") == 5

@@ -1,17 +1,18 @@
 import functools
 import math
+import random
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported, plain_return
+from helpers import EXAMPLES, agrees, imported, plain_return
 from scipy import integrate, stats
 
 import formulasmith
 from formulasmith import FormulasmithError, export, problem, score
+from formulasmith.evaluate.planning import plain_best_first, plain_mcts
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 BASELINES = ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic")
 
 
@@ -173,6 +174,48 @@ def test_terminal_states_end_an_episode():
     assert returns(own(CORRIDOR), ["mindepth"], budget=7) == pytest.approx([5 * 0.81])
 
 
+def corridor(x, action):
+    x += action
+    return x, {3: 5.0, -2: 1.0}.get(x, 0.0), x in (3, -2)
+
+
+def integrator(state, push):
+    y, v = state[0] + 0.1 * state[1], state[1] + 0.1 * push
+    return (y, v), max(1 - y * y, 0), False
+
+
+@pytest.mark.parametrize("budget", [2, 5, 23])
+@pytest.mark.parametrize("text", ["-depth", "gain - abs(y + v)*discount", "log(y) + reward"])
+def test_best_first_agrees_with_the_plain_planner(text, budget):
+    formula = formulasmith.parse(text)
+
+    def node_score(node):
+        return formula(y=node.state[0], v=node.state[1], discount=0.9**node.depth, **node._asdict())
+
+    def choose(state):
+        return plain_best_first.plan(node_score, integrator, (-1, 1), state, 0.9, budget)
+
+    expected = plain_best_first.discounted_return(choose, integrator, (-0.73, 0.31), 0.9, 20)
+    found = returns("double-integrator", [text], budget=budget, horizon=20, initial=(-0.73, 0.31))
+    assert found == pytest.approx([expected], rel=1e-9)
+
+
+def test_mcts_agrees_with_the_plain_planner():
+    rng = random.Random(0)
+
+    def index(mean, n, t, depth, **_):
+        return mean + 2 * math.sqrt(math.log(t) / n) / depth
+
+    def choose(state):
+        return plain_mcts.plan(index, corridor, (-1, 1), state, 0.9, 8, 3, rng)
+
+    plain = [plain_best_first.discounted_return(choose, corridor, 0, 0.9, 12) for _ in range(400)]
+    task = own(CORRIDOR, planner="mcts", budget=8, rollout=3)
+    assert agrees(
+        score(task, "mean + 2*sqrt(log(t)/n)/depth", episodes=5000)[0], np.mean(plain), stats.sem(plain)
+    )
+
+
 def test_mcts_on_ones_own_system_agrees_with_its_export():
     task = own(CORRIDOR, planner="mcts", budget=12, rollout=3)
     step, make = (
@@ -217,11 +260,12 @@ def test_a_bad_system_file_names_its_cause(source, cause):
         own(source)
 
 
-def test_opening_a_run_does_not_execute_its_system(cli, tmp_path):
+def test_opening_a_run_does_not_execute_its_system(cli, tmp_path, monkeypatch):
     formulasmith.discover(
         own(CORRIDOR + "\nopen('marker', 'w').close()"), generations=1, out="run", progress=False
     )
     (tmp_path / "marker").unlink()
+    monkeypatch.setattr("formulasmith.evaluate.planning.own_system._COMPILED", {})
     assert cli("show", "run").returncode == cli("export", "run").returncode == 0
     assert "--trust-code" in cli("inspect", "run").stderr
     assert not (tmp_path / "marker").exists()
@@ -232,13 +276,6 @@ def test_a_search_beats_the_talks_scores():
     run = formulasmith.discover("double-integrator", generations=8, progress=False)
     assert run.formulas[0].value == returns("double-integrator", [run.best])[0] > 5.5
     assert math.isclose(run.report.best_possible, 5.716719)
-
-
-def test_the_planning_study(tmp_path):
-    cells = formulasmith.reproduce("hiv", effort=0, out="hiv.svg", progress=False).cells
-    found = {(cell.table, cell.row, cell.column): cell.value for cell in cells}
-    assert found["hiv, acute", "optimistic", "B = 100"] == pytest.approx(3.45e9, rel=0.01)
-    assert (tmp_path / "hiv.svg").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("cost", [0, 0.7])

@@ -1,3 +1,6 @@
+import math
+import random
+
 import numpy as np
 import pytest
 from helpers import agrees
@@ -5,8 +8,25 @@ from scipy import stats
 
 import formulasmith
 from formulasmith import Bandit, FormulasmithError, score
+from formulasmith.evaluate.bandit import plain
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.statistics import Criterion, estimate
+
+INDICES = {
+    "mean + 2*std/sqrt(n + 1) + log(t + 1)/(n + pending + 1)/arms": lambda mean, std, n, pending, t, arms, **_: (
+        mean + 2 * std / math.sqrt(n + 1) + math.log(t + 1) / (n + pending + 1) / arms
+    ),
+    "(total + left/20)/(n + 2)": lambda total, left, n, **_: (total + left / 20) / (n + 2),
+}
+
+
+@pytest.mark.parametrize("text", INDICES)
+@pytest.mark.parametrize("protocol", [{}, {"opening": False}, {"batch": 4}, {"batch": 3, "delay": 5}])
+def test_it_agrees_with_the_plain_simulator(protocol, text):
+    rng, means = random.Random(0), [0.2, 0.5, 0.7]
+    regrets = [plain.regret(INDICES[text], rng.sample(means, 3), 25, rng, **protocol) for _ in range(1000)]
+    found = score("bernoulli", text, prior=means, horizon=25, episodes=20_000, **protocol)[0]
+    assert agrees(found, np.mean(regrets), stats.sem(regrets))
 
 
 @pytest.mark.parametrize("arms", [2, 3, 7, 50])
@@ -54,14 +74,14 @@ def test_protocol_by_hand(settings, formula, regret):
 )
 def test_the_less_noisy_estimate_is_unbiased(settings):
     task = Bandit(**settings)
-    plain, reduce_variance = (
+    raw, reduced = (
         task.play(
             [task.policy("mean + 0.5/n")], Episodes(0, "all", 0, 60_000), "double", reduce_variance
         ).values[0]
         for reduce_variance in (False, True)
     )
-    assert agrees(estimate(plain - reduce_variance), 0)
-    assert reduce_variance.std() < plain.std()
+    assert agrees(estimate(raw - reduced), 0)
+    assert reduced.std() < raw.std()
 
 
 @pytest.mark.parametrize("drift", [0, 3])

@@ -12,8 +12,6 @@ from formulasmith import FormulasmithError, problem, score
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.statistics import Criterion, estimate
 
-pytestmark = pytest.mark.usefixtures("brief")
-
 HEAD = """
 import gymnasium
 from gymnasium.envs.toy_text import FrozenLakeEnv

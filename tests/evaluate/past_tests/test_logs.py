@@ -17,8 +17,6 @@ import formulasmith
 from formulasmith import FormulasmithError, problem, score
 from formulasmith.evaluate.past_tests import sheets
 
-pytestmark = pytest.mark.usefixtures("brief")
-
 EXPECTED = (((800, 8, 8, 8), (900, 0, 0, 0)), ((11500, 90, 90, 90), (12000, 1300, 1300, 1300)))
 
 

@@ -9,14 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported, plain_return
-from plain_traffic import play
+from helpers import EXAMPLES, agrees, imported, plain_return
 from scipy import stats
 
 import formulasmith
-from formulasmith import FormulasmithError
-
-pytestmark = pytest.mark.usefixtures("brief")
+from formulasmith.evaluate.traffic.plain import play
 
 SYSTEM = """
 import math
@@ -28,7 +25,7 @@ def step(state, action):
     state[1] += 0.3*(action[1] + 0.2*math.sin(state[0]))
     return state, 0.2 - state[0]**2 - 5.0*(abs(state[0]) > 2), abs(state[0]) > 2
 """
-RIVER = Path(__file__).parent.parent / "examples" / "river.toml"
+RIVER = EXAMPLES / "river.toml"
 
 
 def bandit(make, means, horizon, rng, reward=None, batch=1):
@@ -159,11 +156,8 @@ def test_the_contract(kind):
     for target in ("numpy", "sympy"):
         assert imported(formulasmith.export("run", to=target)).formula is not None
     page = formulasmith.report("run", **trust).read_text("utf-8")
-    assert "Results" in page and "formula minus baseline" in page
-    if kind in ("bandit", "amounts", "mixture", "log", "traffic"):
-        assert "as given" in page
-    else:
-        with pytest.raises(FormulasmithError, match="needs a bandit"):
-            formulasmith.stress("run")
+    assert "All results" in page and "formula minus baseline" in page
+    assert page.index("the strongest baseline") < page.index("Where it breaks") < page.index("All results")
+    assert "as given" in page
     resumed = formulasmith.discover("run", generations=3, out="run", resume=True, progress=False, **trust)
     assert resumed.report.generations == 3

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import llvmlite.binding
 import pytest
+from helpers import STORED_RUNS
 
 import formulasmith
 
@@ -80,7 +81,7 @@ def test_ctrl_c_during_a_compile_ends_quietly(command):
 
 
 def test_commands_without_kernels_work_with_the_jit_off():
-    run = str(Path(__file__).parent / "runs" / "format-1-bandit")
+    run = str(STORED_RUNS / "format-1-bandit")
     shown, exported, scored = (
         start("-m", "formulasmith", *words, NUMBA_DISABLE_JIT=1)
         for words in (("show", run), ("export", run), ("score", "bernoulli", "ucb1"))

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import agrees, imported
+from helpers import STORED_RUNS, agrees, imported
 from hypothesis import given
 from hypothesis import strategies as st
-from plain_traffic import clicks, play
 from scipy import integrate, stats
 
 import formulasmith
@@ -18,6 +17,7 @@ from formulasmith.evaluate.past_tests.problem import PastTests
 from formulasmith.evaluate.traffic import layout
 from formulasmith.evaluate.traffic.export import fine_race
 from formulasmith.evaluate.traffic.export_estimates import race
+from formulasmith.evaluate.traffic.plain import clicks, play
 
 FORMULA = "4*(z - share)/(left + 0.3)"
 RATES = (0.02, 0.03, 0.04, 0.05)
@@ -277,7 +277,7 @@ def test_a_clear_leader_is_never_starved():
 
 
 def test_a_runs_baseline_is_exported_as_it_was_tuned():
-    folder = Path(__file__).parent / "runs" / "format-3-traffic"
+    folder = STORED_RUNS / "format-3-traffic"
     row = next(found for found in formulasmith.show(folder).baselines if "temper=" in found.formula)
     text = formulasmith.export(folder, "tempered-thompson")
     assert f"{row.value:.5g}" in text and f"temper={imported(text).RULE_ARGUMENTS[0]})" in row.formula
@@ -354,7 +354,8 @@ def test_curves_add_up_to_the_score():
     assert Path("curves.csv").read_text("utf-8-sig").startswith("policy,period,")
 
 
-def test_a_per_visitor_search_that_is_too_large_points_here():
+def test_a_per_visitor_search_that_is_too_large_points_here(monkeypatch):
+    monkeypatch.setattr("formulasmith.api.discovery.slowness", lambda task: 2.0)
     with pytest.raises(FormulasmithError, match=r"needs --time \d+ or more.*--periods"):
-        formulasmith.discover("bernoulli", horizon=5_000_000, workers=2, out="run", progress=False)
+        formulasmith.discover("bernoulli", horizon=5_000_000, time=20, workers=1, out="run", progress=False)
     assert not Path("run").exists()
