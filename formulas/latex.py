@@ -4,6 +4,8 @@ import unicodedata
 
 from anyascii import anyascii
 
+from formulasmith.errors import printable
+
 _ACCENTS = {
     "\u0300": ("`", "grave"),
     "\u0301": ("'", "acute"),
@@ -51,7 +53,7 @@ def _letters(text: str) -> list[tuple[str, list[str]]]:
 
 def latex_text(text: str) -> str:
     pieces = []
-    for letter, marks in _letters(text):
+    for letter, marks in _letters(printable(text)):
         if letter in _GREEK or letter in _MATH_SIGNS:
             pieces.append(f"\\ensuremath{{{_MATH_SIGNS.get(letter) or _accented(_greek(letter), marks)}}}")
         else:

@@ -40,7 +40,8 @@ class BanditExplainer(IndexExplainer):
         centre, variance, noise = self.task.belief
         if name in ("mean", "post_mean"):
             pulls = max(self.task.horizon[1] / (4 * self.task.typical_arms), 1)
-            reach = 3 * (variance + noise**2 / pulls) ** 0.5
+            of_a_reward = centre * (1 - centre) if self.task.reward_family == "bernoulli" else noise**2
+            reach = 3 * (variance + of_a_reward / pulls) ** 0.5
             lowest, highest = self.task.reward_range
             return max(centre - reach, lowest), min(centre + reach, highest)
         if name == "n" and self.task.reward_family == "bernoulli":

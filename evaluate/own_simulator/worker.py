@@ -155,6 +155,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     watchdog, loaded = Watchdog(), dict[str, Served]()
     np.seterr(all="ignore")
+    gc.set_threshold(20_000)  # Compiling makes many objects and few cycles.
     while requests.peek(1):
         with watchdog.job():
             key, to_load, method, arguments = pickle.load(requests)

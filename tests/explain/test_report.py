@@ -12,12 +12,10 @@ from pathlib import Path
 import matplotlib
 import pytest
 from helpers import small_budgets
-from typer.testing import CliRunner
 
 import formulasmith
 from formulasmith import Bandit
 from formulasmith.api.subjects import subject
-from formulasmith.cli import app
 from formulasmith.explain.figures import index_map
 from formulasmith.explain.page import repeating_command
 
@@ -50,10 +48,7 @@ def test_markup_stays_text_in_csv_and_latex(marked_up):
 
 
 def test_the_reports_command_repeats_the_run(marked_up, cli):
-    assert (
-        CliRunner().invoke(app, [*shlex.split(repeating_command(marked_up))[1:], "--out", "again"]).exit_code
-        == 0
-    )
+    assert cli(*shlex.split(repeating_command(marked_up))[1:], "--out", "again").returncode == 0
     assert formulasmith.show("again").report == marked_up.report
 
 

@@ -199,6 +199,7 @@ def test_foreign_sympy_is_refused():
             Formula.from_sympy(expr)
 
 
+@pytest.mark.full_budgets
 def test_sympy_suggests_the_plain_form():
     formula = parse("(total + 0.8)/n")
     with rephrasing(

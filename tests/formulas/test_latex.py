@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -46,7 +47,11 @@ def test_names_that_are_spelled_alike_stay_apart():
 
 
 def test_a_table_explains_its_marks():
-    formulasmith.show(STORED_RUNS / "format-1-past-tests", out="table.tex")
+    run = formulasmith.show(STORED_RUNS / "format-3-traffic")
+    tied = tuple(found.model_copy(update={"tied": True}) for found in run.formulas)
+    formulasmith.show(
+        dataclasses.replace(run, report=run.report.model_copy(update={"formulas": tied})), out="table.tex"
+    )
     (caption,) = [line for line in Path("table.tex").read_text().splitlines() if line.startswith(r"\caption")]
     assert all(words in caption for words in ("* marks", "= marks", r"\ensuremath{\pm} is a 95\% interval"))
 

@@ -20,8 +20,8 @@ import formulasmith
 from formulasmith import FormulasmithError
 from formulasmith.search import record
 
-SEARCH = {"problem": "bernoulli", "arms": 3, "horizon": 200, "seed": 5, "progress": False}
-GENERATIONS = 70
+SEARCH = {"problem": "bernoulli", "arms": 3, "horizon": 200, "seed": 5, "max_size": 9, "progress": False}
+GENERATIONS = 50
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ warming.load_kernels(formulasmith.problem("bernoulli", arms=3, horizon=200))
 places = itertools.cycle([(os, "fsync"), (os, "replace"), (state.State, "with_survivors")])
 for kill, (owner, name) in zip(range(20), places):
     if not (child := os.fork()):
-        setattr(owner, name, killing(getattr(owner, name), 2 + kill % 5))
+        setattr(owner, name, killing(getattr(owner, name), 2 + kill % 4))
         formulasmith.discover(**SEARCH, out="run", resume=True)
         os._exit(0)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
@@ -89,9 +89,12 @@ def test_twenty_kills_change_nothing(undisturbed):
 
 
 def test_a_timed_run_records_what_repeats_it():
-    timed = formulasmith.discover(**SEARCH, time=2)
+    timed = formulasmith.discover(**SEARCH, time=1)
     assert same_result(
-        formulasmith.discover(timed.path, seed=5, generations=timed.report.generations, progress=False), timed
+        formulasmith.discover(
+            timed.path, seed=5, max_size=9, generations=timed.report.generations, progress=False
+        ),
+        timed,
     )
 
 

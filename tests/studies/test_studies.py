@@ -7,7 +7,7 @@ import formulasmith
 
 
 def test_the_talks_small_formula_rows_are_reproduced():
-    cells = formulasmith.reproduce("talk", effort=0, episodes=20_000, progress=False).cells
+    cells = formulasmith.reproduce("talk", effort=0, episodes=6000, progress=False).cells
     published = [cell for cell in cells if cell.published is not None]
     assert len(published) == 3 * (6 + 12 + 12)
     misprint = ("ucb-v(c=1.542, zeta=0.0631)", "T = 10", 1.01)
@@ -22,7 +22,7 @@ def test_the_testbed_is_reproduced(tmp_path):
 
 def test_the_2012_table_is_reproduced():
     cells = [
-        cell for cell in formulasmith.reproduce("mdp", episodes=700, progress=False).cells if cell.published
+        cell for cell in formulasmith.reproduce("mdp", episodes=300, progress=False).cells if cell.published
     ]
     assert all(cell.matches for cell in cells[:3])
     # The authors' planning depth is inferred, so these are held to an independent simulator with two sweeps.

@@ -106,7 +106,7 @@ class Table:
 
     def latex(self) -> str:
         def cell_text(column: str, cell: str) -> str:
-            text = f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(printable(cell))
+            text = f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(cell)
             return text if column.startswith(">") else rf"\raggedright {text}"
 
         def line(row: Sequence[str]) -> str:
@@ -120,7 +120,7 @@ class Table:
         caption = " ".join([f"{self.above[0].rstrip('.')}.", *self.key])
         lines = [
             r"\begin{table}",
-            rf"\caption{{{latex_text(printable(caption))}}}",
+            rf"\caption{{{latex_text(caption)}}}",
             r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.5}",
             rf"\begin{{tabular}}{{{sides}}}",
             r"\hline",

@@ -4,7 +4,6 @@ import importlib.metadata
 import socket
 import subprocess
 import sys
-import threading
 import time
 import types
 
@@ -90,26 +89,18 @@ def test_a_killed_client_leaves_nothing_on_the_scheduler(cluster):
     assert held() == idle
 
 
-def test_a_search_is_the_same_although_a_worker_is_killed(cluster):
+def test_a_search_is_the_same_although_a_worker_is_killed(cluster, monkeypatch):
     client, workers = cluster
     search = {"problem": "bernoulli", "arms": 8, "horizon": 600, "generations": 12, "progress": False}
-    done = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
-    def kill_midway():
-        while client.run_on_scheduler(
-            lambda dask_scheduler: dask_scheduler.n_tasks
-        ) < done + 20 and not finished.wait(0.05):
-            pass
-        if not finished.is_set():
+    def kill_midway(status, _):
+        if status.generations == 4:
             workers[0].kill()
+            workers[0].wait()
+        return ""
 
-    finished, killer = threading.Event(), threading.Thread(target=kill_midway)
-    killer.start()
-    try:
-        remote = formulasmith.discover(**search, scheduler=client.scheduler.address)
-    finally:
-        finished.set()
-        killer.join()
+    monkeypatch.setattr("formulasmith.api.discovery._status_text", kill_midway)
+    remote = formulasmith.discover(**search, scheduler=client.scheduler.address)
     assert workers[0].poll() is not None
     assert remote.report == formulasmith.discover(**search).report
 

@@ -184,11 +184,14 @@ def test_every_model_matches_plain_value_iteration(states):
             values = {}
             for name, prior in priors.items():
                 mass, q = np.maximum((counts + prior).sum(2), 1), np.zeros((states, 3))
+                paid = (
+                    n * reward / mass
+                    + 7 * (n == 0) * (name == "Q_opt")
+                    + 7 / (1 + mass) * (name == "Q_bonus")
+                )
+                onward = (0.9 * (counts + prior) / mass[..., None]).reshape(-1, states)
                 for _ in range(190):
-                    q = (n * reward + 0.9 * (counts + prior) @ q.max(1)) / mass + 7 * (n == 0) * (
-                        name == "Q_opt"
-                    )
-                    q += 7 / (1 + mass) * (name == "Q_bonus")
+                    q = paid + (onward @ q.max(1)).reshape(states, 3)
                 values[name] = q[state]
             if (
                 all(np.allclose(values[name], trace[name][step], atol=1e-5) for name in values)

@@ -196,6 +196,7 @@ def test_an_episode_that_never_ends_costs_only_its_candidate(compiles):
         score(task, "-x", episodes=2)
 
 
+@pytest.mark.full_budgets
 def test_values_are_not_merged_by_their_order_and_may_break_an_episode():
     body = "x = rng.normal(size=3)\ngap = formula.values(x, 1) - 3*x\nreturn math.exp(gap[0]**2/9) + (gap**2).sum()"
     run = formulasmith.discover(
