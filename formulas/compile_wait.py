@@ -1,4 +1,4 @@
-"""The wait for a compile: it shows progress, it can be interrupted, and it is kept off a search's clock."""
+"""Waiting for a compile. The wait shows progress, can be interrupted, and does not count as search time."""
 
 import contextlib
 import gc
@@ -18,13 +18,13 @@ _seconds, _next_notice = 0.0, _NOTICE_AFTER
 
 
 def seconds_compiling() -> float:
-    """In this process so far."""
+    """The time that this process has spent waiting for compiles so far."""
     return _seconds
 
 
 @contextlib.contextmanager
 def before_first_compile(action: Callable[[], None]) -> Iterator[None]:
-    """Do this once, if a kernel that is needed within the block is not in the cache."""
+    """Call `action` once, just before the first compile in the block. If all kernels are cached, it is not called."""
     _actions.append(action)
     try:
         yield
@@ -33,13 +33,16 @@ def before_first_compile(action: Callable[[], None]) -> Iterator[None]:
 
 
 def waited_for(compile_kernel: Callable[[], T]) -> T:
-    """On a thread of its own, because LLVM's callbacks would swallow Ctrl-C or leave it in a broken state."""
+    """Run `compile_kernel` and return its result, printing progress if it takes long.
+
+    It runs on a thread of its own, because LLVM's callbacks would swallow Ctrl-C or be left in a broken state.
+    """
     global _seconds, _next_notice
     with _lock:
         while _actions:
             _actions.pop()()
         pool, collecting = ThreadPoolExecutor(1, "formulasmith-compiler"), gc.isenabled()
-        gc.disable()  # A compile makes millions of objects, and looking for cycles among them takes a fifth of it.
+        gc.disable()  # A compile makes millions of objects, and collecting cycles takes a fifth of its time.
         try:
             future = pool.submit(compile_kernel)
             while not future.done():

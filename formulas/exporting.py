@@ -32,7 +32,7 @@ _IEEE = Style({name: form for name, form in ARITHMETIC.items() if name != DIV.na
 
 
 def comment(lines: Sequence[str], mark: str) -> str:
-    """Each line as one comment, whatever line breaks or control characters a user's text holds."""
+    """Comment out each line with `mark`. Line breaks and control characters in a user's text cannot end a comment."""
     return "".join(f"{mark} {printable(line)}".rstrip() + "\n" for line in lines)
 
 
@@ -42,7 +42,7 @@ def python_function(formula: Formula, parameters: Sequence[str]) -> str:
     used = dict.fromkeys(node for node in plain.nodes if isinstance(node, Operator))
     body = [f"def formula({', '.join(parameters)}):", f'    """{formula}"""']
     if parameters:
-        # Whole numbers would not round and overflow as the scorer's doubles do.
+        # Arguments become floats, because integers would not round and overflow as the scorer's doubles do.
         body.append(f"    {', '.join(parameters)} = {', '.join(f'{name}*1.0' for name in parameters)}")
     if DIV in used or INV in used:
         body += ["    try:", f"        return {render(plain, _QUICK)}"]
@@ -56,39 +56,45 @@ def python_function(formula: Formula, parameters: Sequence[str]) -> str:
 
 
 class Standalone(NamedTuple):
-    """A class whose modules import nothing of ours, and the attributes that suit it to a problem."""
+    """What an exported policy class is made from: a base class, and the attributes that suit it to a problem.
+
+    The modules of `base` and its ancestors are copied into the export, so they may import nothing else of ours.
+    """
 
     base: type
     settings: Mapping[str, object]
     variants: Mapping[str, Mapping[str, object]] = {}
     """For each further problem that the formula was scored on, its description and the settings that differ."""
     joint: Callable[[Sequence[Mapping[str, Any]]], dict[str, Any]] = lambda each: {}
-    """From several problems' own settings, those with which one class serves them all."""
+    """Merges the settings of several problems into settings with which one class serves them all."""
     takes_arrays: bool = False
     """Whether the class uses NumPy, and gets the formula as a function of arrays too."""
     is_baseline: bool = False
-    """Whether the class is one of several in its module, which an export takes one by one."""
+    """Whether `base` shares its module with other baselines, so that only the classes it needs are copied."""
     has_formula: bool = True
 
 
 class Functions(NamedTuple):
-    """A module of functions that need nothing of ours, and the constants that suit it to a problem."""
+    """What an export without a class is made from: a module of functions, and the constants for one problem."""
 
     module: ModuleType
     settings: Mapping[str, object]
     needs: Sequence[ModuleType | Callable[..., Any]]
-    """What it uses from other modules: the whole of one, or single functions."""
+    """The modules and single functions that `module` uses, which are copied into the export with it."""
 
 
 class Source(str):
-    """A name among the settings, which is written without quotes."""
+    """A setting that is written into the export as code, without quotes."""
 
     def __repr__(self) -> str:
         return str(self)
 
 
 def _imports_and_bodies(parts: Iterable[ModuleType | Callable[..., Any]]) -> tuple[list[str], list[str]]:
-    """A module's body begins after its first two empty lines."""
+    """The merged import lines of the parts, and each part's source without imports.
+
+    A module's body is taken to begin after its first two consecutive empty lines.
+    """
     modules, names, bodies = set[str](), defaultdict[str, set[str]](set), []
     for part in parts:
         head, _, body = inspect.getsource(inspect.getmodule(part) or part).partition("\n\n\n")
@@ -101,7 +107,7 @@ def _imports_and_bodies(parts: Iterable[ModuleType | Callable[..., Any]]) -> tup
 
 
 def function_module(formula: Formula | None, parameters: Sequence[str], functions: Functions) -> str:
-    """A file with the function `formula` at its top, unless it is of a baseline that has none."""
+    """The source of an export without a class. `formula` is None for a baseline that has no formula."""
     imports, (*helpers, main) = _imports_and_bodies([*functions.needs, functions.module])
     constants = "".join(f"{name} = {_wrapped(value)}\n" for name, value in functions.settings.items())
     top = [python_function(formula, parameters)] if formula else []
@@ -109,7 +115,7 @@ def function_module(formula: Formula | None, parameters: Sequence[str], function
 
 
 def _wrapped(value: Any) -> str:
-    """A named tuple has a line for each field."""
+    """The `repr` of a value, with one line for each field if it is a named tuple."""
     if not hasattr(value, "_asdict"):
         return repr(value)
     fields = "".join(f"    {name}={field!r},\n" for name, field in value._asdict().items())
@@ -117,7 +123,7 @@ def _wrapped(value: Any) -> str:
 
 
 def python_module(formula: Formula, parameters: Sequence[str], standalone: Standalone) -> str:
-    """A file with the function `formula` at its top, and the class `Policy` below it."""
+    """The source of an export with the function `formula` at its top, and the class `Policy` below it."""
     ancestors = reversed(standalone.base.__mro__[:-1])
     by_class = standalone.base.__module__ if standalone.is_baseline else None
     lines, bodies = _imports_and_bodies(
@@ -143,7 +149,7 @@ def _set(attributes: Mapping[str, object]) -> str:
 
 
 def library_module(formula: Formula, parameters: Sequence[str], library: str) -> str:
-    """A file for "numpy", with a function of arrays, or for "sympy", with an expression."""
+    """The source of an export for `library`: a function of arrays for "numpy", or an expression for "sympy"."""
     if library == "sympy":
         forms = {**_QUICK.forms, INV.name: Form("(1/({}))"), SQUARE.name: Form("{}**2", POWER, (ATOM,))}
         style = Style(

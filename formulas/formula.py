@@ -100,7 +100,7 @@ def _holds_only(given: object, kind: type) -> bool:
 
 
 def text_of(given: Any) -> str:
-    """The text of whatever may stand for a formula or a baseline."""
+    """The text of a formula or a baseline, given as a string, Formula, Policy, sympy expression or row of results."""
     if isinstance(given, str):
         return given
     if isinstance(given, Formula) or hasattr(type(given), "baseline"):  # The latter is a Policy.

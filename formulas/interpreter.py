@@ -1,9 +1,11 @@
 """The opcode interpreter that every simulator shares.
 
-Memory is one flat array of equal rows, one for each variable and each intermediate value. An
-instruction is one loop over a row, so its dispatch is paid once for many states, and a new formula
-costs no compilation. A simulator gives each variable a level, which says when it changes; an
-instruction inherits the levels of its operands, so it runs only when one of them has changed.
+Memory is one flat array of rows of `stride` numbers, with a row for each variable and each intermediate value and a
+column for each state. An instruction is one loop over a row, so its dispatch is paid once for many states, and a
+new formula costs no compilation.
+
+A variable's *level* says when it changes: FIXED, STEP, STATE or MIXED. The simulator declares each variable's
+level, and an instruction inherits those of its operands, so it runs only when one of them has changed.
 """
 
 from typing import Any, NamedTuple
@@ -27,12 +29,13 @@ FIRST_VARIABLE = CONSTANT + 1
 
 # Levels. They are bit flags, so an instruction's level is the `or` of its operands'.
 FIXED = 0
-"""Set before the simulation, and the same for all states. Only the first lanes of its row are used."""
+"""A value that is set before the simulation and is the same for all states. It uses only its row's first lanes."""
 STEP = 1
-"""Changes at each step, and is the same for all states."""
+"""A value that changes at each step and is the same for all states, such as the time."""
 STATE = 2
-"""Differs between states, and changes only when its state does."""
+"""A value that differs between states and changes only when its state does, such as an arm's count."""
 MIXED = STEP | STATE
+"""A value that differs between states and may change at each step."""
 
 
 class Programs(NamedTuple):
@@ -44,17 +47,18 @@ class Programs(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One formula, laid out in memory."""
+    """One formula as instructions whose operands are offsets into the interpreter's memory."""
 
     code: Array
-    """Rows of (opcode, target, a, a's mask, b, b's mask), sorted by level. A mask of 0 repeats lanes.
+    """Instructions (opcode, target, a, a's mask, b, b's mask), of shape (instructions, 6) and sorted by level.
 
-    A target may be the row of an operand.
+    A mask is -1 if the operand differs between states, and 0 if its first lanes serve for all of them. An
+    instruction may write over the row of one of its operands.
     """
     bounds: Array
     """The instructions of a level run from `bounds[level]` to `bounds[level + 1]`."""
     result: int
-    """The offset of the formula's value. Its row is always full."""
+    """The offset of the row with the formula's value. It has a value for every state, whatever the level."""
     uses: Array
     """For each of the simulator's rows, whether the formula reads it."""
     kept: Array
@@ -63,7 +67,10 @@ class Plan(NamedTuple):
 
 @helper
 def aligned_zeros(length: int, like: Any) -> Array:
-    """Lanes that straddle two cache lines are slow to load and store. `like` is an array or a NumPy type."""
+    """At least `length` zeros that start on a cache line, with the dtype of `like` (an array or a NumPy type).
+
+    Lanes that straddle two cache lines are slow to load and store.
+    """
     memory = zeros(length + WIDTH, like)
     return memory[(-np.int64(memory.ctypes.data) & 63) // memory.itemsize :]
 
@@ -95,7 +102,7 @@ def lay_out(programs: Programs, index: int, levels: Array, memory: Array, stride
 
 @separate((Plan(_TABLE, _NUMBERS, 0, _NUMBERS, _NUMBERS), _TABLE), allocates=True)
 def _planned(programs: Programs, index: int, levels: Array, stride: int) -> tuple[Plan, Array]:
-    """With the table of values, in which a constant's `_A` is its place in the programs."""
+    """The program's plan and its table of values. In the table, a constant's `_A` indexes `programs.constants`."""
     own = len(levels)
     values, root, uses = _distinct_values(programs, index, levels)
     code, bounds = zeros((len(values) - own, 6), np.int64), zeros(MIXED + 2, np.int64)
@@ -123,7 +130,10 @@ def _planned(programs: Programs, index: int, levels: Array, stride: int) -> tupl
 
 @helper
 def _distinct_values(programs: Programs, index: int, levels: Array) -> tuple[Array, int, Array]:
-    """The variables and then the program's subtrees, operands first; the formula's number; and `Plan.uses`."""
+    """Return the table of values, the root's place in that table, and `Plan.uses`.
+
+    The table lists the variables and then the program's distinct subtrees, each after its operands.
+    """
     first, last, own = programs.starts[index], programs.starts[index + 1], len(levels)
     values = zeros((own + last - first + 1, _ROW + 1), np.int64)
     stack, uses = zeros(last - first, np.int64), zeros(own, np.int64)
@@ -141,7 +151,7 @@ def _distinct_values(programs: Programs, index: int, levels: Array) -> tuple[Arr
         else:
             a, b = stack[depth - 1], stack[depth - _ARITIES[token]]
             depth -= _ARITIES[token]
-            number = own  # a repeated subtree is computed once
+            number = own  # A repeated subtree is computed once.
             while number < end and not (
                 values[number, _TOKEN] == token and values[number, _A] == a and values[number, _B] == b
             ):
@@ -187,6 +197,7 @@ def execute(code: Array, first: int, last: int, memory: Array, start: int, stop:
 
 @inline
 def execute_inline(code: Array, first: int, last: int, memory: Array, start: int, stop: int) -> None:
+    """The body of `execute`, for callers that need it inlined."""
     fused = False
     for line in range(first, last):
         if fused:
@@ -195,7 +206,8 @@ def execute_inline(code: Array, first: int, last: int, memory: Array, start: int
         op, target = code[line, 0], code[line, 1]
         a, a_mask, b, b_mask = code[line, 2], code[line, 3], code[line, 4], code[line, 5]
         states = range(start, stop, WIDTH)
-        # The divider is so slow that a sum comes free with it. The same target means that only the sum reads it.
+        # Division and square root are so slow that a following sum is free in the same loop. The two are fused only if
+        # the sum has the same target, because then nothing else reads the intermediate value.
         if (
             op in (_DIV, _SQRT)
             and line + 1 < last

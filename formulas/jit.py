@@ -1,4 +1,4 @@
-"""The decorators of all compiled code. None uses `fastmath`, and all divide as IEEE does."""
+"""The decorators of all compiled code. None uses `fastmath`, and division by zero follows IEEE and never raises."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +23,7 @@ def require_jit() -> None:
 
 
 def _compiled_once(function: F, **flags: Any) -> Any:
+    """A numba dispatcher for `function` that is cached on disk and shows progress while it compiles."""
     if numba.config.DISABLE_JIT:
         return lambda *_: require_jit()
     dispatcher = numba.njit(**_FLAGS | flags, pipeline_class=linking.LeanCompiler)(function)
@@ -51,12 +52,12 @@ def keep_compiled(dispatcher: Any, folder: Path) -> KernelCache:
 
 
 def kernel(function: F) -> F:
-    """A function that Python calls. It releases the GIL, and is compiled once and kept on disk."""
+    """Decorate a function that Python calls. It releases the GIL, and is compiled once and cached on disk."""
     return cast(F, _compiled_once(function))
 
 
 def c_address(function: Callable[..., Any], signature: Any) -> int:
-    """Of a kernel that is compiled at once, to be called as a C function."""
+    """Compile `function` for `signature` now, and return the address at which to call it as a C function."""
     dispatcher = _compiled_once(function, no_cfunc_wrapper=False, no_cpython_wrapper=True)
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature.args]
@@ -64,9 +65,10 @@ def c_address(function: Callable[..., Any], signature: Any) -> int:
 
 
 def separate(example_result: Any = None, allocates: bool = False, variants: int = 0) -> Callable[[F], F]:
-    """A function that kernels share, or seldom need. It is compiled and kept by itself, when it is first called.
+    """Decorate a function that kernels share or seldom need. It is compiled and cached by itself, on its first call.
 
-    With `variants`, its first argument is below that number, and is a constant in the code for each value.
+    `example_result` is any value of its return type. If `variants` is given, the first argument must be below it,
+    and the function is compiled separately for each value of that argument, as a constant.
     """
 
     def decorate(function: F) -> F:
@@ -78,18 +80,18 @@ def separate(example_result: Any = None, allocates: bool = False, variants: int 
 
 
 def helper(function: F) -> F:
-    """A function that kernels call, and that may allocate arrays."""
+    """Decorate a function that kernels call, and that may allocate arrays."""
     linking.make_inner(function, _nrt=True, forceinline=False)
     return function
 
 
 def hot(function: F) -> F:
-    """A function in a kernel's inner loops. It cannot allocate, so it counts no references."""
+    """Decorate a function for a kernel's inner loops. It cannot allocate, and so skips reference counting."""
     linking.make_inner(function, _nrt=False, forceinline=False)
     return function
 
 
 def inline(function: F) -> F:
-    """Like `hot`, and merged into its callers, so that a constant argument unrolls its loops."""
+    """Decorate a function as `hot` does, and inline it in its callers, so that a constant argument unrolls loops."""
     linking.make_inner(function, _nrt=False, forceinline=True)
     return function

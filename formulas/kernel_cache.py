@@ -26,13 +26,13 @@ _COMPILED_ELSEWHERE = (
 )
 """Files that hold code or constants of the kernels, although they import no decorator."""
 _LONGEST_WAIT = 12
-"""Seconds for another process's compile. After that it may be suspended, and this one compiles for itself."""
+"""Seconds to wait for another process's compile. That process may be suspended, so this one then compiles too."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
 def cache_folder() -> Path:
-    """Named after all kernel sources, so that no edit or upgrade meets stale code."""
+    """The folder of compiled kernels. Its name is a hash of all kernel sources, so stale code is never loaded."""
     digest = hashlib.sha256()
     here = Path(__file__).parent
     for folder in ("formulas", "grammar", "evaluate"):
@@ -45,10 +45,11 @@ def cache_folder() -> Path:
 
 
 class KernelCache:
-    """Takes the place of numba's cache in a dispatcher. That one shares an index between a function's
-    signatures, which two processes can garble, and hands a damaged file straight to LLVM.
+    """A replacement for numba's cache in a dispatcher.
 
-    Here each signature has a file of its own, which begins with a checksum and is replaced atomically.
+    numba's cache shares one index between a function's signatures, which two processes can corrupt, and hands a
+    damaged file straight to LLVM. Here each signature has a file of its own, which begins with a checksum and is
+    replaced atomically.
     """
 
     def __init__(self, function: Callable[..., Any], folder: Path, codegen: Any) -> None:
@@ -72,7 +73,7 @@ class KernelCache:
 
     @contextmanager
     def locked(self, signature: Any) -> Iterator[None]:
-        """While one process compiles a kernel, another that needs it waits, and then loads it."""
+        """Lock a kernel that is not cached yet, so that another process that needs it waits and then loads it."""
         with ExitStack() as held:
             if not self.holds(signature):
                 import filelock
@@ -88,7 +89,7 @@ class KernelCache:
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # It holds addresses of this process.
+        if result.library.has_dynamic_globals:  # Its addresses are valid only in this process.
             return
         payload, path = serialize.dumps(result._reduce()), self._path(signature)
         partial = path.with_name(f"{uuid.uuid4().hex}.partial")

@@ -36,7 +36,10 @@ def _greek(letter: str) -> str:
 
 
 def _letters(text: str) -> list[tuple[str, list[str]]]:
-    """Each character with the accents on it that LaTeX has. Other scripts than Latin and Greek are transliterated."""
+    """Split text into characters, each with those of its accents that LaTeX has.
+
+    Scripts other than Latin and Greek are transliterated.
+    """
     letters: list[tuple[str, list[str]]] = []
     for character in unicodedata.normalize("NFC", text):
         base, *marks = list(character if character == "…" else unicodedata.normalize("NFKD", character))

@@ -23,7 +23,7 @@ class _OuterLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Only enough to shrink the code that every caller copies."""
+        """Run only the passes that shrink the code which every caller copies."""
         module.data_layout = self._codegen._data_layout
         passes, builder = _tidying_passes()
         for function in module.functions:
@@ -32,6 +32,8 @@ class _OuterLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _InnerLibrary(_OuterLibrary):
+    """The library of an inner function, which skips module optimisation and the generation of machine code."""
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -40,7 +42,7 @@ class _InnerLibrary(_OuterLibrary):
 
 
 def _forbid_partial_unrolling(module: Any) -> None:
-    """Our loops have wide bodies and often few rounds, so unrolling them only lengthens the code and the compile."""
+    """Forbid runtime unrolling: our loops have large bodies and often few iterations, so it only slows compiling."""
     option = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
     for function in module.functions:
         earlier = set[int]()
@@ -64,8 +66,10 @@ def _tidying_passes() -> tuple[Any, Any]:
 def _callable_in_kernels(
     function: Callable[..., Any], result: Callable[..., Any], emit: Callable[..., Any]
 ) -> None:
-    """`result` gives the return type from the argument types. A constant counts as its type, or else numba would
-    compile the function again for each one."""
+    """Register `function` with numba: `result` maps argument types to the return type, and `emit` generates a call.
+
+    Literal arguments are typed as their plain types, or else numba would compile the function again for each value.
+    """
 
     class Template(templates.AbstractTemplate):  # type: ignore[misc]
         key = staticmethod(function)
@@ -79,7 +83,7 @@ def _callable_in_kernels(
 
 
 class LeanCompiler(compiler.Compiler):  # type: ignore[misc]
-    """For the functions that do get machine code."""
+    """The numba pipeline for functions that get machine code of their own: kernels and separate functions."""
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _OuterLibrary(self.state.targetctx.codegen(), function.__qualname__)
@@ -88,6 +92,8 @@ class LeanCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 def make_inner(function: Callable[..., Any], **options: bool) -> None:
+    """Make `function` callable from kernels as an inner function. `options` are numba's compiler flags."""
+
     @functools.cache
     def translated(arguments: tuple[Any, ...]) -> Any:
         target, flags = registry.cpu_target, compiler.Flags()
@@ -106,7 +112,11 @@ def make_inner(function: Callable[..., Any], **options: bool) -> None:
 
 
 def make_separate(function: Callable[..., Any], dispatcher: Any, example_result: Any, variants: int) -> None:
-    """A call goes through a pointer, one for each variant. The first time, it asks Python to fill that in."""
+    """Make `function` callable from kernels as a separate function.
+
+    A call goes through a function pointer, one for each variant. The first call finds it null, and asks Python to
+    compile or load the function.
+    """
     function.dispatcher = dispatcher  # type: ignore[attr-defined]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -134,6 +144,7 @@ def make_separate(function: Callable[..., Any], dispatcher: Any, example_result:
 
 
 def _ask_python(context: Any, builder: Any, request: Callable[[int], int], number: Any) -> Any:
+    """Generate code that takes the GIL, calls `request(number)` and yields the address that it returns."""
     python = context.get_python_api(builder)
     thread = python.gil_ensure()
     function, argument = (
@@ -153,7 +164,8 @@ def _ask_python(context: Any, builder: Any, request: Callable[[int], int], numbe
 
 
 def _address(name: str, signature: Any, has_variants: bool, variant: int) -> int:
-    # A constant array is passed as any other is, so it needs no code of its own.
+    """Compile or load one variant of a separate function, and return its address."""
+    # A read-only array is passed like a writable one, so both can share the compiled code.
     arguments = [
         kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in signature.args
     ]

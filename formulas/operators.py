@@ -1,7 +1,7 @@
-"""The operators, in IEEE arithmetic and with no protection.
+"""The operators, in IEEE arithmetic. They are unprotected: an undefined result is NaN or infinite.
 
-The scalar functions below are the definition of each operator. They fold constants, and their
-source is copied into exported files, so they may use nothing but `math`.
+The scalar functions below are the definition of each operator. They fold constants, and their source is copied into
+exported files, so they may use nothing but `math`.
 """
 
 import math
@@ -54,7 +54,7 @@ class Operator:
     arity: int
     apply: Callable[..., float]
     sympy: str = ""
-    """The sympy function that builds it. Without one, `apply` works on sympy expressions as it is."""
+    """The name of the matching sympy function. Empty if Python's arithmetic on sympy expressions builds it."""
     commutes: bool = False
 
     def __repr__(self) -> str:

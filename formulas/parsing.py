@@ -35,7 +35,10 @@ _TOKEN = re.compile(
 
 
 def read_tree(text: str, variables: Collection[str] = (), operators: Iterable[UserOperator] = ()) -> Tree:
-    """`variables` decide which names are aliases and which take a parameter. Other names are still accepted."""
+    """Parse a formula, and any operator definitions that follow it after semicolons.
+
+    `variables` decide which names are aliases and which take a parameter. Other names are still accepted.
+    """
     if len(text) > MAX_LENGTH:
         raise FormulasmithError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     expression, *definitions = text.split(";")
@@ -61,7 +64,8 @@ def parse_operator(text: str) -> UserOperator:
 
 
 def require_usable_names(names: Sequence[str], taken: Collection[str] = ()) -> None:
-    # Python takes names with one normal form for the same parameter.
+    """Refuse names that cannot name a variable, or that clash with each other or with `taken`."""
+    # Python treats names with the same NFKC form as the same parameter.
     parameters = [unicodedata.normalize("NFKC", name) for name in names]
     for name, parameter in zip(names, parameters, strict=True):
         _require_usable_name(name)
@@ -102,6 +106,7 @@ def power(base: Tree, exponent: Tree) -> Tree:
 
 
 def _written_out_size(op: Operator, *sizes: int) -> int:
+    """The size of a subtree once a user's operator is expanded, given the sizes of its operands."""
     if not isinstance(op, UserOperator):
         return 1 + sum(sizes)
     size_of: dict[object, int] = dict(zip(op.parameters, sizes, strict=True))
@@ -109,6 +114,8 @@ def _written_out_size(op: Operator, *sizes: int) -> int:
 
 
 class _Parser:
+    """A recursive-descent parser. `tokens` holds the remaining (text, kind) pairs, with the next one last."""
+
     def __init__(self, text: str, functions: Mapping[str, Operator], variables: Collection[str]) -> None:
         self.text = " ".join(text.split())
         self.functions = functions
@@ -215,7 +222,10 @@ class _Parser:
         return inner if token == "(" else Tree.of(ABS, inner)
 
     def takes_parameter(self, name: str) -> bool:
-        """Where no problem says so, a name takes one if a lone number follows it in brackets."""
+        """Whether `name(` begins a variable with a parameter, such as `value(60)`.
+
+        A problem's variables say so themselves. If no variables are given, it does when a lone number follows.
+        """
         if isinstance(self.variables, Mapping):
             return name in self.variables and bool(self.variables[name].parameters)
         ahead = "".join(kind or text for text, kind in self.tokens[:-4:-1])
@@ -228,7 +238,7 @@ class _Parser:
             alias if not self.variables or (name not in self.variables and alias in self.variables) else name
         )
         if not self.take("("):
-            if op is LOG and self.tokens and self.tokens[-1][1]:  # papers print "ln t"
+            if op is LOG and self.tokens and self.tokens[-1][1]:  # Papers print "ln t".
                 return Tree.of(LOG, self.signed())
             if op is not None and variable not in self.variables:
                 raise self.error(f"{name} needs brackets, as in {name}(n)")

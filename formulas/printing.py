@@ -12,7 +12,7 @@ from formulasmith.formulas.tree import Leaf, Tree, UserOperator
 from formulasmith.formulas.variables import PAPER_SYMBOLS, Symbol
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
-"""How tightly a piece of text binds."""
+"""Precedences: how tightly a piece of text binds, loosest first."""
 
 
 class Form(NamedTuple):
@@ -25,20 +25,24 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Style:
+    """A notation: how to write operators, variables and numbers. An operator without a form is written as a call."""
+
     forms: Mapping[str, Form]
     variable: Callable[[str], str]
     number: Callable[[float], str]
     call: Callable[[Operator], str] = lambda op: op.name + "({})"
     brackets: str = "({})"
     reads_back: bool = False
+    """Whether the parser must read the text back as the same tree."""
     mark: str = "{} "
-    """Of punctuation."""
+    """The template for a punctuation mark: a comma, a semicolon or an equals sign."""
     symbol: Callable[[Symbol], str] | None = None
-    """Its spelling of a variable's symbol, if it uses symbols."""
+    """Picks this notation's spelling from a variable's symbol. If None, variables are printed by name."""
 
 
 @functools.lru_cache(maxsize=4096)
 def rounded(value: float, digits: int = 3) -> float:
+    """`value` to that many significant digits, and never -0.0."""
     return float(f"{value:.{digits}g}") + 0.0
 
 
@@ -125,7 +129,7 @@ class _Piece(NamedTuple):
 
 
 def render(formula: Tree, style: Style) -> str:
-    """The formula, followed by the definition of each operator of the user's that it needs."""
+    """The formula's text in `style`, followed by the definition of each user-defined operator in it."""
     symbols = PAPER_SYMBOLS if formula.symbols is None else formula.symbols
 
     def leaf(node: Leaf) -> _Piece:

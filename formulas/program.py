@@ -27,11 +27,12 @@ _STATES_AT_ONCE = 512
 
 
 def whole_lanes(count: int) -> int:
+    """`count` rounded up to a multiple of the SIMD width."""
     return -(-count // WIDTH) * WIDTH
 
 
 def encode(formulas: Sequence[Tree], variables: Sequence[str]) -> Programs:
-    """`variables[i]` is read from row i of the simulator's memory."""
+    """The formulas as the interpreter's tokens. `variables[i]` is read from row i of the simulator's memory."""
     codes: dict[Node, int] = {name: FIRST_VARIABLE + row for row, name in enumerate(variables)}
     codes.update(OPCODES.items())
     trees = [formula.expand().nodes for formula in formulas]

@@ -1,4 +1,4 @@
-"""Questions for sympy, asked in a process that can be killed: seven nodes can hang it."""
+"""Equivalent forms and limits from sympy, which runs in a process that can be killed: seven nodes can hang it."""
 
 import contextlib
 import faulthandler
@@ -20,9 +20,11 @@ def _asking(
     variables: Variables,
     patience: float,
 ) -> Iterator[Callable[[], list[list[Formula]]]]:
-    """Start sympy, and give a function that waits for its answers. Those that come too late are empty.
+    """Start sympy, and yield a function that waits for its answers: a list of formulas for each question.
 
-    `patience` is in multiples of the time that sympy takes to load, so a slow machine gets the same answers.
+    A question is a formula and the variable in which to take its limit, or "" to ask for equivalent forms. Answers
+    that come too late are empty. `patience` is the time limit, in multiples of the time that sympy takes to load,
+    so that a slow machine gets the same answers.
     """
     request = {
         "questions": [(str(formula.expand()), growing) for formula, growing in questions],
@@ -56,26 +58,30 @@ def _asking(
 def rephrasing(
     formulas: Sequence[Formula], variables: Variables
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
-    """Other forms of each formula. They may differ in value."""
+    """Ask sympy, in the background, for other forms of each formula. Their values may differ from the original's."""
     return _asking([(formula, "") for formula in formulas], variables, patience=30)
 
 
 def limits(
     formula: Formula, growing: Sequence[str], variables: Variables
 ) -> contextlib.AbstractContextManager[Callable[[], list[list[Formula]]]]:
-    """For each growing variable, the formula's limit if it is finite. It must be checked."""
+    """Ask sympy, in the background, for the formula's limit as each variable in `growing` tends to infinity.
+
+    Only finite limits come back, and the caller must check them.
+    """
     return _asking([(formula, name) for name in growing], variables, patience=10)
 
 
 def _answer(
     questions: list[tuple[str, str]], variables: list[str], identities: dict[str, str], patience: float
 ) -> None:
+    """Print one line of JSON for each question. This runs in the child process."""
     began = time.monotonic()
     import sympy
 
     from formulasmith.formulas.symbolic import symbol
 
-    # This watchdog needs no GIL, which sympy may hold for good in one huge power.
+    # This watchdog works without the GIL, which sympy may hold indefinitely while it computes one huge power.
     faulthandler.dump_traceback_later(patience * (time.monotonic() - began), exit=True)
     written_out = {symbol(name): parse(text, variables).expr for name, text in identities.items()}
     forms: list[Callable[[Any], Any]] = [

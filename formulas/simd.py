@@ -1,9 +1,11 @@
 """A numba type that holds 16 numbers, so that kernels read as scalar code and run as vector code.
 
-LLVM's loop vectoriser gives up silently on rows that may overlap, on `log` and on loops that end at
-different times in different episodes. With explicit lanes none of that matters, and LLVM still
-chooses the instructions for the machine. Arithmetic, comparisons and bit operators work on lanes, and
-a scalar operand is converted to the lanes' type. Memory accesses are not checked.
+A *lane* is one of the 16 positions, and *flags* are lanes of booleans.
+
+LLVM's loop vectoriser gives up silently on rows that may overlap, on `log` and on loops that end at different times
+in different episodes. With explicit lanes none of that matters, and LLVM still chooses the instructions for the
+machine. Arithmetic, comparisons and bit operators work on lanes, and a scalar operand is converted to the lanes'
+type. Memory accesses are not checked.
 """
 
 import operator
@@ -20,7 +22,7 @@ from numpy.typing import NDArray
 WIDTH = 16
 
 Lanes = Any
-"""In annotations: WIDTH numbers or flags."""
+"""The annotation for a vector of WIDTH numbers or flags."""
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -51,20 +53,21 @@ def _repeat(builder: Any, scalar: Any) -> Any:
 
 
 class _Emitter:
-    """What generating one operation needs: the builder, and the operands with their numba types."""
+    """The context for generating one operation's LLVM IR: the builder, and the operands with their numba types."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder, self.values = context, builder, values
         self.types, self.result = signature.args, signature.return_type
 
     def lanes(self, index: int, wanted: Any) -> Any:
+        """Operand `index` as a vector. A scalar is cast to the dtype of `wanted` and broadcast."""
         value, given = self.values[index], self.types[index]
         if isinstance(given, _LanesType):
             return value
         return _repeat(self.builder, self.context.cast(self.builder, value, given, wanted.dtype))
 
     def address(self) -> Any:
-        """Of the lanes that the first two operands name: an array and an offset into it."""
+        """A vector pointer to `array[offset]`, where the array and the offset are the first two operands."""
         model = self.context.data_model_manager[self.types[0]]
         offset = self.context.cast(self.builder, self.values[1], self.types[1], types.intp)
         lanes = self.context.get_value_type(_LanesType(self.types[0].dtype))
@@ -110,6 +113,8 @@ def _operation(result: Callable[..., Any], emit: Callable[[_Emitter], Any]) -> C
 
 
 def _overload(function: Any, real: str, whole: str, comparison: str = "") -> None:
+    """Define a Python operator on lanes. `real` and `whole` name the IR builder's methods for floats and integers."""
+
     def result(a: Any, b: Any) -> Any:
         return _FLAGS if comparison and _common(a, b) else _common(a, b)
 
@@ -172,7 +177,8 @@ class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
 
 def _write(e: _Emitter, value: Any, address: Any) -> Any:
     written = e.builder.store(value, address, align=1)
-    # LLVM would fold a load, a choice and a store into a masked store, which AMD before Zen 4 runs very slowly.
+    # The store is volatile, or LLVM would fold a load, a select and a store into a masked store, which AMD before Zen 4
+    # runs very slowly.
     if not e.has_mask_registers:
         written.__class__ = _VolatileStore
     return e.context.get_dummy_value()
@@ -260,7 +266,7 @@ scatter = _operation(lambda array, offset, places, value: types.none, _scatter)
 zeros: Callable[[Any, Any], NDArray[Any]] = _operation(
     lambda shape, like: types.Array(like.dtype, getattr(shape, "count", 1), "C"), _zeros
 )
-"""As `np.zeros` for int64 sizes, which numba would compile anew for each type."""
+"""A replacement for `np.zeros`, which numba would compile anew for each type. Sizes must be int64."""
 full = _operation(lambda scalar, like: _LanesType(like.dtype), lambda e: e.lanes(0, e.result))
 convert = _operation(lambda x, like: _LanesType(like.dtype), _convert)
 from_bits = _operation(lambda x, like: _LanesType(like.dtype), _reinterpret)
@@ -289,7 +295,7 @@ count = _operation(
 
 lane = _operation(lambda x, index: x.dtype, lambda e: e.builder.extract_element(*e.values))
 largest = _operation(lambda x: x.dtype, _largest)
-"""Of lanes without NaN."""
+"""The maximum over the lanes, none of which may be NaN."""
 shift_in = _operation(
     lambda before, x: x,
     lambda e: e.builder.shuffle_vector(*e.values, _numbers(range(WIDTH - 1, 2 * WIDTH - 1))),

@@ -19,7 +19,7 @@ EXACT_RULES = """
     abs(abs(a)) -> abs(a);  abs(-a) -> abs(a);  abs(a^2) -> a^2;  abs(exp(a)) -> exp(a)
     (-a)^2 -> a^2;  abs(a)^2 -> a^2;  min(a, a) -> a;  max(a, a) -> a
 """
-"""These keep every value, NaN and the infinities included."""
+"""Rules that keep every value, NaN and the infinities included."""
 
 ALGEBRAIC_RULES = """
     a + 0 -> a;  0 - a -> -a;  a - a -> 0;  a/a -> 1;  0*a -> 0;  0/a -> 0;  -(a - b) -> b - a
@@ -33,7 +33,7 @@ ALGEBRAIC_RULES = """
     log(exp(a)) -> a;  exp(log(a)) -> a;  sqrt(a)^2 -> a;  sqrt(a^2) -> abs(a);  inv(inv(a)) -> a
     min(min(a, c), d) -> min(a, min(c, d));  max(max(a, c), d) -> max(a, max(c, d))
 """
-"""These may change rounding or an undefined value, so their result is a new formula to score."""
+"""Rules that may change rounding or an undefined value, so that their result must be scored as a new formula."""
 
 BRACKET_RULES = """
     a + (b + x) -> a + b + x;  a + (b - x) -> a + b - x;  a - (b + x) -> a - b - x;  a - (b - x) -> a - b + x
@@ -41,7 +41,7 @@ BRACKET_RULES = """
 """
 
 _FUEL = 8
-"""Rewrites of a rewrite. Rules can go round in circles where a constant does not fold, as in `1/0`."""
+"""The limit on nested rewrites of a rule's result. Rules can cycle where a constant does not fold, as in `1/0`."""
 
 _Rules = dict[Node, list[tuple[Nodes, Tree]]]
 AnyTree = TypeVar("AnyTree", bound=Tree)
@@ -61,6 +61,7 @@ def _read(*texts: str) -> _Rules:
 
 
 def _match(pattern: Nodes, nodes: Nodes) -> dict[str, Tree] | None:
+    """The subtree that each of the pattern's names stands for, or None if `nodes` do not match."""
     bound: dict[str, Nodes] = {}
     position = 0
     for expected in pattern:
@@ -94,16 +95,21 @@ def _without_sign(term: Nodes) -> Nodes | None:
 
 
 def _reads_better_swapped(op: Operator, a: Nodes, b: Nodes) -> bool:
-    """Short operands go first; a constant leads a product and ends anything else."""
+    """Whether to swap commuting operands. A constant goes first in a product and last elsewhere; else shorter first."""
     if isinstance(a[0], float) != isinstance(b[0], float):
         return isinstance(b[0], float) == (op is MUL)
     return len(a) > len(b) if len(a) != len(b) else str(a) > str(b)
 
 
 def _rewriter(rules: _Rules, reorder: bool) -> _Rewrite:
+    """A function that folds constants and applies `rules` bottom-up. With `reorder`, it sorts commuting operands."""
+
     @functools.cache
     def applicable(op: Operator, equal: bool, *heads: object) -> list[tuple[Nodes, Tree]]:
-        """The rules that operands with these roots, equal or not, could match. A leaf is given by its type."""
+        """The rules for `op` that could match, given whether its operands are `equal` and their roots, `heads`.
+
+        The head of a leaf is its type.
+        """
 
         def fits(expected: Node, head: object) -> bool:
             if isinstance(expected, Operator):
@@ -147,17 +153,17 @@ def _rewriter(rules: _Rules, reorder: bool) -> _Rewrite:
 
 
 simplify = _rewriter(_read(EXACT_RULES), reorder=False)
-"""A formula with the same value everywhere, and no more nodes."""
+"""Rewrite a formula into one with the same value everywhere, and no more nodes."""
 
 normalise = _rewriter(_read(EXACT_RULES, ALGEBRAIC_RULES), reorder=True)
-"""A formula that is equal in ordinary algebra, in a standard order. It must be scored as a new one."""
+"""Rewrite a formula into an algebraically equal one in a standard order, which must be scored as a new formula."""
 
 unbracket = _rewriter(_read(BRACKET_RULES), reorder=False)
-"""The same size with fewer brackets. It too must be scored as a new formula."""
+"""Rewrite a formula into one of the same size with fewer brackets, which must be scored as a new formula."""
 
 
 def prunings(formula: AnyTree) -> Iterator[tuple[AnyTree, AnyTree | Node]]:
-    """The formula less one operand of a binary operator or less one unary operator, and what was removed."""
+    """Yield each way to drop a unary operator or one operand of a binary one, as (pruned formula, removed part)."""
     for place in range(formula.size):
         operands = formula.subtree(place).operands
         for side, kept in enumerate(operands):

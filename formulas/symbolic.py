@@ -1,4 +1,4 @@
-"""To and from sympy."""
+"""Converting formulas to and from sympy expressions."""
 
 import contextlib
 import functools
@@ -17,12 +17,12 @@ _BY_SYMPY_NAME = {op.sympy: op for op in OPERATORS.values() if op.sympy}
 
 
 def symbol(name: str) -> Any:
-    """Real, but never positive: sympy would then rewrite `max(mean, 0)` and `sqrt(mean**2)`."""
+    """A variable's symbol: real, but not positive, or sympy would rewrite `max(mean, 0)` and `sqrt(mean**2)`."""
     return sympy.Symbol(name, real=True)
 
 
 def to_sympy(formula: Tree) -> Any:
-    """A variable with a parameter is one symbol, named as in `value(60)`, so that the parameter is not lost."""
+    """The formula as a sympy expression. `value(60)` becomes one symbol of that name, so its parameter is kept."""
     names: dict[Leaf, str] = {n.variable: str(n) for n in formula.nodes if isinstance(n, Parametrised)}
 
     def leaf(node: Leaf) -> Any:
@@ -34,7 +34,7 @@ def to_sympy(formula: Tree) -> Any:
         # sympy hangs on towers of constants, and turns the undefined ones into complex numbers.
         if all(x.is_number for x in operands) and not math.isfinite(op.apply(*map(float, operands))):
             raise ValueError("a constant part of it is not finite")
-        if op is DIV or op is INV:  # their scalar definitions branch on the divisor
+        if op is DIV or op is INV:  # Their scalar functions branch on the divisor.
             return (operands[0] if op is DIV else 1) / operands[-1]
         return getattr(sympy, op.sympy)(*operands) if op.sympy else op.apply(*operands)
 

@@ -14,11 +14,11 @@ from formulasmith.formulas.variables import Symbol, Variables
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Parametrised:
-    """A variable with a parameter, such as `value(60)`. All that a formula has share one parameter."""
+    """A variable with a parameter, such as `value(60)`. All such variables in a formula share one parameter."""
 
     variable: str
     parameter: float | str
-    """A number, or the name of a constant that is still open."""
+    """A number, or the name of a constant that has no value yet."""
 
     def __str__(self) -> str:
         shown = (
@@ -43,7 +43,7 @@ def without_parameter(node: Node) -> Node:
 
 
 def subtree_end(nodes: Nodes, start: int) -> int:
-    """Where the subtree that begins at `start` stops."""
+    """The index just after the subtree that begins at `start`."""
     missing = 1
     while missing:
         node = nodes[start]
@@ -63,8 +63,9 @@ class Tree:
 
     @classmethod
     def of(cls, head: Node, *operands: Tree) -> Self:
+        """The tree with `head` at its root and `operands` below it."""
         if isinstance(head, int | float):
-            head = head + 0.0  # -0.0 equals 0.0, so only one of them may be a constant
+            head = head + 0.0  # -0.0 equals 0.0, so only one of them may be a constant.
         return cls(sum([operand.nodes for operand in operands], (head,)))
 
     @property
@@ -85,7 +86,7 @@ class Tree:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """The names that it uses, in order of first use."""
+        """The names that the formula uses, in order of first use, and then its parameter if that is a name."""
         parameters = [node.parameter for node in self.nodes if isinstance(node, Parametrised)]
         names = (*map(without_parameter, self.nodes), *parameters)
         return tuple(dict.fromkeys([name for name in names if isinstance(name, str)]))
@@ -97,7 +98,10 @@ class Tree:
         return next((value for value in parameters if not isinstance(value, str)), None)
 
     def with_parameter(self, value: float | str | None, takers: Container[str] = ()) -> Self:
-        """The variables in `takers` get it too, where they stand without one."""
+        """The formula with `value` as its parameter, which bare variables named in `takers` also receive.
+
+        A value of None changes nothing.
+        """
         if value is None:
             return self
         return type(self)(
@@ -121,7 +125,7 @@ class Tree:
 
     @property
     def shape(self) -> Nodes:
-        """What is left when the values of the constants are ignored."""
+        """The nodes without the values of constants and parameters. Formulas that differ only in those share it."""
         return tuple(
             [
                 0.0 if isinstance(n, float) else n.variable if isinstance(n, Parametrised) else n

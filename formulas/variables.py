@@ -29,11 +29,11 @@ class Variable(NamedTuple):
     name: str
     meaning: str = ""
     symbol: Symbol | None = None
-    """Without one, it is printed as its name."""
+    """How the variable is printed in mathematical notation. By default, as its name."""
     parameters: tuple[float, ...] = ()
-    """If it takes a parameter, as in `value(60)`, the ones that a search tries first."""
+    """The parameter values that a search tries first, as in `value(60)`. Empty if the variable takes none."""
     unbounded: bool = False
-    """Whether it can grow without end, so that a formula has a limit in it."""
+    """Whether the variable can grow without bound, so that it makes sense to take a formula's limit in it."""
     identity: str = ""
     """The same quantity written with other variables, which may give a formula a plainer form."""
 
@@ -42,7 +42,7 @@ Variables = Mapping[str, Variable]
 
 
 def by_name(*variables: Variable) -> Variables:
-    """Names that LaTeX would spell alike, because it lacks their letters, are told apart by primes."""
+    """The variables by name. Non-ASCII names that LaTeX would spell alike are given primes to tell them apart."""
     named = {}
     spellings = {latex_name(variable.name) for variable in variables if variable.name.isascii()}
     for variable in variables:

@@ -29,12 +29,12 @@ from formulasmith.formulas.simd import (
 )
 
 _LN2 = math.log(2)
-_LN2_HIGH = 355 / 512  # few bits, so that its product with a whole exponent is exact
+_LN2_HIGH = 355 / 512  # It has few bits, so that its product with a whole exponent is exact.
 _LN2_LOW = -2.1219444005469058e-4
 _INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(14))
 _SMALLEST_NORMAL = 2.0**-126
 _WHOLE_LOGS = np.array([operators.log(float(whole)) for whole in range(1 << 14)])
-"""Most logarithms are of counts."""
+"""The logarithms of small whole numbers. Most logarithms in formulas are of counts, so a table serves them."""
 
 
 @inline
@@ -49,7 +49,7 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 
 @inline
 def at_least(x: Lanes, low: Lanes) -> Lanes:
-    """`low` also replaces NaN."""
+    """`x` clamped from below at `low`. NaN becomes `low` too."""
     return where(x > low, x, low)
 
 
@@ -82,9 +82,9 @@ def positive_log(x: Lanes) -> Lanes:
 
 @inline
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
-    """m and k, with exp(x) = m·2^k."""
+    """Return m and the integer k such that exp(x) = m·2^k."""
     rounder, terms = (1.5 * 2.0**23, 6) if is_single(x) else (1.5 * 2.0**52, 13)
-    shifted = multiply_add(x, 1 / _LN2, rounder)  # its last bits are the nearest whole number
+    shifted = multiply_add(x, 1 / _LN2, rounder)  # Its low bits hold x/ln 2, rounded to a whole number.
     k = shifted - rounder
     rest = multiply_add(k, -_LN2_LOW, multiply_add(k, -_LN2_HIGH, x))
     series = full(_INVERSE_FACTORIALS[terms], x)
@@ -98,21 +98,21 @@ def bounded_exp(x: Lanes) -> Lanes:
     """The exponential, to a few units in the last place. NaN counts as minus infinity."""
     mantissa_bits, bias, limit = (23, 127, 110.0) if is_single(x) else (52, 1023, 750.0)
     m, k = _exp_parts(at_most(at_least(x, -limit), limit))
-    # 2^k in two factors, so that overflow and underflow come out as IEEE has them.
+    # 2^k is applied in two factors, so that overflow and underflow follow IEEE.
     half = k >> 1
     return m * from_bits((half + bias) << mantissa_bits, x) * from_bits((k - half + bias) << mantissa_bits, x)
 
 
 @inline
 def moderate_exp(x: Lanes) -> Lanes:
-    """In single precision, for x between -86 and 86."""
+    """The exponential without range checks, only for single precision and x between -86 and 86."""
     m, k = _exp_parts(x)
     return from_bits(bits(m) + (k << 23), x)
 
 
 @inline
 def _from_libm(x: Lanes, is_log: bool) -> Lanes:
-    """One lane at a time, so equal neighbours, such as padding or the time, share a call."""
+    """The C library's log or exp. It takes one lane at a time, so equal neighbours (padding, the time) share a call."""
     new = (x != shift_in(x, x)) | (lane_numbers() == 0)
     if count(new) > WIDTH // 2:
         return libm_log(x) if is_log else libm_exp(x)
@@ -127,7 +127,7 @@ def _from_libm(x: Lanes, is_log: bool) -> Lanes:
 
 @inline
 def log(x: Lanes) -> Lanes:
-    """In double precision this and `exp` are the C library's, so that they have the same bits as an export."""
+    """The natural logarithm. In double precision this and `exp` use the C library, to match an export bit for bit."""
     if not is_single(x):
         place = convert(at_most(at_least(x, 0), len(_WHOLE_LOGS) - 1), np.int32)
         if every(convert(place, x) == x):

@@ -1,7 +1,7 @@
-"""Every formula of a grammar, size by size, with those that rank options alike merged.
+"""Every formula of a grammar, size by size. Formulas that rank options alike form one *class*.
 
-Larger formulas are built from smaller ones, so those are merged only if they have the same values:
-`n` and `sqrt(n)` order arms alike, but differ as subtrees. Whole formulas are then merged by order.
+Larger formulas are built from smaller ones, so subtrees are merged only if they have the same values: `n` and
+`sqrt(n)` rank arms alike, but differ as subtrees. Whole formulas are then merged by their ranking.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +21,10 @@ _TREES_AT_ONCE = 1 << 14
 
 
 class Enumeration:
-    """Trees are rows of bytes, each the number of a node in `nodes`. The template may have one hole."""
+    """A bottom-up enumeration, which `grow` extends by one size. The grammar's template may have only one hole.
+
+    A tree is a row of bytes in prefix order, each an index into `nodes`.
+    """
 
     def __init__(self, grammar: Grammar, probes: Probes) -> None:
         self.grammar, self.probes = grammar, probes
@@ -34,7 +37,7 @@ class Enumeration:
             dict.fromkeys([*self.leaves, *grammar.operators, *grammar.template.frame.nodes])
         )
         self.subtrees: list[Array] = [np.empty((0, 0), np.uint8)]
-        """For each size, one tree for each new set of values."""
+        """For each size, the trees whose values no earlier tree has, as an array of shape (trees, size)."""
         self._values = np.empty(0, np.int64)
         self._orders: set[int] = set()
         # A constraint on structure can allow one tree and refuse another with the same values.
@@ -42,7 +45,7 @@ class Enumeration:
 
     @property
     def size(self) -> int:
-        """Of the largest whole formulas so far."""
+        """The size of the largest formulas so far, including the template's own nodes."""
         return len(self.subtrees) - 1 + self.grammar.template.fixed_size
 
     def next_count(self) -> int:
@@ -52,7 +55,10 @@ class Enumeration:
         )
 
     def grow(self, pause: Callable[[], None] = lambda: None) -> list[Formula]:
-        """The new classes of the next size, each by its first member. `pause` is called often, and may raise."""
+        """Enumerate the next size, and return the first formula of each new class.
+
+        `pause` is called before each batch of trees, and may raise to stop the work.
+        """
         batches, values, classes = [], [], []
         for trees in self._trees():
             pause()
@@ -77,6 +83,7 @@ class Enumeration:
         return classes
 
     def _recipes(self) -> Iterator[tuple[Operator, list[Array]]]:
+        """Yield each way to build the next size: a root operator, and the candidate subtrees for each operand."""
         room = len(self.subtrees) - 1
         for op in self.grammar.operators:
             if op.arity == 1 and room:
@@ -109,7 +116,7 @@ class Enumeration:
         return Formula(tuple(map(self.nodes.__getitem__, tree.tolist())))
 
     def _fingerprints(self, trees: Array) -> Fingerprints:
-        if any(isinstance(node, UserOperator) for node in self.nodes):  # the user's operators are written out
+        if any(isinstance(node, UserOperator) for node in self.nodes):  # `encode` must expand these.
             return self.probes.fingerprints([self._formula(tree) for tree in trees])
         known = tuple(0.0 if node == HOLE else without_parameter(node) for node in self.nodes)
         tokens, constants, _ = encode([Formula(known)], self.probes.variables)
@@ -118,7 +125,7 @@ class Enumeration:
 
 
 class Enumerator:
-    """Gives the size that follows a given one, however often it is asked, and after an interruption too."""
+    """An `Enumeration` that can be asked repeatedly for its latest size, and that survives an interruption."""
 
     def __init__(self, grammar: Grammar, probes: Probes, pause: Callable[[], None]) -> None:
         self._grammar, self._probes, self._pause = grammar, probes, pause
@@ -126,14 +133,14 @@ class Enumerator:
         self._latest: tuple[int, int, tuple[int, list[Formula]]] | None = None
 
     def trees(self, after: int) -> int:
-        """How many it has to examine."""
+        """How many trees must be examined for the size that follows `after`."""
         if self._latest and self._latest[0] == after:
             return self._latest[1]
         self._enumeration = self._taken(after)
         return self._enumeration.next_count()
 
     def classes(self, after: int) -> tuple[int, list[Formula]]:
-        """That size, and its new classes."""
+        """The size that follows `after`, and one formula for each of its new classes."""
         if not (self._latest and self._latest[0] == after):
             enumeration = self._taken(after)
             trees, classes = enumeration.next_count(), enumeration.grow(self._pause)
@@ -141,7 +148,7 @@ class Enumerator:
         return self._latest[2]
 
     def _taken(self, size: int) -> Enumeration:
-        """The enumeration at that size. It is not kept while it grows, since Ctrl-C would leave it half done."""
+        """Take out the enumeration, grown to `size`. The caller puts it back, so Ctrl-C cannot leave a partial one."""
         enumeration, self._enumeration = self._enumeration or Enumeration(self._grammar, self._probes), None
         while enumeration.size < size:
             enumeration.grow()

@@ -1,4 +1,8 @@
-"""Recognising formulas that rank options alike, and those that are undefined somewhere."""
+"""Recognising formulas that rank options alike, and those that are undefined somewhere.
+
+A *probe* is a state at which formulas are evaluated without playing an episode. A *fingerprint* is a hash of a
+formula's behaviour on all the probes. Formulas with the same fingerprint are taken to be equivalent.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -26,30 +30,37 @@ from formulasmith.formulas.simd import (
 TIE = 1e-12
 """Values this close, relative to their size, are tied: `3*(a + b)` and `3*a + 3*b` round differently."""
 _LARGEST = 1e30
-"""Leaves room for a search's single precision."""
+"""Values of this magnitude count as infinite, which leaves a margin below overflow in a search's single precision."""
 _RIVALS = 24
-"""Each state is compared with this many of those after it."""
+"""To hash a ranking, each state is compared with this many of the states that follow it in its column."""
 _PRIME = 0x5851F42D4C957F2D
 
 
 class Fingerprints(NamedTuple):
-    """One entry a formula."""
+    """The fingerprints of several formulas. Each array has shape (formulas,)."""
 
     defined: Array
-    """Whether it, and every part of it, is finite at all the probes."""
+    """Whether the formula and all its subtrees are finite at every probe."""
     order: Array
-    """Equal for formulas that order the states of each column alike. 0 if it ties them all."""
+    """A hash of what the problem takes from the formula: its ranking in each column, its choices, gaps or values.
+
+    The hash of a ranking is 0 if all the states tie.
+    """
     value: Array
-    """Equal for formulas with the same values."""
+    """A hash that is equal for formulas with the same values."""
 
 
 class Probes:
-    """States on which formulas are compared. Each variable has shape (options, 16)."""
+    """The states on which formulas are compared. Each variable has shape (options, 16)."""
 
     def __init__(
         self, states: Mapping[str, Array], decisions: Array | None = None, acts_on: str = "order"
     ) -> None:
-        """With `decisions`, which labels the states, only their choices count. `acts_on` is as in `ProbeStates`."""
+        """`decisions` and `acts_on` are as in `ProbeStates`.
+
+        By default a column is one decision, and its whole ranking counts. If `decisions` labels each state with the
+        recorded decision that it came from, only the option chosen in each decision counts.
+        """
         self._decisions = np.empty(0, np.int32) if decisions is None else decisions.astype(np.int32).ravel()
         self._acts_on = acts_on
         self.variables = tuple(states)
@@ -107,6 +118,7 @@ def _runs_finitely(plan: Plan, memory: Array, states: int) -> bool:
 
 @hot
 def _order_hash(memory: Array, start: int, states: int) -> int:
+    """Hash how the values rank the states within each column."""
     digest = 0
     for i in range(0, states, WIDTH):
         value = load(memory, start + i)
@@ -121,7 +133,7 @@ def _order_hash(memory: Array, start: int, states: int) -> int:
 
 @hot
 def _choice_hash(memory: Array, start: int, states: int, decisions: Array) -> int:
-    """Of the first best option of each decision. A decision's states follow each other down a column."""
+    """Hash which option is best in each decision, the first if tied. A decision's states are adjacent in a column."""
     best, chosen, digests = load(memory, start), full(0, np.int64), full(0, np.int64)
     for i in range(WIDTH, states, WIDTH):
         value, begins = load(memory, start + i), load(decisions, i) != load(decisions, i - WIDTH)
@@ -133,7 +145,7 @@ def _choice_hash(memory: Array, start: int, states: int, decisions: Array) -> in
 
 @hot
 def _value_hash(memory: Array, start: int, states: int) -> int:
-    """Of the values without their last 12 bits, which rounding disturbs."""
+    """Hash the values without their last 12 bits, which rounding errors disturb."""
     digests = full(0, np.int64)
     for i in range(0, states, WIDTH):
         digests = (digests ^ (digests >> 29)) * _PRIME + ((bits(load(memory, start + i) + 0.0) + 2048) >> 12)
@@ -142,7 +154,7 @@ def _value_hash(memory: Array, start: int, states: int) -> int:
 
 @hot
 def _gap_hash(memory: Array, start: int, states: int) -> int:
-    """Of each value less the one before it in its column, to the 20 bits that outlast that subtraction's rounding."""
+    """Hash the differences between successive values in each column, to the 20 bits that survive cancellation."""
     digests = full(0, np.int64)
     for i in range(WIDTH, states, WIDTH):
         value = load(memory, start + i)

@@ -16,14 +16,18 @@ from formulasmith.grammar.template import Template
 
 MAX_SIZE = 100
 DEFAULT_OPERATORS = tuple(op for op in OPERATORS.values() if op is not INV)
-"""`c/x` says what the reciprocal does, in a form that everyone reads."""
+"""All operators but the reciprocal, because `c/x` does the same in a more familiar form."""
 AUTHORS_CONSTANTS = (1.0, 2.0, 3.0, 5.0, 7.0)
+"""The constants that an enumeration uses if the grammar lists none."""
 
 _RARE = {"min": 3, "max": 3, "abs": 1, "neg": 1, "exp": 3, "square": 5}
+"""The sampling weights of operators that are drawn less often. The others have weight 8."""
 
 
 @dataclass(frozen=True)
 class Grammar:
+    """The building blocks of formulas, and the constraints on whole formulas."""
+
     variables: tuple[str, ...]
     operators: tuple[Operator, ...] = DEFAULT_OPERATORS
     constants: tuple[float, ...] | None = None
@@ -35,7 +39,7 @@ class Grammar:
     """How often an operator may occur on one path from the root."""
     template: Template = field(default_factory=Template)
     parameters: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    """For each variable that takes a parameter, the first ones to try."""
+    """For each variable that takes a parameter, the values to try first."""
 
     def __post_init__(self) -> None:
         require_between("max_size", self.max_size, 1, MAX_SIZE)
@@ -62,7 +66,7 @@ class Grammar:
 
     @functools.cached_property
     def _urns(self) -> dict[tuple[int, ...], list[Operator]]:
-        """By the arities wanted, each operator as often as it should be drawn."""
+        """For each set of arities, the operators to draw from, each repeated according to its weight."""
         return {
             arities: [
                 op for op in self.operators if op.arity in arities for _ in range(_RARE.get(op.name, 8))
@@ -97,9 +101,10 @@ class Grammar:
         return not self.objection(formula)
 
     def tidy(self, formula: Formula) -> Formula | None:
-        """Its normal form with short constants, unless that leaves the grammar, as folding listed constants can.
+        """The formula's normal form, with free constants rounded to three digits.
 
-        None if neither form is in the grammar.
+        If that form is not in the grammar, as can happen when listed constants are folded, the formula itself is
+        returned. If neither is in the grammar, the result is None.
         """
         parts = [normalise(part) for part in self.template.parts(formula) or ()]
         if self.constants is None:

@@ -1,4 +1,4 @@
-"""A fixed frame with holes, such as `mean + ?`."""
+"""Templates: formulas with holes for the search to fill, such as `mean + ?`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -13,7 +13,7 @@ _ITERATIONS, _FEWEST_ITERATIONS = 10, 3
 
 
 def ranked_baselines(scorer: Scorer, seed: int, work: float, tuned: bool = True) -> list[Policy]:
-    """Best first, for about `work` seconds of simulation."""
+    """The compared baselines, tuned if `tuned` and ranked best first, at a cost of about `work`."""
     families = [scorer.task.baselines[name] for name in scorer.task.compared_baselines]
     each = 0.75 * work / max(sum(bool(family.tunable) for family in families), 1)
     is_built_in = scorer.task.batching.noise is None
@@ -32,18 +32,21 @@ def ranked_baselines(scorer: Scorer, seed: int, work: float, tuned: bool = True)
 
 
 def too_slow(scorer: Scorer, baseline: Policy, work: float) -> bool:
-    """Whether the usual least number of episodes would by itself take far more than `work`."""
+    """Whether a baseline is much more expensive than a formula, and its usual fewest episodes far exceed `work`."""
     cost = scorer.task.cost(baseline)
     return cost > 3 * scorer.task.cost() and cost * scorer.fewest_episodes > 8 * work
 
 
 def few_episodes(scorer: Scorer) -> int:
-    """For a baseline that is `too_slow`."""
+    """The reduced number of episodes that a baseline plays if it is `too_slow`."""
     return max(scorer.task.batching.together, scorer.criterion.fewest_episodes, 4)
 
 
 def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> list[Policy]:
-    """All play a little, and then the three best play more. A slow one plays a few episodes against the leader."""
+    """Sort policies on validation episodes, best first. All play a few episodes, and then the best three play more.
+
+    Policies that are `too_slow` are compared only with the leader, and go last unless they beat it.
+    """
     slow = [policy for policy in policies if too_slow(scorer, policy, work)]
     slow = slow if len(slow) < len(policies) else []
     ranked, played = [policy for policy in policies if policy not in slow], None
@@ -58,7 +61,7 @@ def _ranked(scorer: Scorer, seed: int, policies: list[Policy], work: float) -> l
     contenders = [ranked[0], *slow]
     outcomes = scorer.losses(contenders, episodes, PRECISION)
     losses = scorer.criterion.contributions(outcomes.values)
-    # Only one that is clearly behind on those is spared the usual number.
+    # A slow policy that trails by more than a standard error is dropped. The others play the usual fewest episodes.
     gaps = [scorer.estimate(row - losses[0], outcomes.clusters).times(scorer.sign) for row in losses]
     contenders = [policy for policy, gap in zip(contenders, gaps, strict=True) if gap.value <= gap.stderr]
     episodes = scorer.episodes(seed, "validation", scorer.fewest_episodes)

@@ -13,14 +13,17 @@ from formulasmith.search.screening import Screen
 from formulasmith.search.variation import Variation
 
 _STARVING = 0.03
-"""The share of new proposals below which a search is starved of candidates."""
+"""If a smaller share of the proposals than this looks new on recorded probes, their values are compared instead."""
 GIVEN = "given"
+"""The name of the move for a formula that the user gave as a start."""
 
 Births = dict[Formula, tuple[str, Lineage]]
-"""Candidates, each with its move and its parent."""
+"""Candidates, each with the name of the move that made it and its parent's lineage."""
 
 
 class Breeder(NamedTuple):
+    """Makes `proposals` candidates at a time, at random or from parents, and filters out those that are not new."""
+
     grammar: Grammar
     screen: Screen
     proposals: int
@@ -39,14 +42,15 @@ class Breeder(NamedTuple):
         return births
 
     def novel(self, births: Births, seen: Mapping[int, int]) -> tuple[Births, dict[int, int]]:
-        """Those that pass the screen and behave in a new way, or in an old way with fewer nodes, tidied.
+        """The candidates, tidied, that pass the screen and have a new fingerprint, or fewer nodes for an old one.
 
-        `seen` has recent fingerprints, each with the least size that had it. The entries to add are returned too.
+        `seen` maps recent fingerprints to the smallest size that had each. The entries to add to it are returned
+        too.
         """
         found = self.screen.probes.fingerprints(list(births))
         kept, sizes = self._unseen(births, found.defined, found.order, seen)
         if self.screen.is_recorded and len(kept) < _STARVING * found.defined.sum():
-            # The recorded states do not tell these formulas' choices apart, so their values must.
+            # The recorded states do not tell these formulas' choices apart, so their values are compared instead.
             return self._unseen(births, found.defined, found.value, seen)
         return kept, sizes
 
@@ -59,7 +63,7 @@ class Breeder(NamedTuple):
                 order ^= hash(formula.parameter or 0.0) % (1 << 44)
             if not defined or formula.size >= (sizes.get(order) or seen.get(order, 256)):
                 continue
-            # Only now, because tidying takes longer than all the rest.
+            # Tidying comes after the other checks, because it takes longer than all of them.
             tidied = formula if births[formula][0] == GIVEN else self.grammar.tidy(formula)
             if tidied and self.screen.rises(tidied):
                 sizes[order], kept[tidied] = tidied.size, births[formula]

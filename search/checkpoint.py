@@ -10,7 +10,7 @@ from formulasmith.evaluate.core.outcomes import Failures
 from formulasmith.search import lineage
 
 Members = tuple[int, ...]
-"""Each one's place among the origins."""
+"""A population's members, each as an index into `Checkpoint.origins`."""
 
 
 class StoredPlan(NamedTuple):
@@ -19,12 +19,12 @@ class StoredPlan(NamedTuple):
     island: int
     members: Members
     seen: tuple[int, int]
-    """The range of the checkpoint's fingerprints that it knows."""
+    """The start and stop of the slice of `Checkpoint.seen` that the generation was given."""
     work: float
 
 
 class Checkpoint(Model):
-    """All that the next generation depends on."""
+    """Everything that the next generation depends on: the stored form of a `State`."""
 
     generations: int = Field(default=0, ge=0)
     work: float = 0.0
@@ -32,12 +32,13 @@ class Checkpoint(Model):
     complete_size: int = 0
     round: int = 0
     origins: tuple[lineage.Entry, ...] = ()
+    """The members and their ancestors, parents first."""
     islands: tuple[Members, ...] = Field(default=((),), min_length=1)
     planned: tuple[StoredPlan, ...] = ()
     seen: tuple[int, ...] = ()
-    """Fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
+    """Recent fingerprints, each packed as `fingerprint << 8 | size` with the smallest size that had it."""
     incumbents: tuple[str, ...] = ()
-    """The best formulas at the start of this round, whose episodes gave some of its probes."""
+    """The best formulas at the start of this round. Some of the round's probes come from their episodes."""
     failures: Failures = Failures()
 
     @model_validator(mode="after")

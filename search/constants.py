@@ -13,10 +13,14 @@ from formulasmith.search.racing import PRECISION
 
 _FINALISTS = 12
 _ROUGH_STEPS = (-1.5, -3, -0.75, 0.75, -2.25, -4, 1.5)
-"""How far all constants are moved, in an optimiser's coordinates. Textbook values mostly explore too much."""
+"""Offsets for all constants at once, in an optimiser's coordinates.
+
+Most are negative, because textbook values tend to explore too much.
+"""
 
 
 def member_at(family: Family, point: Array, digits: int) -> Policy:
+    """The family's policy at a point in an optimiser's coordinates, with its constants rounded to `digits`."""
     values = zip(family.tunable.items(), point.tolist(), strict=True)
     return family.policy(
         {name: rounded(parameter.at(position), digits) for (name, parameter), position in values}
@@ -30,7 +34,7 @@ def optimise(
     losses: Callable[[list[Policy], int], Array],
     digits: int = 3,
 ) -> list[Policy]:
-    """The best of each iteration, in order, and then the optimiser's last guess."""
+    """Run the optimiser, and return the best policy of each iteration followed by the optimiser's final guess."""
     found = []
     for iteration in range(iterations):
         points = optimiser.ask()
@@ -56,6 +60,7 @@ def fit(
     start, used, searching = family.policy(), 0, 0.8 if scorer.task.batching.noise is None else 0.5
 
     def episodes_for(policies: Sequence[Policy], seconds: float) -> int | None:
+        """How many episodes the policies can play in that much work, or None if exact scores are affordable."""
         if scorer.task.exact.covers(start) and scorer.exact_cost * len(policies) < 2 * seconds:
             return None
         return scorer.affordable(seconds, policies, PRECISION)
@@ -66,7 +71,7 @@ def fit(
         if optimiser.wants_fixed_losses:
             count = episodes_for([start], searching * work / (iterations + 8))
         else:
-            # Fresh episodes, so that none can be overfitted, and more of them as the candidates draw together.
+            # Each iteration has fresh episodes, to prevent overfitting, and more of them as the candidates converge.
             count = episodes_for(
                 policies, searching * work / iterations * (0.3 + 1.4 * iteration / iterations)
             )
@@ -80,27 +85,27 @@ def fit(
         return finalists[int(scorer.means(finalists, None, PRECISION).argmin())]
     if scorer.task.batching.noise is None:
         return _best_by_halving(finalists, scorer, seed, 0.2 * work, rounds=1)
-    # Noise leaves an optimiser near the best point, and only long comparisons tell that from its neighbours.
+    # With noisy scores an optimiser ends only near the optimum, so its neighbours join a longer comparison.
     steps = np.vstack([size * np.eye(len(family.tunable)) for size in (-0.2, -0.1, 0.1, 0.2)])
     finalists += [member_at(family, optimiser.centre + step, digits) for step in steps[:_FINALISTS]]
     return _best_by_halving(list(dict.fromkeys(finalists)), scorer, seed, (1 - searching) * work, rounds=3)
 
 
 def rough_members(family: Family, count: int) -> list[Policy]:
-    """The default, and then a few members whose constants are all much smaller or larger."""
+    """Up to `count` policies: the family's default, then some with all their constants much smaller or larger."""
     points = (np.full(len(family.tunable), step) for step in _ROUGH_STEPS[: max(count - 1, 0)])
     return [family.policy(), *(member_at(family, point, 2) for point in points)]
 
 
 def fit_roughly(family: Family, scorer: Scorer, seed: int, work: float) -> Policy:
-    """For too little work to run an optimiser: the best of as many rough members as it pays for."""
+    """The best of as many `rough_members` as `work` pays for. It serves when an optimiser would be too expensive."""
     count = int(work / (scorer.fewest_episodes * scorer.task.cost(family.policy(), PRECISION)))
     policies = rough_members(family, max(count, 1))
     return _best_by_halving(policies, scorer, seed, work, rounds=1) if policies[1:] else policies[0]
 
 
 def _best_by_halving(policies: list[Policy], scorer: Scorer, seed: int, work: float, rounds: int) -> Policy:
-    """Each round has the same work on new validation episodes, and the better part goes on."""
+    """The best policy by successive halving: each round spends equal work on new validation episodes and keeps 40%."""
     totals, used = np.zeros(len(policies)), 0
     for _ in range(rounds):
         count = scorer.affordable(work / rounds, policies, PRECISION)
@@ -115,14 +120,14 @@ def _best_by_halving(policies: list[Policy], scorer: Scorer, seed: int, work: fl
 
 
 def affordable_iterations(family: Family, scorer: Scorer, optimiser: Optimiser, work: float) -> int:
-    """Expensive episodes buy fewer iterations, since fewer episodes in each would only fit the noise."""
+    """How many iterations `work` pays for if each point plays the fewest episodes. Fewer would only fit the noise."""
     return int(
         work / (optimiser.points * scorer.fewest_episodes * scorer.task.cost(family.policy(), PRECISION))
     )
 
 
 def default_work(family: Family, scorer: Scorer) -> float:
-    """More for more constants and for more expensive episodes."""
+    """The default budget for tuning a family. It grows with the number of constants and the cost of an episode."""
     count = len(family.tunable)
     return min(
         max(1 + count, 3000 * count**1.5 * scorer.task.cost(family.policy(), PRECISION)), 10 + 1.5 * count

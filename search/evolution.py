@@ -1,8 +1,10 @@
 """The search loop: it plans generations, hands them to workers, and merges their survivors.
 
-`width` generations are under way at once. They are merged in order, and each merge plans one more, so a
-plan depends only on the seed and on the generations before it. Budgets come from the task's cost model and
-never from a clock. The number of workers and their speed therefore do not change a result.
+The population is split into *islands*, which evolve apart. A generation breeds from one island.
+
+`width` generations are under way at once. They are merged in order, and each merge plans one more, so a plan
+depends only on the seed and on the generations before it. Budgets come from the task's cost model and never from a
+clock. The number of workers and their speed therefore do not change a result.
 """
 
 import functools
@@ -27,19 +29,21 @@ from formulasmith.search.starting import baseline_candidates, formula_baselines
 from formulasmith.search.state import State
 
 MOST_TREES = 40_000_000
-"""Of one size, in an exhaustive search. It keeps memory under a few gigabytes."""
+"""The most trees of one size that an exhaustive search examines. It keeps memory under a few gigabytes."""
 _MOST_SEEDING_TREES = 300_000
 SEEDING_SHARE = 0.12
-"""Evolution enumerates a size once the first stage of its race would take this share of a round."""
+"""Evolution enumerates a size once the first stage of racing it would take at most this share of a round."""
 _SEED_SIZE = 5
 _RESCORINGS_A_ROUND = 6
 _RACED_IN_A_JOB = 512
 SHORTEST_GENERATION, _LONGEST_GENERATION = 0.08, 1.5
 _GENERATION_SHARE = 1 / 100
-"""A generation has this share of the work so far, so that sending it to a worker costs less and less."""
+"""A generation's budget as a share of the work so far, so that the overhead of sending it to a worker shrinks."""
 
 
 class Evolution:
+    """A search in progress, by any of the methods. Each `step` advances `state` by one generation."""
+
     def __init__(self, task: Task, settings: Settings, workers: Workers, checkpoint: Checkpoint) -> None:
         self.task, self.settings, self.workers = task, settings, workers
         self.grammar, self.scorer = Round(settings).grammar(task), Round(settings).scorer(task, workers)
@@ -49,7 +53,7 @@ class Evolution:
 
     @property
     def population(self) -> Population:
-        """The best of all islands."""
+        """The best members of all islands, as one population."""
         return _united(self.state)
 
     @property
@@ -62,7 +66,10 @@ class Evolution:
 
     @property
     def claimed_size(self) -> int:
-        """Up to which it has tried everything. Evolution records too few decisions to be sure of that."""
+        """The size up to which the search can claim to have tried every formula.
+
+        It is 0 for evolution on recorded probes, which hold too few decisions to be sure of telling formulas apart.
+        """
         is_sure = self.settings.method == "exhaustive" or not self.screen.is_recorded
         return self.state.complete_size if is_sure else 0
 
@@ -74,7 +81,10 @@ class Evolution:
         return self.state.complete_size >= self.grammar.max_size or self.next_trees > MOST_TREES
 
     def step(self, limit: float = math.inf) -> None:
-        """Complete one generation, and start later ones below `limit`. If interrupted, the state is as it was."""
+        """Complete one generation, and start later ones numbered below `limit`.
+
+        If the step is interrupted, `state` is unchanged.
+        """
         state = self._next(self.state, limit)
         self.state = state._replace(generations=state.generations + 1)
 
@@ -104,13 +114,13 @@ class Evolution:
         return state._replace(planned=tuple(later)).with_survivors([survivors], plan.island)
 
     def _is_round_over(self, state: State) -> bool:
-        """Where episodes are expensive, it goes on until scoring every member again is a small part of the work."""
+        """Whether the round's work is spent. Expensive episodes extend it, so that rescoring stays a small share."""
         members = self.scale.islands * self.scale.capacity
         rescoring = members * self.scale.full_score * first_stage_seconds(self.scorer)
         return state.work > max(state.round.ends_at, _RESCORINGS_A_ROUND * rescoring)
 
     def _with_next_plan(self, state: State) -> State:
-        """The islands take turns, and the best has two in each cycle."""
+        """Plan one more generation. The islands take turns, and the best island has two turns in each cycle."""
         leader = state.islands.index(min(state.islands, key=Population.least_loss))
         rota = [*range(len(state.islands)), leader]
         island = rota[(state.generations + len(state.planned)) % len(rota)]
@@ -126,7 +136,7 @@ class Evolution:
         state = self._seeded(state)
         if self.settings.method == "evolution":
             state = state._replace(islands=state.islands * self.scale.islands)
-        # The other islands are spared the baselines, whose head start would keep them to one family.
+        # Only the first island gets the baselines, whose head start would confine the others to one family of formulas.
         for wave in baseline_candidates(self.task, self.grammar, self.screen, _rough_choices(self.scorer)):
             state = self._raced(state, dict.fromkeys(wave, ("baseline", ())), island=0)
         if not state.islands[0].members:
@@ -135,7 +145,7 @@ class Evolution:
         return state
 
     def _next_round(self, state: State) -> State:
-        """Score every member on new episodes, and start the worst island again from its smallest members."""
+        """Rescore every member on the next round's episodes, and restart the worst island from its smallest members."""
         round_ = state.round._replace(number=state.round.number + 1)
         while round_.ends_at < state.work:
             round_ = round_._replace(number=round_.number + 1)
@@ -157,7 +167,7 @@ class Evolution:
         )
 
     def _seeded(self, state: State) -> State:
-        """With every size that the round can afford."""
+        """The state after enumerating and racing each further size that the round can afford."""
         if self.settings.method != "evolution" or self.grammar.template.holes > 1:
             return state
         while (
@@ -172,6 +182,7 @@ class Evolution:
 
     @property
     def next_trees(self) -> int:
+        """How many trees must be examined to enumerate the next size."""
         return self._enumerator.trees(self.state.complete_size)
 
     @functools.cached_property
@@ -184,6 +195,7 @@ class Evolution:
         )
 
     def _with_next_size(self, state: State) -> State:
+        """The state after racing one formula from each new class of the next size."""
         size, classes = self._enumerator.classes(state.complete_size)
         classes = list(filter(self.screen.rises, classes))
         start, count = 0, 256
@@ -193,7 +205,7 @@ class Evolution:
         return state._replace(complete_size=size)
 
     def _raced(self, state: State, births: Births, island: int | None = None) -> State:
-        """The candidates are shared out among the workers, and the survivors join one island or all."""
+        """The state after racing `births` on the workers. The survivors join `island`, or by default all islands."""
         plan, entries = (
             GenerationPlan(state.generations, 0, tuple(_united(state).members)),
             list(births.items()),
@@ -211,11 +223,12 @@ def _seeding_work(round_: Round) -> float:
 
 
 def _rough_choices(scorer: Scorer) -> int:
+    """How many settings of each baseline's constants the first generation tries."""
     return 3 + int(0.1 / first_stage_seconds(scorer))
 
 
 def opening_work(scorer: Scorer, settings: Settings) -> float:
-    """About how much the first generation takes at the most."""
+    """A rough upper bound on the work of the first generation."""
     task, first_stage = scorer.task, first_stage_seconds(scorer)
     families, full_score = (
         formula_baselines(task),
@@ -238,7 +251,7 @@ def opening_work(scorer: Scorer, settings: Settings) -> float:
 
 
 def _restarted(islands: list[Population]) -> list[Population]:
-    """Of several islands, the worst starts again from its smallest members."""
+    """The islands, with the worst cut down to its smallest members. A single island is left as it is."""
     worst = max(islands, key=Population.least_loss)
     below = min((member.formula.size for member in worst.members), default=0) + _SEED_SIZE
     seeds = worst.holding(member for member in worst.members if member.formula.size < below)

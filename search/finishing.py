@@ -24,16 +24,19 @@ from formulasmith.search.starting import in_grammar
 from formulasmith.search.testing import briefly, tested
 
 _POLISH, _TEST = 0.025, 0.045
-"""Shares of the search's own work."""
+"""The budgets for polishing and for testing, as shares of the search's own work."""
 _LEAST_WORK = 8.0
 _HURRIED_WORK = 1.0
 _RUNNERS_UP = 10
 _FEWEST_FINALISTS, _MOST_FINALISTS = 4, 40
 _TRIALS_A_POLISH = 6
 _UNUSED_TRAINING_EPISODES = 1 << 30
+"""A training episode number beyond those of any round, from which fresh episodes are taken."""
 
 
 class Findings(NamedTuple):
+    """The final table and its recommendation. The fields are as in `record.Report`."""
+
     formulas: list[Result]
     baselines: list[Result]
     lineages: list[Lineage]
@@ -42,7 +45,7 @@ class Findings(NamedTuple):
 
 
 def finish(search: Evolution, hurried: bool = False) -> Findings:
-    """In a hurry, nothing is polished or tuned, and few episodes are played."""
+    """Choose, polish and test the finalists. A `hurried` finish polishes and tunes nothing, and plays few episodes."""
     stages = _Stages(search, _HURRIED_WORK if hurried else max(search.state.work, _LEAST_WORK), hurried)
     scorer, seed = stages.scorer, search.settings.seed
     chosen = stages.front(stages.shortlist)
@@ -72,6 +75,8 @@ def finish(search: Evolution, hurried: bool = False) -> Findings:
 
 
 class _Stages:
+    """The steps of `finish`. They share one set of validation episodes, and each policy's results on them."""
+
     def __init__(self, search: Evolution, work: float, hurried: bool) -> None:
         self.search, self.work, self.seed = search, work, search.settings.seed
         self.scorer = scorer = search.state.round.scorer(search.task, search.workers)
@@ -97,7 +102,7 @@ class _Stages:
         return self.scorer.exact_cost < 3 * episodes.length * self.search.task.cost()
 
     def _finalists(self) -> list[Formula]:
-        """The best few, and the first two Pareto fronts, as far as validation can afford them."""
+        """The population's best few and its first two Pareto fronts, cut to the number that validation can afford."""
         population, most = self.search.population, _finalist_count(self.scorer, self.work)
         front = population.fronts[0][::-1] if population.members else []
         spread = front[:: max(len(front) // max(most - 2, 1), 1)]
@@ -110,7 +115,10 @@ class _Stages:
         )
 
     def _shortlist(self, formulas: list[Formula], share: float) -> list[Formula]:
-        """The best few on fresh episodes and the best up to each size, so that validation has more for each."""
+        """Keep the best few formulas on fresh training episodes, and the best up to each size.
+
+        Validation can then give each of them more episodes.
+        """
         policies = [*map(Policy, formulas)]
         episodes = self._episodes("train", share, policies, PRECISION, 2 * _UNUSED_TRAINING_EPISODES)
         if self._prefers_exact(episodes) or episodes.length < 2 * self.scorer.fewest_episodes:
@@ -124,11 +132,12 @@ class _Stages:
         ]
 
     def loss(self, formula: Formula) -> float:
+        """The validation loss of a formula that `front` has measured."""
         measured = self._validated[Policy(formula)]
         return float(measured.contributions.mean()) if measured.finite else math.inf
 
     def front(self, formulas: Sequence[Formula]) -> list[Formula]:
-        """On validation, the best formula at each size that improves on the smaller ones, best first."""
+        """The Pareto front of validation loss and size, best first: each formula beats all the smaller ones."""
         new = [policy for policy in dict.fromkeys(map(Policy, formulas)) if policy not in self._validated]
         self._validated.update(zip(new, self._validation.measure(new, self._is_exact), strict=True))
         kept, least = [], math.inf
@@ -144,13 +153,16 @@ class _Stages:
         return kept[::-1]
 
     def trimmed(self, formulas: Sequence[Formula]) -> list[Formula]:
-        """Without the parts that change no choice."""
+        """The formulas without the parts that change none of their choices."""
         return [self._heir(self.screen.without_idle_parts(old, self.search.grammar), old) for old in formulas]
 
     def polished(
         self, formulas: list[Formula], forms: Mapping[Formula, list[Formula]], first: Formula
     ) -> list[Formula]:
-        """In plainer forms and with shorter constants. Where episodes are expensive, only `first` and a few more."""
+        """The formulas in plainer forms and with shorter constants. `forms` holds sympy's suggestions for each.
+
+        If episodes are expensive, only as many are polished as the budget allows, beginning with `first`.
+        """
         wanted = list(dict.fromkeys([first, *formulas]))[: _polish_count(self.scorer, self.work)]
         if not wanted:
             return formulas
@@ -165,6 +177,7 @@ class _Stages:
         return [self._heir(plainer.get(old, old), old) for old in formulas]
 
     def _heir(self, new: Formula, old: Formula) -> Formula:
+        """Record that `new` descends from `old`, and return `new`."""
         move = "tuned" if new.shape == old.shape else "polished"
         self.lineages.setdefault(new, born(new, self.search.state.generations, move, self.lineages[old]))
         return new
@@ -181,6 +194,7 @@ class _Stages:
         return formulas
 
     def tolerance(self, best: Formula, baselines: Sequence[Policy]) -> float:
+        """How much more validation loss than `best` the recommended formula may have."""
         reference, work = self._validated[Policy(best)], self.search.scale.validation_share * self.work
         best_and_median = baselines[0], baselines[len(baselines) // 2]
         for baseline in set(best_and_median) - self._validated.keys():
@@ -194,6 +208,7 @@ class _Stages:
         return recommending.tolerance(self.loss(best), leads)
 
     def simplest(self, front: Sequence[Formula], allowed: float) -> Formula:
+        """The smallest formula of the front whose validation loss is within `allowed` of the best one's."""
         best, *_ = measured = [self._validated[Policy(formula)] for formula in front]
         gaps = [self._validation.difference(each, best).times(self.scorer.sign) for each in measured]
         return front[recommending.simplest_within(allowed, gaps)]

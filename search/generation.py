@@ -23,18 +23,22 @@ NOTHING_SEEN: Array = np.empty(0, np.int64)
 
 
 class GenerationPlan(NamedTuple):
+    """The input of one generation: its number, which seeds it, its island's members and its budget."""
+
     number: int
     island: int
     members: tuple[Member, ...]
     seen: Array = NOTHING_SEEN
-    """Recent fingerprints, each with the size of the smallest formula that had it in its lowest byte."""
+    """Recent fingerprints, each packed as `fingerprint << 8 | size` with the smallest size that had it."""
     work: float = 0.0
-    """It goes on until it has done about this much."""
+    """The budget. The generation breeds until it has done at least this much work."""
 
 
 class Survivors(NamedTuple):
+    """What a generation adds to the search's state."""
+
     members: list[Member]
-    """Those that are new."""
+    """The candidates that entered the population, without the members that the plan already had."""
     seen: Array
     candidates: int
     work: float
@@ -42,6 +46,7 @@ class Survivors(NamedTuple):
 
 
 def breed(task: Task, round_: Round, plan: GenerationPlan) -> Survivors:
+    """Run one generation: propose, screen and race candidates until the plan's work is spent."""
     generation = _Generation(task, round_, plan)
     while generation.scorer.work < plan.work:
         generation.breed()
@@ -49,7 +54,7 @@ def breed(task: Task, round_: Round, plan: GenerationPlan) -> Survivors:
 
 
 def race(task: Task, round_: Round, plan: GenerationPlan, births: Births) -> Survivors:
-    """For candidates that are given, and not bred."""
+    """Race the given candidates against the plan's members, without breeding any."""
     generation = _Generation(task, round_, plan)
     generation.race(births)
     return generation.survivors()

@@ -20,7 +20,7 @@ def _drawing_from(rng: random.Random, operator: Any) -> Any:
 
 
 class _Gene(NamedTuple):
-    """What DEAP needs of a node. Untyped, because typed crossover is not reproducible."""
+    """A node as DEAP sees it. All have the same return type, because typed crossover is not reproducible."""
 
     node: Node
     arity: int
@@ -61,20 +61,20 @@ class _Individual(NamedTuple):
 
 
 def _individuals(points: Sequence[tuple[float, int]]) -> list[_Individual]:
-    # DEAP takes NaN for a valid fitness, and then loses the best individual in silence.
+    # DEAP accepts NaN as a valid fitness, and then silently loses the best individual.
     assert all(math.isfinite(loss) for loss, _ in points)
     return [_Individual(place, _LossAndSize(point)) for place, point in enumerate(points)]
 
 
 def select(points: Sequence[tuple[float, int]], count: int) -> list[int]:
-    """The places of the `count` best (loss, size) pairs by NSGA-II."""
+    """The indices of the `count` best (loss, size) pairs by NSGA-II."""
     if len(points) <= count:
         return list(range(len(points)))
     return [chosen.place for chosen in tools.selNSGA2(_individuals(points), count, nd="log")]
 
 
 def fronts(points: Sequence[tuple[float, int]]) -> list[list[int]]:
-    """Places, by Pareto front. Each front is in order of size."""
+    """The indices of the (loss, size) pairs in each Pareto front, best front first. Each front is sorted by size."""
     if len(points) < 2:
         return [[0]] * len(points)
     layers = tools.sortLogNondominated(_individuals(points), len(points))

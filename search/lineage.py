@@ -5,22 +5,22 @@ from collections.abc import Iterable, Sequence
 from formulasmith.formulas.formula import Formula
 
 Lineage = tuple[tuple[int, str, str], ...]
-"""From the first ancestor to the formula itself: generation, move and text."""
+"""A formula's ancestry, from the first ancestor to itself. Each step is (generation, move, formula text)."""
 Entry = tuple[int, str, str, int]
-"""One step as a checkpoint holds it, with its parent's place in the list, or -1."""
+"""One step as a checkpoint stores it, followed by its parent's index in the list of entries, or -1 for none."""
 
 _RETOUCHES = ("constants", "tuned")
 
 
 def born(formula: Formula, generation: int, move: str, parent: Lineage) -> Lineage:
-    """New constants replace their parent's entry, so that a lineage lists ideas and stays short."""
+    """A new formula's lineage. A change of constants only updates the parent's step, so that lineages stay short."""
     if parent and move in _RETOUCHES:
         return (*parent[:-1], (*parent[-1][:2], str(formula)))
     return (*parent, (generation, move, str(formula)))
 
 
 def flatten(lineages: Iterable[Lineage]) -> tuple[list[Entry], dict[Lineage, int]]:
-    """All the ancestors once each, parents first, and the place of each lineage's last step among them."""
+    """The distinct steps of all the lineages, parents first, and the index of each lineage's last step among them."""
     entries: dict[Entry, int] = {}
     places = {}
     for lineage in dict.fromkeys(lineages):

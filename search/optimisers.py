@@ -11,24 +11,24 @@ from formulasmith.formulas.interpreter import Array
 
 class Optimiser(Protocol):
     iterations: int
-    """How many it needs by default."""
+    """The default number of iterations."""
     points: int
-    """In a usual iteration."""
+    """How many points `ask` usually returns."""
     wants_fixed_losses: bool
     """Whether it compares losses across iterations, which must then use the same episodes."""
 
     def ask(self) -> Array:
-        """Shape (points, dimensions)."""
+        """The next points to score, of shape (points, dimensions)."""
 
     def tell(self, points: Array, losses: Array) -> None: ...
 
     @property
     def centre(self) -> Array:
-        """Its best guess so far."""
+        """The best guess at the optimum so far, of shape (dimensions,)."""
 
 
 class Eda:
-    """The talk's estimation of distribution algorithm: one Gaussian a dimension, refitted on the best quarter."""
+    """The estimation of distribution algorithm of Ernst (2011): independent Gaussians, refitted to the best quarter."""
 
     iterations, wants_fixed_losses = 100, False
 
@@ -46,6 +46,8 @@ class Eda:
 
 
 class Cma:
+    """CMA-ES from the `cmaes` package. A problem of one dimension is padded to two."""
+
     wants_fixed_losses = False
 
     def __init__(self, dimensions: int, seed: int, spread: float = 1.0) -> None:
@@ -72,6 +74,8 @@ class Cma:
 
 
 class GaussianProcess:
+    """Bayesian optimisation with a Gaussian process, one point at a time after eight random ones."""
+
     points, wants_fixed_losses = 1, True
 
     def __init__(self, dimensions: int, seed: int, spread: float = 1.0) -> None:
@@ -94,7 +98,7 @@ class GaussianProcess:
         seed = int(self._rng.integers(1 << 31))
         model = self._make(None, self._bounds, random_state=seed, verbose=0, allow_duplicate_points=True)
         model.set_gp_params(alpha=1e-3, n_restarts_optimizer=1)
-        # Ranks, because a few very bad points would flatten the model where the good ones are.
+        # The model is fitted to ranks, because a few very bad losses would flatten it near the good points.
         for point, rank in zip(self._points, rankdata(self._losses), strict=True):
             model.register(dict(zip(self._bounds, point, strict=True)), -rank)
         suggestion = model.suggest()

@@ -1,4 +1,4 @@
-"""The keywords and options that steer a search. `settings` validates them, and is too slow to load for `--help`."""
+"""The options of a search and their help. They are apart from `settings`, which is too slow to load for `--help`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypedDict

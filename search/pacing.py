@@ -1,4 +1,4 @@
-"""From work, in the cost model's seconds, to time on this machine. It decides when to stop, never what is found."""
+"""Converting work, in the cost model's seconds, to real time. This decides when to stop, never what is found."""
 
 import math
 import time
@@ -26,12 +26,12 @@ _FIXED_FINISH = 1.0
 """Seconds for loading sympy and screening the finalists."""
 _MARGIN = 1.15
 _GRACE, _NEVER_REFUSED = 2.0, 10.0
-"""A search is refused only if it would overrun by more than the first, and take longer than the second."""
+"""A search is refused only if it would overrun by more than `_GRACE` seconds and last over `_NEVER_REFUSED`."""
 _MEANINGFUL_CANDIDATES, _STAGES_A_CANDIDATE = 300, 3
 
 
 def slowness(task: Task) -> float:
-    """How many seconds this machine takes for a second of the cost model's, on a short version of the problem."""
+    """The real seconds that one second of work takes on this machine, timed on a short version of the problem."""
     short = shortened(task.parts[0], _TRIAL_WORK)
     if task.batching.noise is not None:  # A user's simulator has a measured cost.
         return 1.4
@@ -49,6 +49,8 @@ def slowness(task: Task) -> float:
 
 
 class Pace(NamedTuple):
+    """Predicts how long the parts of a search take, in real seconds."""
+
     scorer: Scorer
     settings: Settings
     slowness: float
@@ -57,7 +59,10 @@ class Pace(NamedTuple):
         return work * self.slowness / min(self.scorer.workers.count, most_workers)
 
     def finishing_seconds(self, searched: float) -> float:
-        """Its least part is a few episodes of each policy, which only a few workers can share."""
+        """The time that `finish` takes after `searched` work.
+
+        Its minimum is a few episodes of each policy, which only a few workers can share.
+        """
         least, whole = finishing_work(self.scorer, 0), finishing_work(self.scorer, searched)
         task = self.scorer.task
         screening = self.seconds(task.probing_cost(thorough_states(task, searched)) - task.probing_cost(0), 1)
@@ -68,7 +73,7 @@ class Pace(NamedTuple):
         )
 
     def least_seconds(self, candidates: int = 0) -> float:
-        """For the first generation, that many more candidates, and the finish."""
+        """The time for the first generation, `candidates` more candidates, and the finish."""
         opening = opening_work(self.scorer, self.settings)
         more = candidates * _STAGES_A_CANDIDATE * first_stage_seconds(self.scorer)
         probing = 2 * self.seconds(self.scorer.task.probing_cost(SEARCH_OPTIONS * WIDTH * 2), 1)
@@ -76,7 +81,7 @@ class Pace(NamedTuple):
         return _MARGIN * searching + self.finishing_seconds(opening + more)
 
     def advice(self, limit: float) -> str:
-        """Refuse a time limit that cannot be kept. If it can but would leave the search no room, say so."""
+        """Refuse a time limit that cannot be kept. Return a warning if it leaves little time to search, or else ""."""
         least, enough = self.least_seconds(), self.least_seconds(_MEANINGFUL_CANDIDATES)
         cheaper = f" {self.scorer.task.cheaper_way}".rstrip() * (enough > 60)
         if least > max(limit + _GRACE, _NEVER_REFUSED):
@@ -93,5 +98,5 @@ class Pace(NamedTuple):
 
 
 def _up(seconds: float) -> str:
-    """With room for the next measurement of the machine to differ."""
+    """A time limit to suggest, with a margin because the next measurement of the machine's speed may differ."""
     return f"{math.ceil(rounded(1.2 * seconds, 2))}"

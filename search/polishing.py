@@ -14,10 +14,12 @@ from formulasmith.search.racing import PRECISION
 from formulasmith.search.screening import ThoroughScreen
 
 NEGLIGIBLE = 1e-4
-"""A loss that is higher by this share costs nothing."""
+"""A relative increase in loss of up to this much counts as no change."""
 _ROUNDED, _SAME_FORM = 0.5, 2.5
-"""Nor does one that is higher by this many standard errors of the paired difference: few for a rounded
-constant, which may really cost something, and more for a form that is equal in algebra."""
+"""The increase in loss that is accepted, in standard errors of the paired difference.
+
+It is small for a rounded constant, which may really be worse, and larger for an algebraically equal form.
+"""
 
 
 class Polisher:
@@ -27,7 +29,10 @@ class Polisher:
         self.scorer, self.grammar, self.screen, self.episodes = scorer, grammar, screen, episodes
 
     def polish(self, formula: Formula, suggestions: Sequence[Formula]) -> Formula:
-        """Its plainest form with the fewest digits, among those that score as it does."""
+        """The formula in the plainest form, with the fewest digits, that scores as well.
+
+        `suggestions` are other forms of it to try.
+        """
         original = self.scorer.losses([Policy(formula)], self.episodes, PRECISION).values[0]
         identities = {name for name, found in self.scorer.task.variables.items() if found.identity}
         contributions, is_list = self.scorer.criterion.contributions, self.scorer.task.sampling("train").fixed
@@ -38,7 +43,8 @@ class Polisher:
             for option in self.screen.passing([option for option in options if self.grammar.allows(option)]):
                 scores = self.scorer.losses([Policy(option)], self.episodes, PRECISION)
                 gaps = contributions(scores.values[0]) - contributions(original)
-                # What counts is the change on these very problems, so replays and fixed lists add no doubt.
+                # Only the change on these same problems matters, so the standard error ignores clusters of episodes,
+                # and is zero on a fixed list.
                 change = estimate(gaps.mean(keepdims=True) if is_list else gaps)
                 allowed = max(NEGLIGIBLE * abs(original.mean()), errors * change.stderr)
                 if scores.finite[0] and change.value <= allowed:
@@ -57,12 +63,13 @@ class Polisher:
         )
         for place in self.grammar.free_places(best):
             best = first_as_good(_shorter_constants(best, place), best, _ROUNDED)
-        tidied = self.grammar.tidy(best)  # a constant may have become 1
+        tidied = self.grammar.tidy(best)  # A constant may have become 1.
         best = first_as_good([tidied], best) if tidied and tidied.size < best.size else best
         return first_as_good(list({unbracket(best)} - {best}), best)
 
 
 def _clutter(formula: Formula, identities: Container[object]) -> tuple[int, int]:
+    """A sort key for plainness: the size, and then the count of variables that can be written in terms of others."""
     return formula.size, sum(node in identities for node in formula.nodes)
 
 

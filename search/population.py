@@ -13,7 +13,7 @@ from formulasmith.search.lineage import Lineage
 from formulasmith.search.racing import Fitness, Incumbent
 
 CONTESTED_FRONTS = 2
-"""Later Pareto fronts fill with what comes by, and no work is spent on entering them."""
+"""How many Pareto fronts candidates race to enter. Later fronts fill up, but no work is spent on entering them."""
 
 
 class Member(NamedTuple):
@@ -23,7 +23,10 @@ class Member(NamedTuple):
 
 
 class Population:
-    """Immutable. It holds one formula of each shape, so that variants of one idea cannot fill it."""
+    """An immutable set of at most `capacity` members, chosen by NSGA-II on loss and size.
+
+    It holds one formula of each shape, so that variants that differ only in their constants cannot fill it.
+    """
 
     def __init__(self, members: Iterable[Member], size_penalty: float, capacity: int) -> None:
         self.size_penalty, self.capacity = size_penalty, capacity
@@ -37,10 +40,11 @@ class Population:
         distinct = list({member.fitness.loss: member for member in reversed(ranked)}.values())[::-1]
         chosen = sorted(genetics.select([self.point(member) for member in distinct], capacity))
         self.members = [distinct[place] for place in chosen]
-        """Lowest loss first."""
+        """The members in order of loss, including the size penalty, lowest first."""
         self._by_shape = {member.formula.shape: member for member in self.members}
 
     def point(self, member: Member) -> tuple[float, int]:
+        """A member's two objectives: its loss with the size penalty, and its size."""
         return member.fitness.loss + self.size_penalty * member.formula.size, member.formula.size
 
     def least_loss(self) -> float:
@@ -51,7 +55,7 @@ class Population:
         return self.holding([*self.members, *added]) if added else self
 
     def holding(self, members: Iterable[Member]) -> "Population":
-        """Other members under the same limits."""
+        """A population of the given members, with this one's size penalty and capacity."""
         return Population(members, self.size_penalty, self.capacity)
 
     @functools.cached_property
@@ -61,7 +65,7 @@ class Population:
 
     @functools.cached_property
     def promising(self) -> list[Member]:
-        """The first two fronts, each with its lowest loss first."""
+        """The members of the first two Pareto fronts, each front with its lowest loss first."""
         return [member for front in self.fronts[:2] for member in reversed(front)]
 
     @functools.cached_property
@@ -69,7 +73,7 @@ class Population:
         return [member for front in self.fronts for member in reversed(front)]
 
     def parent(self, rng: random.Random) -> Member:
-        """A tournament, on loss alone or on the Pareto rank."""
+        """Choose a parent by binary tournament, on loss or on Pareto rank with equal probability."""
         ranking = self.members if rng.random() < 0.5 else self._by_front
         return ranking[int(len(ranking) * min(rng.random(), rng.random()))]
 
@@ -78,7 +82,7 @@ class Population:
         return {}
 
     def incumbent(self, formula: Formula) -> Incumbent | None:
-        """What `formula` must keep up with: the member of its shape, or else a good one that is no larger."""
+        """The incumbent that `formula` races against: the member of its shape, or else a good one that is no larger."""
         member = self._by_shape.get(formula.shape) or self._gate(formula.size)
         return member and Incumbent(member.fitness, self.size_penalty * (formula.size - member.formula.size))
 

@@ -1,4 +1,8 @@
-"""Racing candidates on common episodes, in growing stages."""
+"""Racing candidates with common random numbers, in stages of more and more episodes.
+
+Each candidate is compared with an *incumbent* from the population, and is dropped at the first stage at which it
+falls behind. A candidate that completes every stage has a *full score*.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,19 +19,19 @@ from formulasmith.formulas.interpreter import Array
 PRECISION = "single"
 GROWTH = 4
 PATIENCE = 0.7
-"""A candidate goes on while it trails its incumbent by less than this many standard errors."""
+"""A candidate stays in the race while it trails its incumbent by less than this many standard errors."""
 SURVIVING_SHARE = 0.25
-"""At most this share goes on at each stage, so that near-twins cannot eat the budget."""
+"""At most this share of the candidates survives a stage, so that near-duplicates cannot use up the budget."""
 _EXACT_LENIENCY = 2
-"""Both are this much larger before an exact score, which is cheap and leaves no doubt."""
+"""The factor on PATIENCE and SURVIVING_SHARE when the last stage is an exact score, which is cheap and noiseless."""
 _FEW = 10
-"""The share is of at least this many candidates."""
+"""SURVIVING_SHARE is applied to at least this many candidates, so that a small race can have several survivors."""
 _BATCHES = 64
-"""A stage's episodes are kept as at most this many batch means, which are enough for a paired error."""
+"""A stage's losses are stored as at most this many batch means, which suffice for a paired standard error."""
 
 
 class Fitness(NamedTuple):
-    """How a formula did on a whole schedule."""
+    """A formula's results over a whole racing schedule."""
 
     loss: float
     stages: bytes
@@ -35,15 +39,18 @@ class Fitness(NamedTuple):
 
 
 class Incumbent(NamedTuple):
-    """What a candidate must keep up with."""
+    """The results that a candidate is raced against."""
 
     fitness: Fitness
     handicap: float = 0.0
-    """Added to the candidate's loss, for being larger."""
+    """The size penalty for the candidate's extra nodes, which is added to its loss."""
 
 
 class Schedule:
-    """The episodes on which one round's candidates are compared. The last stage is exact where that is cheap."""
+    """A racing schedule: the episodes on which one round's candidates are compared, and its stages.
+
+    If `exact`, the last stage computes the expected loss instead of playing episodes.
+    """
 
     def __init__(self, scorer: Scorer, episodes: Episodes, exact: bool) -> None:
         self.scorer, self.episodes, self.exact = scorer, episodes, exact
@@ -55,12 +62,13 @@ class Schedule:
             self.stops.insert(0, tidy_count(length))
 
     def score(self, formulas: Sequence[Formula]) -> dict[Formula, Fitness]:
+        """The full score of each formula that stays finite. None is dropped for being behind."""
         return self.race(formulas, [None] * len(formulas))
 
     def race(
         self, formulas: Sequence[Formula], incumbents: Sequence[Incumbent | None]
     ) -> dict[Formula, Fitness]:
-        """The fitness of those that stayed finite and kept up. One without an incumbent is scored in full."""
+        """The fitness of each formula that stays finite and keeps up. One without an incumbent is scored in full."""
         policies = [Policy(formula) for formula in formulas]
         alive, losses = np.arange(len(formulas)), np.empty((len(formulas), 0))
         stages = np.empty((len(formulas), 0), np.float32)
@@ -87,7 +95,10 @@ class Schedule:
         return found
 
     def _batch_means(self, losses: Array) -> Array:
-        """Weighted so that their mean is that of all the episodes, although the batches may differ by one."""
+        """Reduce losses of shape (formulas, episodes) to batch means of shape (formulas, batches).
+
+        They are weighted so that their mean is that of all the episodes, although batch sizes may differ by one.
+        """
         count = losses.shape[1]
         batches = min(count, _BATCHES)
         if not len(losses):
@@ -98,6 +109,7 @@ class Schedule:
         return np.array(sums * (batches / count), np.float32)
 
     def _keep_up(self, means: Array, incumbents: Sequence[Incumbent | None], offset: int) -> Array:
+        """A mask of the candidates that survive this stage. `offset` counts the batch means of the earlier stages."""
         kept, batches = np.ones(len(means), bool), means.shape[1]
         raced = {row: incumbent for row, incumbent in enumerate(incumbents) if incumbent}
         if not raced:
@@ -106,7 +118,7 @@ class Schedule:
         gaps = means[list(raced)] - np.frombuffer(theirs, np.float32).reshape(-1, batches).astype(float)
         lag = gaps.mean(axis=1) + np.array([each.handicap for each in raced.values()])
         error = gaps.std(axis=1, ddof=1) / math.sqrt(batches)
-        # A candidate that has made all of its incumbent's choices so far has nothing to show.
+        # A zero error usually means the same choices as the incumbent, so the candidate stays only if it is ahead.
         lag = np.where(error > 0, lag / np.where(error > 0, error, 1), np.where(lag < 0, -np.inf, np.inf))
         most = max(
             math.ceil(self._leniency * SURVIVING_SHARE * len(raced)),

@@ -21,17 +21,17 @@ from formulasmith.search.checkpoint import Checkpoint
 from formulasmith.search.settings import Settings
 
 FORMAT = 5
-"""An earlier record is read through `_migrated`, and with the defaults of the fields that it lacks."""
+"""The version of the record's format. An older record is read through `_migrated`, with defaults for new fields."""
 FILE = "run.json"
 _PARTIAL = "run.json.partial"
 _WAITING = "run.newer.json"
-"""A whole record that has yet to take the place of FILE."""
+"""The name of a complete record that has yet to replace FILE."""
 _LOCK = "run.lock"
 _MAX_BYTES = 256 << 20
 
 
 class Milestone(Model):
-    """A new best formula, with its score on the training episodes of the time."""
+    """A new best formula, with its score on the training episodes of the round in which it was found."""
 
     generation: int
     seconds: float
@@ -47,16 +47,16 @@ class Report(Model):
     complete_size: int
     hurried: bool
     formulas: tuple[Result, ...]
-    """Rank 1 first."""
+    """The formulas in order of rank, best first."""
     baselines: tuple[Result, ...]
-    """The best on the validation episodes first. Differences are from that one."""
+    """The baselines, best on validation first. The table's differences are measured from the first."""
     lineages: tuple[tuple[tuple[int, str, str], ...], ...]
     """For each formula, its ancestors from the first on: generation, move and text."""
     best_possible: float | None
     recommended_rank: int = 1
-    """Of the smallest formula that is nearly as good as rank 1."""
+    """The rank of the smallest formula that is nearly as good as rank 1."""
     recommended_baseline: int | None = None
-    """The place of a baseline that is clearly better than rank 1, and is recommended instead."""
+    """The index of a baseline that is clearly better than rank 1, and is recommended instead."""
 
     @property
     def recommended_row(self) -> Result:
@@ -65,6 +65,8 @@ class Report(Model):
 
 
 class Record(Model):
+    """Everything that a run stores: the problem, the settings, the latest checkpoint and any results."""
+
     format: int = FORMAT
     problem: AnyTask
     settings: Settings
@@ -129,7 +131,7 @@ def _latest_bytes(path: Path) -> bytes:
 
 
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 3, a checkpoint also noted how far the search had got with tuning its members' constants."""
+    """Convert an older record's fields. Checkpoints up to format 3 hold progress in tuning, which is dropped."""
     if fields["format"] > 3:
         return fields
     checkpoint = dict(fields["checkpoint"])
@@ -139,9 +141,10 @@ def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_record(folder: Path, record: Record, patience: float = 0.0) -> None:
-    """Windows cannot replace a file that a reader holds open. The record then waits beside it, and is read instead.
+    """Replace the folder's record atomically.
 
-    `patience` is how many seconds to go on trying before leaving it there.
+    Windows cannot replace a file that a reader holds open. After retrying for `patience` seconds, the new record is
+    left beside the old one, and `read_record` prefers it.
     """
     partial = folder / _PARTIAL
     try:
@@ -199,7 +202,7 @@ def _writing(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Hold the folder against other processes. The system releases the lock if this one is killed."""
+    """Lock the folder against other processes. The system releases the lock if this process is killed."""
     import filelock
 
     with _writing(folder):

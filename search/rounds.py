@@ -1,4 +1,4 @@
-"""A round of a search: a stretch with its own training episodes. Every process derives it from the settings."""
+"""The rounds of a search. A *round* is a run of generations that are scored on the same training episodes."""
 
 import functools
 from collections.abc import Iterable
@@ -26,16 +26,20 @@ _EPISODES_A_ROUND = 1 << 18
 
 
 class Round(NamedTuple):
-    """Each is as long as all those before it and has more episodes, so that chance does not carry a formula far."""
+    """One round, from which every process derives the same grammar, screen and racing schedule.
+
+    Each round is as long as all those before it and has new and more episodes, so a formula that did well by chance
+    does not last.
+    """
 
     settings: Settings
     number: int = 0
     leaders: tuple[Formula, ...] = ()
-    """The best formulas when it began. Where probes are recorded, their episodes give some."""
+    """The best formulas when the round began. If probes are recorded, some come from these formulas' episodes."""
 
     @property
     def ends_at(self) -> float:
-        """In seconds of work since the search began."""
+        """The total work, since the search began, at which the round is due to end."""
         return float(FIRST_ROUND_WORK * 2**self.number)
 
     def grammar(self, task: Task) -> Grammar:

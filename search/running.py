@@ -21,9 +21,9 @@ from formulasmith.search.warming import load_kernels
 
 CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_SHARE = 0.01
-"""Where writing one takes longer than this share of the interval, they are further apart."""
+"""Checkpoints are spaced further apart if writing one takes more than this share of the interval."""
 WORTH_PROCESSES = 5.0
-"""Seconds. A shorter search would be over before processes had repaid their start."""
+"""The shortest search, in seconds, that repays the time to start worker processes."""
 _SECONDS_A_TREE = 1.5e-7
 _WAIT_FOR_READERS = 5.0
 """Seconds that the last write waits for a program that holds the record open."""
@@ -40,7 +40,10 @@ class Status(NamedTuple):
 
 
 def search_workers(task: Task, count: int | None, scheduler: Any, seconds: float) -> Workers:
-    """Breeding is Python's work, which threads cannot share. The result is the same on any of these."""
+    """The workers for a search: processes if it is long enough, because breeding holds the GIL.
+
+    The kind of worker does not change the result.
+    """
     can_start_processes = not multiprocessing.current_process().daemon
     if scheduler is None and seconds >= WORTH_PROCESSES and worker_count(count) > 1 and can_start_processes:
         from formulasmith.evaluate.core.processes import Processes
@@ -93,11 +96,14 @@ def run(record: Record, folder: Path, pace: Pace, watch: Callable[[Status], None
 
 
 class _Running:
+    """A search under a clock: it keeps the time limit, saves checkpoints and notes each new best formula."""
+
     def __init__(self, record: Record, folder: Path, pace: Pace) -> None:
         self.record, self.folder, self.pace, self.workers = record, folder, pace, pace.scorer.workers
         self.milestones, asked = list(record.milestones), self._clock()
         self.workers.prepare(load_kernels)
-        # What takes longer than a fifth of the limit is compiling that we cannot see, as of a user's simulator.
+        # Start-up counts for at most a fifth of the remaining time. Anything longer is taken to be compiling that we
+        # cannot observe, such as that of a user's simulator.
         counted = min(
             max(self._clock() - asked - _FREE_START, 0), ((record.time_limit or 0) - record.seconds) / 5
         )
@@ -106,7 +112,7 @@ class _Running:
         self._paced_from = self.seconds()
 
     def _clock(self) -> float:
-        """It stands still during a compile, so that a first run searches as long as any other."""
+        """Seconds on a clock that stops during compiles, so that a first run searches as long as any other."""
         return time.monotonic() - seconds_compiling() - self.workers.seconds_compiling
 
     def seconds(self) -> float:
@@ -142,13 +148,13 @@ class _Running:
                 )
 
     def _stopping_time(self) -> float:
-        """When the finish must begin. The first generation always completes."""
+        """The time at which the search must stop to leave room for `finish`. The first generation always completes."""
         search, limit = self.search, self.record.time_limit
         if limit is None or not search.state.generations:
             return math.inf
         pace, done = self.pace, search.state.work - self.record.checkpoint.work
         busy = min(self.workers.count, self.record.settings.width)
-        # The pace so far takes over from the first measurement as the work grows.
+        # As the work grows, the observed speed outweighs the initial measurement.
         pace = pace._replace(
             slowness=(pace.slowness + busy * (self.seconds() - self._paced_from)) / (1 + done)
         )
@@ -160,6 +166,7 @@ class _Running:
 
     @contextlib.contextmanager
     def _until(self, stop: float) -> Iterator[None]:
+        """Within the block, make the workers raise OutOfTime once the run's time reaches `stop`."""
         if self.seconds() >= stop:
             raise OutOfTime
         before, self.workers.seconds_left = self.workers.seconds_left, lambda: stop - self.seconds()

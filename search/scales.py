@@ -6,7 +6,7 @@ from typing import NamedTuple
 from formulasmith.evaluate.core.scorer import Scorer
 
 FULL_SCORE = 0.0008
-"""Seconds of work that a candidate's full score may take, times the root of the search's work so far."""
+"""A candidate's full score may take this much work, times the square root of the work at which the round ends."""
 FIRST_ROUND_WORK = 2.0
 _NOISY = 0.3
 _RESOLUTION = 0.01
@@ -15,13 +15,16 @@ _FULL_SCORES_A_ROUND = 400
 
 
 class Scale(NamedTuple):
+    """The sizes and budget shares of a search."""
+
     islands: int
-    """Populations that evolve apart. One alone settles early on whichever family of formulas it meets first."""
+    """The number of populations that evolve apart. A single one settles early on the first family that it meets."""
     capacity: int
+    """The most members on one island."""
     brood: int
     """How many offspring are proposed and raced together."""
     full_score: int
-    """The least number of episodes in a full score at first, in first stages."""
+    """The fewest episodes in a full score in the early rounds, as a multiple of `Scorer.fewest_episodes`."""
     validation_share: float = 0.05
     baselines_share: float = 0.06
 
@@ -33,15 +36,20 @@ SCALES = {
     0.1: Scale(1, 16, 12, 4, validation_share=0.1),
     math.inf: Scale(1, 12, 6, 1, validation_share=0.1),
 }
-"""By the seconds that a race's first stage takes for one candidate."""
+"""The scales, each under the limit on `first_stage_seconds` below which it applies."""
 
 
 def first_stage_seconds(scorer: Scorer) -> float:
+    """The work that one candidate takes for the fewest episodes, which is about a race's first stage."""
     return scorer.fewest_episodes * scorer.task.cost()
 
 
 def scale_for(scorer: Scorer) -> Scale:
-    """A problem whose noise was measured is a user's own. Those are rugged, and repay trying many formulas briefly."""
+    """The scale that suits the cost and the noise of a problem's episodes.
+
+    Only a user's own problem has a measured noise. Such problems are rugged, and repay trying many formulas
+    briefly.
+    """
     first_stage, noise = first_stage_seconds(scorer), scorer.task.batching.noise
     scale = next(scale for limit, scale in SCALES.items() if first_stage < limit)
     if noise is None:
@@ -55,6 +63,7 @@ def scale_for(scorer: Scorer) -> Scale:
 
 
 def full_score_episodes(scorer: Scorer, scale: Scale, round_number: int) -> float:
+    """How many episodes a candidate plays in that round if it completes the race."""
     work, noise = FIRST_ROUND_WORK * 2**round_number, scorer.task.batching.noise
     fewest = scorer.fewest_episodes * scale.full_score * max(1, 2 ** (round_number / 2 - 1))
     count = max(full_score_seconds(round_number) / scorer.task.cost(), fewest)

@@ -1,4 +1,4 @@
-"""What a candidate must pass before it plays a single episode."""
+"""Screening: the checks on probe states that a candidate must pass before it plays a single episode."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,13 @@ from formulasmith.grammar.fingerprint import Probes
 from formulasmith.grammar.grammar import Grammar
 
 SEARCH_OPTIONS = 48
-"""Each probe set has 16 decisions among this many options."""
+"""The number of rows in a search's probes, which have 16 columns of this many options each."""
 THOROUGH_STATES = 4096
 
 
 class Screen:
+    """Checks on one set of probes that a formula is finite, and non-decreasing in the variables that require it."""
+
     def __init__(
         self,
         task: Task,
@@ -34,7 +36,7 @@ class Screen:
         self._raised = [task.raised(self.states, name) for name in (*task.rising, *rising)]
 
     def rises(self, formula: Formula) -> bool:
-        """Whether it never falls when one of the variables that should raise it goes up."""
+        """Whether the formula is non-decreasing, at every probe, in each variable that requires it."""
         if not self._raised:
             return True
         before = evaluate(formula, self.states)
@@ -63,14 +65,14 @@ def thorough_states(task: Task, work: float) -> int:
 
 
 class ThoroughScreen:
-    """For finalists. The search itself tries under a thousand states."""
+    """A screen of many sets of probes, for finalists. The search's own screen has under a thousand states."""
 
     def __init__(self, task: Task, rising: Sequence[str], states: int, incumbents: Sequence[Formula]) -> None:
         seeds = range(1, states // THOROUGH_STATES + 1)
         self._screens = [Screen(task, rising, THOROUGH_STATES // WIDTH, seed, incumbents) for seed in seeds]
 
     def without_idle_parts(self, formula: Formula, grammar: Grammar) -> Formula:
-        """Less whatever does not change its ranking, such as a term that is the same for all options."""
+        """The formula without parts that do not change its ranking, such as a term that is equal for all options."""
         options = [pruned for pruned, _ in prunings(formula) if grammar.allows(pruned)]
         for screen in self._screens[:4]:
             order = screen.probes.fingerprints([formula, *options]).order

@@ -56,6 +56,7 @@ class Settings(Model):
         return hash(self.model_dump_json())
 
     def read(self, text: str, variables: Variables) -> Formula:
+        """Parse a formula that may use the operators in `define`."""
         return parse(text, variables, [*map(parse_operator, self.define)])
 
     def grammar(self, task: Task) -> Grammar:

@@ -12,7 +12,7 @@ from formulasmith.search.screening import Screen
 
 
 def _is_formula(family: Family) -> bool:
-    """Or nearly one, in that a constant to be tuned stands in its formula."""
+    """Whether a baseline is greedy on a formula, or nearly so in that its formula holds a tunable constant."""
     return family.rule == GREEDY or bool(family.tunable.keys() & set(family.formula.variables))
 
 
@@ -21,7 +21,10 @@ def formula_baselines(task: Task) -> list[Family]:
 
 
 def in_grammar(policy: Policy, task: Task, grammar: Grammar, screen: Screen) -> Formula | None:
-    """A baseline as a candidate. A variable that the search leaves out because it never changes becomes a number."""
+    """A baseline's formula as a candidate, or None if it is outside the grammar or fails the screen.
+
+    A variable that the search leaves out and that never changes is replaced by its value.
+    """
     if not _is_formula(task.baselines[policy.baseline]):
         return None
     fixed = {
@@ -39,7 +42,10 @@ def in_grammar(policy: Policy, task: Task, grammar: Grammar, screen: Screen) -> 
 def baseline_candidates(
     task: Task, grammar: Grammar, screen: Screen, count: int
 ) -> tuple[list[Formula], list[Formula]]:
-    """The baselines as they are, and with `count` rough choices of their constants. Racing those tunes them."""
+    """Two lists of candidates: the baselines with their default constants, and with other rough choices of them.
+
+    `count` is the most choices for one baseline, its default included. Racing the second list tunes the constants.
+    """
     families = formula_baselines(task)
     defaults = [family.policy() for family in families]
     moved = [policy for family in families if family.tunable for policy in rough_members(family, count)[1:]]

@@ -19,18 +19,20 @@ from formulasmith.search.scales import scale_for
 from formulasmith.search.settings import Settings
 
 REMEMBERED = 16_000
-"""How many fingerprints a generation is given."""
+"""How many of the most recent fingerprints a generation is given."""
 
 
 class State(NamedTuple):
     round: Round
     islands: tuple[Population, ...]
     planned: tuple[tuple[GenerationPlan, int], ...]
-    """The next generations, each with the place in `seen` at which its own fingerprints begin."""
+    """The generations that are planned but not yet merged, each with the index in `seen` where its slice begins."""
     seen: Array
+    """Recent fingerprints, oldest first, packed as in `GenerationPlan.seen`."""
     generations: int
     candidates: int
     complete_size: int
+    """The size up to which formulas have been enumerated and raced."""
     work: float
     failures: Failures
 
@@ -40,7 +42,7 @@ class State(NamedTuple):
         return self._replace(planned=(*self.planned, (plan, start)))
 
     def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> "State":
-        """They join one island, or by default all."""
+        """The state after merging the survivors into `island`, or by default into all islands."""
         members = [member for each in survivors for member in each.members]
         seen = np.concatenate([self.seen, *(each.seen for each in survivors)])
         forgotten = min([max(len(seen) - REMEMBERED, 0), *(start for _, start in self.planned)])
@@ -88,7 +90,7 @@ class State(NamedTuple):
 
     @staticmethod
     def restored(checkpoint: Checkpoint, settings: Settings, scorer: Scorer) -> "State":
-        """A checkpoint holds no scores, so its members are scored again."""
+        """The state that a checkpoint describes. A checkpoint holds no scores, so its members are scored again."""
         variables, lineages = scorer.task.variables, lineage.unflatten(checkpoint.origins)
         round_ = Round(
             settings, checkpoint.round, tuple(parse(text, variables) for text in checkpoint.incumbents)

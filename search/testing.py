@@ -16,7 +16,7 @@ from formulasmith.search.baselines import few_episodes, too_slow
 
 class Tested(NamedTuple):
     formulas: dict[Formula, Result]
-    """Without those that were undefined in some episode."""
+    """Each formula's result, leaving out formulas that were not finite in some episode."""
     baselines: list[Result]
     leads: list[Estimate]
     """By how much each baseline is better than the first formula."""
@@ -25,6 +25,7 @@ class Tested(NamedTuple):
 def tested(
     scorer: Scorer, seed: int, work: float, chosen: Sequence[Formula], baselines: Sequence[Policy]
 ) -> Tested:
+    """Score the formulas and baselines on test episodes, paired with the first baseline that does not fail."""
     # A user's baselines cost what any formula does, so they all play every episode.
     count = 1 if scorer.task.batching.noise is None else len(baselines)
     policies = [*baselines[:count], *map(Policy, chosen)]
@@ -62,6 +63,7 @@ def tested(
 
 
 def _spelt_out(baseline: Policy) -> dict[str, Any]:
+    """A baseline's parameters for its result, and its formula's text if it is a formula that the parser can read."""
     can_be_read = (
         baseline.rule == GREEDY and baseline.formula.size <= MAX_SIZE and baseline.formula.depth < MAX_DEPTH
     )
@@ -71,7 +73,10 @@ def _spelt_out(baseline: Policy) -> dict[str, Any]:
 def briefly(
     comparison: Comparison, baseline: Policy, reference: Measured, exact: bool, work: float, patience: float
 ) -> Measured:
-    """On as many episodes as `work` pays for, or on very few if the usual least would take far beyond `patience`."""
+    """Measure a baseline against `reference` on as many episodes as `work` pays for, or exactly if `exact` allows.
+
+    It plays very few episodes if the usual minimum would take far more work than `patience`.
+    """
     scorer, (seed, split, *_) = comparison.scorer, comparison.episodes
     if exact and scorer.task.exact.covers(baseline):
         return comparison.exactly([baseline])[0]

@@ -27,14 +27,17 @@ MOVES = {
     "constants": 2.5,
     "unfold": 0.7,
 }
-"""Each move's weight."""
+"""The weight with which each move (a kind of mutation, or crossover) is drawn."""
 MOVES_ON_RECORDED_STATES = {"threshold": 2.0, "term": 2.0}
-"""For problems that we have not seen, whose variables have any scale and whose best rules are often piecewise."""
+"""Extra moves for users' problems, whose variables may have any scale and whose best rules are often piecewise."""
 _NEED_FREE_CONSTANTS = ("graft", "freeze", "constants", "unfold", "threshold", "term")
 
 
 def identities_of(variables: Variables) -> dict[str, Formula]:
-    """Each variable that is a formula of others. One that is a product also makes its first factor a quotient."""
+    """The formula for each variable that can be written in terms of others.
+
+    A product also gives one for its first factor: `total = mean*n` gives `mean = total/n`.
+    """
     found = {name: parse(each.identity, variables) for name, each in variables.items() if each.identity}
     for name, identity in list(found.items()):
         if identity.nodes[0] is MUL and identity.size == 3:
@@ -43,6 +46,11 @@ def identities_of(variables: Variables) -> dict[str, Formula]:
 
 
 class Variation:
+    """Applies random moves to formulas.
+
+    Some moves scale their new constants at a *typical state*, which is a random probe outside the rows of extremes.
+    """
+
     def __init__(
         self,
         grammar: Grammar,
@@ -115,10 +123,10 @@ class Variation:
         )
 
     def _graft(self, formula: Formula) -> Formula:
-        """Bring in a new term, scaled so that little changes at a typical state.
+        """Bring in a new term, scaled so that the value changes little at a typical state.
 
-        A blind change is nearly always fatal to a good formula, and more so where variables span
-        many orders of magnitude.
+        An unscaled change nearly always ruins a good formula, especially where variables span many orders of
+        magnitude.
         """
         rng, state = self.rng, self._typical_state()
         constants = [place for place, node in enumerate(formula.nodes) if isinstance(node, float)]
@@ -156,7 +164,7 @@ class Variation:
         return formula.with_subtree(place, new)
 
     def _threshold(self, formula: Formula) -> Formula:
-        """Cut a subtree off, or fold it, at its value in a typical state."""
+        """Replace a subtree x by `min(x, c)`, `max(x, c)` or `abs(x - c)`, where c is its value at a typical state."""
         place = self._place(formula)
         old = formula.subtree(place) if formula.subtree(place).variables else self._small()
         level = Formula.of(rounded(old(**self._typical_state()) or self.grammar.sample_constant(self.rng)))
@@ -165,7 +173,7 @@ class Variation:
         return formula.with_subtree(place, new)
 
     def _term(self, formula: Formula) -> Formula:
-        """Add a term that varies about as much as the subtree does, or less, and may be cut off."""
+        """Add a term to a subtree, weighted to vary about as much as the subtree or less. It may have a threshold."""
         rng, term = self.rng, self._small()
         place = self._place(formula) if rng.random() < 0.5 else 0
         old, term = formula.subtree(place), self._threshold(term) if rng.random() < 0.5 else term
@@ -180,7 +188,7 @@ class Variation:
         return formula.with_subtree(place, Formula.of(ADD, old, Formula.of(MUL, Formula.of(weight), term)))
 
     def _unfold(self, formula: Formula) -> Formula:
-        """Write a variable in terms of others and shift those, as in `mean` to `(total + 1)/(n + 2)`.
+        """Write a variable in terms of others and shift those, so that `mean` becomes `(total + 1)/(n + 2)`, say.
 
         No chain of small changes gets there, because the form in between ranks options as its parent does.
         """
@@ -206,6 +214,7 @@ class Variation:
         )
 
     def _constants(self, formula: Formula) -> Formula:
+        """Multiply some constants, or the formula's parameter, by log-normal noise."""
         values = list(formula.constants)
         if self.grammar.parameters and formula.parameter and self.rng.random() * (1 + len(values)) < 1.5:
             return formula.with_parameter(rounded(formula.parameter * math.exp(self.rng.gauss(0, 0.35)), 2))

@@ -23,13 +23,13 @@ from formulasmith.formulas.simd import WIDTH
 from formulasmith.grammar.fingerprint import Probes
 
 _QUICK = 0.02
-"""Seconds. A slower trial is left out, and its kernels are compiled when they are first needed."""
+"""The most seconds that a trial may take. A slower one is left out, and its kernels compile when first needed."""
 _VARIED = 40
-"""Episodes that between them take the paths of a simulator, which may differ with their number of options."""
+"""Enough episodes to take all of a simulator's code paths, which may depend on an episode's number of options."""
 
 
 def shortened(task: Task, seconds: float) -> Task:
-    """The same problem with episodes so short that a batch takes about that long, if it has such a setting."""
+    """The same problem with episodes so short that a batch takes about `seconds`, if their length is a setting."""
     excess = task.cost() * task.batching.together / seconds
     if excess <= 1 or not task.duration:
         return task
@@ -71,12 +71,16 @@ def _screen_once() -> None:
 
 
 def load_kernels(task: Task) -> None:
+    """Compile or load the kernels that a search of this task needs, by running small trials."""
     for trial in (_screen_once, *_trials(task)):
         trial()
 
 
 def compile_kernels(task: Task, has_spare_core: bool) -> None:
-    """The other process starts from the far end. The cache's locks keep the two from compiling the same kernel."""
+    """Load the kernels, and start a second process to help if any needs compiling and a core is spare.
+
+    That process runs the trials in reverse. The cache's locks keep the two from compiling the same kernel.
+    """
     with contextlib.ExitStack() as stack:
 
         def start_other() -> None:
