@@ -37,6 +37,7 @@ from formulasmith.formulas.vector_math import at_least, lane_sum
 
 @inline
 def must_record(job: BanditJob, setup: BanditSetup, block: Block, t: int) -> bool:
+    """Whether `record` is needed at step t."""
     may_be_last = setup.judges_last_pull and t + 1 >= job.horizons[block.first]
     return bool(setup.drift > 0 or job.trace.shape[1] > 0 or may_be_last)
 
@@ -52,7 +53,10 @@ def record(
     head: int,
     t: int,
 ) -> None:
-    """Regret pull by pull, for curves and for means that move."""
+    """Add step t's regret to each episode's total and to the trace, and judge the pull if it is an episode's last.
+
+    Curves and drifting means need this. Otherwise `settle` computes the regret from the final counts.
+    """
     for i in range(0, block.episodes, WIDTH):
         arm = load(pulled, head + i)
         if setup.drift:
@@ -82,7 +86,10 @@ def record(
 
 @separate()
 def ship(job: BanditJob, policy: int, setup: BanditSetup, block: Block, memory: Array) -> None:
-    """The arm with the best posterior mean gets the pulls after the test, which count as pulls that await a reward."""
+    """Give the pulls after the horizon to the arm with the best posterior mean, and count the wrong winners.
+
+    Those pulls are added to PENDING, so `settle` charges their regret. With drift it is charged here.
+    """
     for i in range(0, block.episodes, WIDTH):
         top = best = shipped = full(-np.inf, np.float64)
         winner = full(0, np.int32)
@@ -113,6 +120,7 @@ def ship(job: BanditJob, policy: int, setup: BanditSetup, block: Block, memory: 
 def settle(
     job: BanditJob, policy: int, setup: BanditSetup, block: Block, memory: Array, counts: Array
 ) -> None:
+    """Store each episode's regret, computed from its final counts. `counts` is scratch for `posterior.regret`."""
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):
             place = place_of(block, k, i)

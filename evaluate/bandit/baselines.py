@@ -46,7 +46,7 @@ _NORMAL_GITTINS = (
     "(total + weight*centre)/(n + weight) + noise*sqrt(2*log(max(1, left/4/"
     "max(log(left)*sqrt(log(left)), (n + weight)*sqrt(log(max(left/(n + weight), 2.718))))))/(n + weight))"
 )
-"""Lattimore's (2016) approximation, with the prior counted as rewards."""
+"""Lattimore's (2016) approximation of the Gaussian Gittins index, with the prior counted as `weight` rewards."""
 
 
 class Belief(NamedTuple):
@@ -54,9 +54,9 @@ class Belief(NamedTuple):
 
     mean: float
     variance: float
-    """Of the arms' means."""
+    """The variance of the arms' true means, whose average is `mean`."""
     noise: float
-    """A reward's deviation from its arm's mean."""
+    """The standard deviation of a reward around its arm's mean."""
 
     def prior(self, rewards: str) -> tuple[float, float]:
         """The conjugate prior with these moments, as a sum of rewards and their number."""
@@ -69,7 +69,7 @@ class Belief(NamedTuple):
 
 @functools.cache
 def _power(degree: int) -> Family:
-    """The talk's polynomial in √ln t, 1/√n, the mean and the deviation, in Horner's form."""
+    """The polynomial index of Ernst (2011) in √ln t, 1/√n, the mean and the standard deviation, in Horner's form."""
     features = [parse(text) for text in ("sqrt(log(t))", "inv(sqrt(n))", "mean", "std")]
 
     def polynomial(powers: str) -> Formula:
@@ -84,7 +84,7 @@ def _power(degree: int) -> Family:
 
 
 def _unplayed_first(family: Family) -> Family:
-    """A confidence bound is infinite before an arm's first reward, where its formula would be undefined."""
+    """Give an arm without rewards a huge index, since a confidence bound's formula is undefined there."""
     guarded = family.formula.substitute({"n": parse("max(n, 1)"), "t": parse("max(t, 1)")})
     return replace(family, formula=Formula.of(ADD, guarded, parse("1e30*max(1 - n, 0)")))
 
@@ -153,7 +153,7 @@ def baselines(
         kl_ucb,
         baseline("thompson", estimate, f"{model}-draw", **prior),
         baseline("bayes-ucb", estimate, f"{model}-quantile", **prior),
-        # The exact scorer writes this index over its formula's values, which must have a row of their own.
+        # The formula is a placeholder. The exact scorer overwrites its values, so they need a row of their own.
         baseline("gittins", "n + left", "gittins", **prior),
         *approximations,
         baseline("optimistic-gittins", "mean", "optimistic-gittins", **prior),

@@ -1,6 +1,6 @@
 """An arm's posterior, as the Bayesian baselines see it.
 
-Their settings are a Beta prior's (a, b, 0), or a normal one's (centre, weight, noise).
+`settings` holds the prior: (a, b, 0) for a Beta one, or (centre, weight, noise) for a normal one.
 """
 
 import numpy as np
@@ -12,12 +12,13 @@ from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.jit import hot, inline
 from formulasmith.formulas.simd import Lanes, convert, load, sqrt
 
-# Rewards use the streams below these, one an arm.
+# Rewards use the random streams below this one, one per arm. The baselines' own draws use it and those above.
 EXPLORE_STREAM = 1 << 20
 
 
 @inline
 def stream_of(arm: int) -> int:
+    """The first of the random streams that a baseline uses for this arm."""
     return EXPLORE_STREAM + 1 + 2 * noise.GAMMA_STREAMS * arm
 
 
@@ -28,7 +29,7 @@ def is_beta(settings: Array) -> bool:
 
 @inline
 def counts(memory: Array, block: Block, arm: int, i: int) -> tuple[Lanes, Lanes]:
-    """The number and the sum of its rewards, in double precision."""
+    """The number and the sum of an arm's rewards, in double precision."""
     place = place_of(block, arm, i)
     n, total = load(memory, N * block.stride + place), load(memory, TOTAL * block.stride + place)
     return convert(n, np.float64), convert(total, np.float64)
@@ -36,7 +37,7 @@ def counts(memory: Array, block: Block, arm: int, i: int) -> tuple[Lanes, Lanes]
 
 @inline
 def moments(settings: Array, n: Lanes, total: Lanes) -> tuple[Lanes, Lanes]:
-    """The posterior's mean and deviation."""
+    """The posterior's mean and standard deviation."""
     if is_beta(settings):
         mean = (total + settings[0]) / (n + (settings[0] + settings[1]))
         return mean, sqrt(mean * (1 - mean) / (n + (settings[0] + settings[1] + 1)))
@@ -45,7 +46,7 @@ def moments(settings: Array, n: Lanes, total: Lanes) -> tuple[Lanes, Lanes]:
 
 @hot
 def tail_and_excess(settings: Array, n: Lanes, total: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
-    """P(θ > x) and E[max(θ − x, 0)]."""
+    """P(θ > x) and E[max(θ − x, 0)], under the posterior of the arm's true mean θ."""
     mean, deviation = moments(settings, n, total)
     if not is_beta(settings):
         return normal_tail_and_excess(mean, deviation, x)
@@ -56,7 +57,7 @@ def tail_and_excess(settings: Array, n: Lanes, total: Lanes, x: Lanes) -> tuple[
 
 @inline
 def drawn(settings: Array, n: Lanes, total: Lanes, keys: noise.Keys, counter: int, arm: int) -> Lanes:
-    """A draw from the posterior. A Beta one is given as log-odds, which keeps the order."""
+    """A draw from the posterior. A Beta draw is returned as log-odds, which preserves the arms' order."""
     if is_beta(settings):
         wins, losses = convert(total + settings[0], np.float32), convert(n - total + settings[1], np.float32)
         return convert(noise.beta_log_odds(wins, losses, keys, counter, stream_of(arm)), n)

@@ -1,6 +1,6 @@
-"""Means that move along straight lines from one drawn set to the next.
+"""Drifting arms, whose means are interpolated linearly between sets of means drawn in advance.
 
-Drifting rewards are never truncated, so the rows LOW and SPAN are free to hold each line's start and slope.
+Drifting rewards are never truncated, so the rows LOW and SPAN are free to hold each line's intercept and slope.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ from formulasmith.formulas.vector_math import at_least, at_most
 
 @separate(0.0)
 def advance(job: BanditJob, lines: int, block: Block, memory: Array, t: int, next_turn: float) -> float:
-    """Set the means of time t. Returns the new `next_turn`, before which no mean changes its direction."""
+    """Set the means for time t, and return the new `next_turn`, before which no mean changes direction."""
     if t >= next_turn:
         next_turn = _aim(job, lines, block, memory, t)
     for i in range(0, block.arms * block.episodes, WIDTH):
@@ -35,7 +35,7 @@ def advance(job: BanditJob, lines: int, block: Block, memory: Array, t: int, nex
 
 @hot
 def _aim(job: BanditJob, lines: int, block: Block, memory: Array, t: int) -> float:
-    """Set the line that each mean is on at time t. Returns a time before which none turns."""
+    """Set the line that each mean follows at time t, and return a time before which no mean changes direction."""
     turn = full(np.inf, np.float64)
     for i in range(0, block.episodes, WIDTH):
         horizon = at_least(load(job.horizons, block.first + i), 1)

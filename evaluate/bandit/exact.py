@@ -47,24 +47,24 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import lane_sum
 
 MAX_HORIZON = 1000
-"""Time grows as its fourth power."""
+"""The running time grows as the fourth power of the horizon."""
 _EMPTY = MAX_HORIZON
 """The start of an empty range of wins."""
 _LEVELS = np.array([{ARMS: FIXED, T: STEP, LEFT: STEP}.get(row, STATE) for row in range(len(VARIABLES))])
 
 
 class _Tables(NamedTuple):
-    """One arm's states (n, wins), at `starts[n] + wins`, with each n in whole lanes."""
+    """Tables over one arm's states. State (n, wins) is at `starts[n] + wins`, and each n is padded to whole vectors."""
 
     starts: Array
     variables: Array  # (variables, states)
-    chances: Array  # (2, states): for each arm, the chance of `wins` in n pulls
-    rewards: Array  # (2, states): that chance times n times the arm's expected mean
+    chances: Array  # (2, states): for each arm, the probability of `wins` in n pulls
+    rewards: Array  # (2, states): that probability times n times the arm's posterior mean
     best_mean: float
 
 
 def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
-    """The chance of each number of wins in n pulls, for one n."""
+    """The prior predictive probability of each number of wins in n pulls, for one n."""
     from scipy.special import betaln, gammaln, roots_legendre, xlog1py, xlogy
 
     log_ways = gammaln(n + 1) - gammaln(wins + 1) - gammaln(n - wins + 1)
@@ -73,7 +73,7 @@ def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
         return np.asarray(np.exp(log_ways + betaln(a + wins, b + n - wins) - betaln(a, b)))
     means, weights = np.array([prior.numbers[arm]]), np.array([2.0])
     if prior.kind == "uniform":
-        nodes, weights = roots_legendre(int(n) // 2 + 1)  # exact for a polynomial of degree n
+        nodes, weights = roots_legendre(int(n) // 2 + 1)  # This is exact for a polynomial of degree n.
         means = a + (b - a) * (nodes + 1) / 2
     return np.asarray(
         weights @ np.exp(log_ways + xlogy(wins, means[:, None]) + xlog1py(n - wins, -means[:, None])) / 2
@@ -81,12 +81,13 @@ def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
 
 
 def _best_mean(prior: Prior) -> float:
+    """The expectation of the larger of the two arms' means."""
     a, b = prior.numbers
     if prior.kind != "beta":
         return a + 2 * (b - a) / 3 if prior.kind == "uniform" else max(a, b)
     from scipy.special import betaln
 
-    # The mean plus half of Gini's mean difference.
+    # The expected maximum of two draws is the mean plus half of Gini's mean difference.
     return (a + 2 * math.exp(betaln(2 * a, 2 * b) - 2 * betaln(a, b))) / (a + b)
 
 
@@ -122,9 +123,11 @@ def regrets(
     opening: bool,
     precision: str,
 ) -> Outcomes:
-    """A fault counts if any policy could reach its state, whether or not this one does.
+    """Each formula's exact expected regret.
 
-    A row of `gittins_priors` that is not zero is the (a, b) of a Gittins index, which takes the formula's place.
+    A NaN or infinite index counts as a fault if any policy could reach its state, whether or not this one does.
+    `gittins_priors` has shape (formulas, 2). A row that is not zero is the prior (a, b) of a Gittins index, which
+    takes the formula's place.
     """
     lookup = gittins.table().ravel() if gittins_priors.any() else gittins.NO_TABLE
     tables = _tables(prior, horizon)
@@ -164,16 +167,18 @@ def _row(n: int, wins: int) -> int:
 
 
 class _Reach(NamedTuple):
-    chances: Array
-    """That the policy comes to a state if the arms' first n₁ and n₂ rewards hold those wins, in any order.
+    """How likely the policy is to reach each state (n₁, wins₁, n₂, wins₂) at the current step."""
 
-    That does not depend on the prior, which enters only at the end.
+    chances: Array
+    """The probability of reaching a state, given that the arms' first n₁ and n₂ rewards hold those wins.
+
+    It does not depend on the prior, which enters only at the end, in `_collect`.
     """
     stride: int
     spans: Array
     """For each n₁ and chunk of WIDTH values of wins₂, the range of wins₁ outside which the chances are 0."""
     spill: Array
-    """For each wins₁, what went to the second arm in the last chunk."""
+    """For each wins₁, the probability that went to the second arm in the previous chunk."""
 
 
 @inline
@@ -194,6 +199,7 @@ def _earnings(
     faults: Array,
     like: Array,
 ) -> None:
+    """Fill `earned` with each formula's expected total reward, by a forward pass over the states."""
     starts, states = tables.starts, tables.starts[-1]
     memory = allocate(programs, len(VARIABLES), states, like)
     for row in (MEAN, STD, N, TOTAL):
@@ -250,7 +256,7 @@ def _count_faults(memory: Array, first: int, last: int, faults: Array) -> None:
 
 @hot
 def _advance(reach: _Reach, index: Array, starts: Array, t: int, in_turn: bool, negligible: float) -> None:
-    """From t pulls to t + 1. The inner loop is long and has no branch that depends on the policy."""
+    """Advance `reach` from t pulls to t + 1. The inner loop is long and has no branch that depends on the policy."""
     chances, spans, zero = reach.chances, reach.spans, full(0, reach.chances)
     for n1 in range(t // 2, -1, -1):
         n2, start, earlier_low, earlier_high = t - n1, starts[n1], _EMPTY, 0
@@ -307,7 +313,7 @@ def _add_mirror_images(reach: _Reach, n: int) -> None:
 
 @hot
 def _collect(reach: _Reach, tables: _Tables, horizon: int) -> float:
-    """The expected total reward. It leaves `reach` empty."""
+    """Return the expected total reward, and clear `reach.chances` for the next formula."""
     states, total = tables.starts[-1], full(0, np.float64)
     for n1 in range(horizon // 2 + 1):
         n2 = horizon - n1
@@ -325,7 +331,7 @@ def _collect(reach: _Reach, tables: _Tables, horizon: int) -> float:
 
 @kernel
 def _most_reward(pays: Array, starts: Array, horizon: int, opening: bool) -> float:
-    """Backwards from the last pull, in place."""
+    """The Bayes-optimal expected total reward, by backward induction in place. `pays` holds the posterior means."""
     stride = (horizon + 2 * WIDTH) // WIDTH * WIDTH
     value = aligned_zeros(_row(horizon // 2 + 2, 0) * stride, pays)
     for t in range(horizon - 1, -1, -1):

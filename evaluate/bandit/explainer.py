@@ -35,7 +35,7 @@ class BanditExplainer(IndexExplainer):
         return held | {"left": np.array(max(np.median(states["t"] + states["left"]) - held["t"], 1))}
 
     def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
-        """Sample means are shown where they lie once an arm has had a few pulls, and not over all that can occur."""
+        """A variable's range on the map. Means span their likely values after a few pulls, not all possible values."""
         low, high = super().map_range(name, states)
         centre, variance, noise = self.task.belief
         if name in ("mean", "post_mean"):
@@ -67,7 +67,7 @@ class BanditExplainer(IndexExplainer):
 
 
 def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
-    """Look for an unlucky start, after which a middling arm stays ahead however long it is played."""
+    """A warning if, after a start of poor rewards, an arm stays behind a middling one however long that is played."""
     centre, variance, noise = task.belief
     bounded = task.reward_family != "gaussian"
     t = np.geomspace(1e6, 1e150, 25)[:, None]

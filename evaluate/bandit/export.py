@@ -8,7 +8,7 @@ from typing import Any
 
 
 def plain(arm: Any) -> Any:
-    """A label as JSON can give it back: with Python's numbers for NumPy's, and tuples for lists."""
+    """Convert an arm's label to a form that survives JSON: NumPy values become Python's, and lists become tuples."""
     arm = arm.tolist() if type(arm).__module__ == "numpy" else arm
     if isinstance(arm, tuple | list):
         return getattr(arm, "_make", tuple)(map(plain, arm))
@@ -29,13 +29,15 @@ class IndexPolicy:
     variables: tuple[str, ...]
     horizon: int
     opening = True
+    """Whether the arms are pulled in turn until each has a reward."""
     step_size = 0.0
+    """The constant step size with which `mean` is updated, or 0 for the sample mean."""
     unit_rewards = False
     """Whether every reward lies between 0 and 1, as a click does."""
     retentions: Mapping[int, float] = {}
-    """What the recent statistics keep at each reward, for each horizon that the formula was scored at."""
+    """The discount factor of `recent_mean` and `recent_n`, by horizon. The nearest horizon's factor is used."""
     prior: tuple[float, float, Any] = (0.0, 0.0, None)
-    """As a sum of rewards and their number, and the deviation of a reward unless it is a click."""
+    """The prior as a sum of rewards and their number, then a reward's standard deviation (None for clicks)."""
 
     _COLUMNS = ("n", "total", "squares", "mean", "std", "pending", "recent_n", "recent_mean")
 
@@ -57,12 +59,15 @@ class IndexPolicy:
         self._seed = plain(seed)
         self._random = random.Random(self._seed)
         self._columns: dict[str, list[float]] = {name: [] for name in self._COLUMNS}
-        arms = arms if nbArms is None else nbArms  # SMPyBandits' name
+        arms = arms if nbArms is None else nbArms  # nbArms is SMPyBandits' name for it.
         for arm in arms if isinstance(arms, Iterable) else range(operator.index(arms)):
             self.add_arm(arm)
 
     def add_arm(self, arm: Hashable) -> None:
-        """A formula was never scored on an arm that comes late, so such an arm first gets a trial."""
+        """Add an arm. One that is added after play has begun first gets a trial, with its own share of the pulls.
+
+        The formula was never scored on arms that join late, so it is not trusted with them at first.
+        """
         arm = plain(arm)
         if arm in self.arms:
             raise ValueError(f"There is already an arm {arm!r}.")
@@ -72,12 +77,13 @@ class IndexPolicy:
             column.append(0.0)
 
     def remove_arm(self, arm: Hashable) -> None:
-        """Rewards that arrive for it later are ignored."""
+        """Remove an arm. Rewards that arrive for it later are ignored."""
         place = self._place(arm)
         self.removed.append(self.arms.pop(place))
         for column in self._columns.values():
             del column[place]
         self.on_trial = [arm for arm in self.on_trial if arm in self.arms]
+        # A trial needs an established arm to compare with, so if none is left, the oldest trial ends.
         self.on_trial = self.on_trial[len(self.on_trial) == len(self.arms) :]
 
     def indices(self) -> list[float]:
@@ -107,13 +113,13 @@ class IndexPolicy:
         return {"post_mean": means, "post_std": deviations}
 
     def winner(self) -> Hashable:
-        """The arm to keep once the test is over: the best by posterior mean, but no late arm without a reward."""
+        """The arm to keep after the test: the best by posterior mean, leaving out arms on trial that have no reward."""
         means = self._posterior()["post_mean"]
         is_known = [bool(n) or arm not in self.on_trial for arm, n in zip(self.arms, self._columns["n"])]
         return self.arms[max(range(len(means)), key=lambda k: (is_known[k], means[k]))]
 
     def select(self) -> Hashable:
-        """The arm to show next. It counts as pending until its reward arrives."""
+        """Choose the arm to show next. The pull counts as pending until `update` reports its reward."""
         if not self.arms:
             raise ValueError("There is no arm to select.")
         place = self._choice_with_trials() if self.on_trial else self._choice(range(len(self.arms)))
@@ -141,9 +147,10 @@ class IndexPolicy:
         return int(self._random.choice(ties or places))
 
     def _choice_with_trials(self) -> int:
-        """An arm on trial gets an even share, which rises to 90% as it proves better than the most-pulled arm.
+        """Choose while some arms are on trial.
 
-        The formula takes it over once it has as many rewards as that arm, or is three standard errors behind.
+        An arm on trial gets an even share of the pulls, which rises to 90% as it proves better than the most-pulled
+        established arm. Its trial ends once it has as many rewards as that arm, or is three standard errors behind.
         """
         n, pending = self._columns["n"], self._columns["pending"]
         late = [self._place(arm) for arm in self.on_trial]
@@ -163,7 +170,7 @@ class IndexPolicy:
         return self._choice([k for k in range(len(n)) if k not in late])
 
     def _lead(self, k: int, other: int) -> float:
-        """By how many standard errors one arm's mean exceeds another's. A few rewards show nothing."""
+        """By how many standard errors arm k's mean exceeds the other's, or 0 until both have 20 rewards."""
         n, total, std = (self._columns[name] for name in ("n", "total", "std"))
         if min(n[k], n[other]) < 20:
             return 0.0
@@ -174,11 +181,14 @@ class IndexPolicy:
         return gap / math.sqrt(variance * both / (n[k] * n[other])) if variance else 0.0
 
     def update(self, arm: Hashable, reward: float) -> None:
-        """Count one reward. Report the zeros too."""
+        """Record one reward. Report rewards of zero too."""
         self.update_batch(arm, 1, reward)
 
     def update_batch(self, arm: Hashable, pulls: int, total: float, squares: float | None = None) -> None:
-        """Count many rewards by their sum. Unless they are zeros and ones, `std` needs their sum of squares."""
+        """Record `pulls` rewards that sum to `total`.
+
+        If the formula uses `std` and the rewards are not all 0 or 1, also give `squares`, the sum of their squares.
+        """
         if self.removed and plain(arm) in self.removed and plain(arm) not in self.arms:
             return
         k, c, count, total = self._place(arm), self._columns, float(pulls), float(total)
@@ -192,9 +202,10 @@ class IndexPolicy:
             self._count(k, count, total, self._squares(count, total, squares))
             awaited = min(c["pending"][k], count)
             c["pending"][k] -= awaited
-            self.t += int(count - awaited)  # pulls that this object did not select, such as past data
+            self.t += int(count - awaited)  # Pulls that were not selected here, such as past data, count too.
 
     def _squares(self, pulls: float, total: float, given: float | None) -> float:
+        """The rewards' sum of squares: checked if it is given, and otherwise inferred."""
         least = total * total / pulls
         if given is not None:
             if not 0.999 * least <= float(given) < math.inf:
@@ -217,7 +228,7 @@ class IndexPolicy:
         mean = c["total"][k] / n
         if c["squares"][k] == c["total"][k]:  # Arms with the same clicks must tie, whatever their order was.
             variance = mean - mean * mean
-        else:  # Subtracting the squared mean would cancel when the mean is large.
+        else:  # Subtracting the squared mean would lose precision when the mean is large.
             within = before * c["std"][k] ** 2 + (squares - total * total / pulls)
             variance = (within + gap * gap * before * pulls / n) / n
         c["std"][k] = math.sqrt(max(variance, 0.0))
@@ -233,6 +244,7 @@ class IndexPolicy:
             c["recent_mean"][k] += weight * (total / pulls - c["recent_mean"][k]) / c["recent_n"][k]
 
     def to_json(self) -> str:
+        """The policy's state as text, which `from_json` restores."""
         labels = {"arms": self.arms, "on_trial": self.on_trial, "removed": self.removed}
         state = {"t": self.t, "horizon": self.horizon, "random": self._random.getstate()}
         try:
@@ -253,7 +265,7 @@ class IndexPolicy:
             policy._random.setstate((version, tuple(words), gauss))
             if state["format"] not in (1, 2) or {len(column) for column in c.values()} != {len(policy.arms)}:
                 raise ValueError("another format")
-            if state["format"] == 1:  # It did not mark late arms, but those that are still unplayed show.
+            if state["format"] == 1:  # Format 1 does not list late arms, so unplayed arms are taken as late.
                 unplayed = [arm for k, arm in enumerate(policy.arms) if not c["n"][k] + c["pending"][k]]
                 is_late = policy.opening and policy.t >= len(policy.arms) > len(unplayed)
                 state |= {"on_trial": unplayed if is_late else [], "removed": []}
@@ -268,7 +280,7 @@ class IndexPolicy:
         except ValueError:
             raise ValueError(f"There is no arm {arm!r}. The arms are {self.arms!r}.") from None
 
-    # SMPyBandits' names. Its loop has no delay, so each choice is followed by its reward.
+    # These names let SMPyBandits run the policy. Its loop has no delay, so each choice is followed by its reward.
 
     def startGame(self) -> None:
         IndexPolicy.__init__(self, self.arms, self.horizon, self._seed)

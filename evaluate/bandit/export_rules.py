@@ -9,7 +9,7 @@ from formulasmith.evaluate.bandit.export import IndexPolicy, plain
 
 
 class EpsilonGreedy(IndexPolicy):
-    """Plays a random arm with chance epsilon."""
+    """Plays a random arm with probability epsilon, and otherwise the arm on which `formula` is largest."""
 
     epsilon: float
 
@@ -22,7 +22,7 @@ class EpsilonGreedy(IndexPolicy):
 
 
 class FallingEpsilon(EpsilonGreedy):
-    """The chance falls as 1/t (Auer, Cesa-Bianchi and Fischer, 2002)."""
+    """Epsilon-greedy with a probability of exploring that falls as 1/t (Auer, Cesa-Bianchi and Fischer, 2002)."""
 
     c: float
     d: float
@@ -32,7 +32,7 @@ class FallingEpsilon(EpsilonGreedy):
 
 
 class Softmax(IndexPolicy):
-    """Plays each arm with a chance in proportion to exp(formula/tau)."""
+    """Plays each arm with a probability in proportion to exp(formula/tau)."""
 
     tau: float
 
@@ -65,7 +65,7 @@ class NormalThompson(IndexPolicy):
 
 
 class KlUcb(IndexPolicy):
-    """The index is the largest p with n·kl(mean, p) ≤ ln t + c·ln ln t (Garivier and Cappé, 2011)."""
+    """KL-UCB (Garivier and Cappé, 2011). The index is the largest p with n·kl(mean, p) ≤ ln t + c·ln ln t."""
 
     c: float
 
@@ -77,7 +77,7 @@ class KlUcb(IndexPolicy):
 
     @staticmethod
     def _bound(mean: float, divergence: float) -> float:
-        """By Newton's method from above, where it converges monotonically."""
+        """The largest p with kl(mean, p) ≤ divergence. Newton's method converges to it monotonically from above."""
         if not divergence or mean >= 1:
             return mean
         entropy = sum(x * math.log(x) for x in (mean, 1 - mean) if x > 0)
@@ -103,7 +103,11 @@ class Gittins(IndexPolicy):
     weight: float
     noise = 0.0
     table: list[Any]
-    """The index's scaled lead over the posterior mean, by the logarithms of the counts and of left over their sum."""
+    """How far the index lies above the posterior mean, scaled by the posterior's spread.
+
+    The axes are logarithmic: a and b (or the number of rewards), then the remaining pulls over a + b (or that
+    number). All counts include the prior's.
+    """
 
     def indices(self) -> list[float]:
         counts = zip(self._columns["n"], self._columns["total"])
@@ -160,7 +164,7 @@ class TopTwo(IndexPolicy):
         return draws.index(max(draws))
 
     def _likely_challenger(self, leader: int) -> int:
-        """Drawn by its chance of beating the leader, since drawing until another arm wins can take very long."""
+        """Draw another arm by its probability of beating the leader. Redrawing until one wins can take very long."""
         means, deviations = self._posterior().values()
 
         def weight(k: int) -> float:
@@ -171,7 +175,7 @@ class TopTwo(IndexPolicy):
 
 
 class SequentialHalving(IndexPolicy):
-    """⌈log₂ K⌉ stages of equal length, each split evenly, after which the worse half leaves (Karnin et al., 2013)."""
+    """Sequential halving (Karnin et al., 2013): ⌈log₂ K⌉ equal stages, each split evenly, then the worse half goes."""
 
     def indices(self) -> list[float]:
         n, total, count = self._columns["n"], self._columns["total"], len(self.arms)
@@ -212,5 +216,5 @@ CLASSES = {
     "top-two": TopTwo,
     "halving": SequentialHalving,
 }
-"""By the simulator's rule."""
+"""The exported class for each of the simulator's rules that has one."""
 WITHOUT_FORMULA = ("beta-draw", "gittins", "top-two")

@@ -1,7 +1,7 @@
-"""A step of Bernoulli episodes with few arms, in two passes: choose, and then draw the reward and count it.
+"""One step of Bernoulli episodes with few arms, in two passes: choose the arm, then draw and count its reward.
 
-The general way moves the pulled arm to the spare arm and back, in further passes. With few arms it is quicker
-to update them in place, while the reward is still in a register. Both ways play alike.
+The general way moves the pulled arm to the spare arm and back, in further passes. With few arms it is quicker to
+update them in place, while the reward is still in a register. Both ways give the same results.
 """
 
 from formulasmith.evaluate.bandit.layout import (
@@ -35,9 +35,10 @@ def choose(job: BanditJob, block: Block, work: Work, source: int, head: int, t: 
 
 @inline
 def pull(counting: int, block: Block, work: Work, head: int, tail: int, to_spare: int) -> None:
-    """Draw the rewards of the pulls at `head`. With a queue, count those at `tail`, unless that is -1.
+    """Draw the rewards of the pulls at `head`. With a queue, count the rewards at `tail`, unless `tail` is -1.
 
-    `to_spare` is 1 to leave the counted arm's variables in the spare arm as well, and 2 to leave its deviation too.
+    If `to_spare` is 1, the counted arm's N, TOTAL and MEAN are also written to the spare arm. If it is 2, so is
+    STD.
     """
     memory, stride = work.memory, block.stride
     counts, totals = (

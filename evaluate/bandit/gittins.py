@@ -1,8 +1,9 @@
 """The finite-horizon Gittins index of a Beta posterior, from one table that serves every prior and horizon.
 
-The index is the largest payment λ a pull at which playing the arm, with the right to stop, is still worth it.
-The table holds its lead over the posterior mean in log-odds, over √(1/(a + 1) + 1/(b + 1)). That changes slowly
-with the logarithms of a, b and (left − 1)/(a + b), and hardly at all once a or b is large.
+The index is the largest payment λ per pull at which playing the arm, with the right to stop, is still worth it. The
+table holds the index's lead: its log-odds less those of the posterior mean, divided by √(1/(a + 1) + 1/(b + 1)).
+The lead changes slowly with the logarithms of a, b and the ratio (left − 1)/(a + b), and hardly at all once a or b
+is large.
 """
 
 import contextlib
@@ -34,18 +35,21 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _SHAPE_VALUES = (*(4.0**power for power in range(-5, 0)), *(2.0**power for power in range(7)))
-"""Of a and b. They begin below the least that a prior may have."""
+"""The table's grid for a and for b. It begins below the least value that a prior may have."""
 SHAPES, _PLACE_OF_ONE = len(_SHAPE_VALUES), _SHAPE_VALUES.index(1)
 LEAST_RATIO, RATIOS = -8, 2 * WIDTH
-"""(left − 1)/(a + b) runs through this many powers of two, from this one on."""
+"""The grid for (left − 1)/(a + b) is RATIOS successive powers of two, from 2^LEAST_RATIO."""
 _DEPTH = 256
-"""Pulls that are planned exactly. Beyond them the posterior is taken as normal, with one more chance to stop."""
+"""The number of pulls planned exactly. Beyond them the posterior is taken as normal, with one more chance to stop."""
 NO_TABLE: Array = np.zeros(0, np.float32)
 
 
 @functools.cache
 def table(for_clicks: bool = True) -> Array:
-    """Its last axis is the ratio. It takes a second or two to compute, so it is kept beside the kernels."""
+    """The table of leads, with shape (a, b, ratio) for Beta posteriors or (count, ratio) for normal ones.
+
+    It takes a second or two to compute, so it is cached on disk beside the compiled kernels.
+    """
     path = cache_folder() / f"gittins-{'beta' if for_clicks else 'normal'}.npz"
     with contextlib.suppress(Exception), np.load(path) as stored:  # Any damage fails the archive's checksum.
         return np.array(stored["table"])
@@ -63,14 +67,14 @@ def _beta_leads(ratios: Array) -> Array:
     a, b, ratio = np.meshgrid(_SHAPE_VALUES, _SHAPE_VALUES, ratios, indexing="ij")
     indices = a / (a + b)
     _calibrate(a.ravel(), b.ravel(), (1 + ratio * (a + b)).ravel(), indices.ravel())
-    # Where b is tiny, the approximate ending can leave a dip. The true index never falls as `left` grows.
+    # Where b is tiny, the approximation beyond `_DEPTH` can leave a dip. The true index never falls as `left` grows.
     indices = np.maximum.accumulate(np.minimum(indices, 1 - 1e-15), axis=-1)
     return np.asarray((np.log(indices / (1 - indices)) - np.log(a / b)) / np.sqrt(1 / (a + 1) + 1 / (b + 1)))
 
 
 @kernel
 def _calibrate(a: Array, b: Array, left: Array, indices: Array) -> None:
-    """Dinkelbach's method: the best policy at one λ earns some mean reward a pull, which is the next λ."""
+    """Refine `indices` in place by Dinkelbach's method: the best policy's reward per pull at one λ is the next λ."""
     gains, pulls = aligned_zeros((_DEPTH + 1) * WIDTH, a), aligned_zeros((_DEPTH + 1) * WIDTH, a)
     for i in range(0, len(a), WIDTH):
         wins, losses, index = load(a, i), load(b, i), load(indices, i)
@@ -78,7 +82,7 @@ def _calibrate(a: Array, b: Array, left: Array, indices: Array) -> None:
         for _ in range(60):
             step = _gain_a_pull(wins, losses, load(left, i), index, gains, pulls)
             low, high = where(step > 0, index, low), where(step > 0, high, index)
-            # The approximate ending can send a step too far, and halving the bracket then takes its place.
+            # The approximation beyond `_DEPTH` can make a step overshoot, and bisection then takes its place.
             step = where((index + step >= low) & (index + step <= high), step, (low + high) / 2 - index)
             index += step
             if not flag_bits(
@@ -90,7 +94,10 @@ def _calibrate(a: Array, b: Array, left: Array, indices: Array) -> None:
 
 @hot
 def _gain_a_pull(a: Lanes, b: Lanes, left: Lanes, payment: Lanes, gains: Array, pulls: Array) -> Lanes:
-    """Backwards from the last planned pull, for each number of wins. The first pull must be made."""
+    """The expected gain over `payment` per expected pull, under optimal stopping, by backward induction.
+
+    The first pull must be made. `gains` and `pulls` are scratch, with a vector for each number of wins.
+    """
     beyond, zero = at_least(left - _DEPTH, 0), full(0, gains)
     for wins in range(_DEPTH + 1):
         gain, count = zero, zero
@@ -99,7 +106,7 @@ def _gain_a_pull(a: Lanes, b: Lanes, left: Lanes, payment: Lanes, gains: Array, 
         store(gains, wins * WIDTH, gain)
         store(pulls, wins * WIDTH, count)
     for made in range(_DEPTH - 1, -1, -1):
-        # A part of a pull lets `left` be any number.
+        # The last pull may be fractional, so `left` need not be a whole number.
         weight, each = at_most(at_least(left - made, 0), 1), 1 / (a + b + made)
         for wins in range(made + 1 if flag_bits(weight > 0) else 0):
             p, here = (a + wins) * each, wins * WIDTH
@@ -114,7 +121,10 @@ def _gain_a_pull(a: Lanes, b: Lanes, left: Lanes, payment: Lanes, gains: Array, 
 
 @inline
 def _beyond_the_plan(mean: Lanes, weight: Lanes, left: Lanes, payment: Lanes) -> tuple[Lanes, Lanes]:
-    """The gain and the pulls of the best of a few policies that make some pulls, and then stop or go on for good."""
+    """Approximate the expected gain and number of pulls beyond `_DEPTH`.
+
+    This takes the best of a few policies that make some pulls, and then either stop or play to the end.
+    """
     best, pulls, trial = at_least(left * (mean - payment), 0), where(mean > payment, left, 0), weight / 4
     deviation = sqrt(mean * (1 - mean) / (weight + 1))
     for _ in range(3 if flag_bits((mean - payment) * (mean - payment) < 36 * deviation * deviation) else 0):
@@ -133,7 +143,7 @@ def _beyond_the_plan(mean: Lanes, weight: Lanes, left: Lanes, payment: Lanes) ->
 
 @inline
 def log_odds_index(lookup: Array, a: Lanes, b: Lanes, left: Lanes) -> Lanes:
-    """The index as log-odds, by linear interpolation in single precision."""
+    """The Gittins index of Beta(a, b) as log-odds, interpolated linearly from the table in single precision."""
     a, b = convert(a, lookup), convert(b, lookup)
     log_a, log_b = positive_log(a), positive_log(b)
     i, u = _cell(at_least(log_a, log_a / 2), -_PLACE_OF_ONE, SHAPES)
@@ -151,7 +161,7 @@ def log_odds_index(lookup: Array, a: Lanes, b: Lanes, left: Lanes) -> Lanes:
 
 @inline
 def normal_lead(lookup: Array, count: Lanes, left: Lanes) -> Lanes:
-    """From the table for normal posteriors."""
+    """How many posterior standard deviations a normal posterior's Gittins index lies above its mean."""
     count, left = convert(count, lookup), convert(left, lookup)
     i, u = _cell(positive_log(count), normal_gittins.LEAST_COUNT, normal_gittins.COUNTS)
     k, w = _cell(positive_log(at_least((left - 1) / count, 1e-9)), LEAST_RATIO, RATIOS)
@@ -163,6 +173,7 @@ def normal_lead(lookup: Array, count: Lanes, left: Lanes) -> Lanes:
 
 @inline
 def _cell(logarithm: Lanes, least: int, count: int) -> tuple[Lanes, Lanes]:
+    """The grid cell that holds a value with this natural logarithm, and the position in that cell from 0 to 1."""
     place = at_most(at_least(logarithm * (1 / math.log(2)) - least, 0), count - 1)
     cell = at_most(floor(place), count - 2)
     return cell, place - cell

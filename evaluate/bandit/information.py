@@ -15,9 +15,9 @@ from formulasmith.formulas.simd import WIDTH, Lanes, absolute, convert, full, lo
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 MOST_ARMS = 100
-"""A pull takes time in proportion to the square of their number."""
+"""A pull takes time in proportion to the square of the number of arms."""
 _POINTS = 40
-# Each arm's rows of scratch. The Beta shapes are a normal posterior's mean and deviation.
+# These rows of scratch have an entry per arm. _A and _B are a Beta's shapes, or a normal's mean and standard deviation.
 _A, _B, _LOG_NORM, _BELOW, _MEAN_BELOW, _BEST_HERE, _GIVEN_BELOW, _CHANCE, _REGRET, _INFORMATION, _JOINT = (
     range(11)
 )
@@ -25,7 +25,7 @@ _A, _B, _LOG_NORM, _BELOW, _MEAN_BELOW, _BEST_HERE, _GIVEN_BELOW, _CHANCE, _REGR
 
 @inline
 def _at(block: Block, row: int, arm: int) -> int:
-    """Row `_JOINT + i` holds, for each arm j, the mean of θ_j where arm i is best, times the chance of that."""
+    """An offset in the scratch array. Row `_JOINT + i` holds E[θ_j | i is best]·P(i is best) for each arm j."""
     return (row * block.arms + arm) * WIDTH
 
 
@@ -36,7 +36,7 @@ def information_directed(settings: Array, memory: Array, block: Block, keys: Arr
         _integrate(settings, memory, block, i, scratch)
         _regrets_and_information(beliefs.is_beta(settings), block, scratch)
         own = episode_keys(keys, block, i)
-        for k in range(block.arms):  # Arms that are alike must be chosen alike.
+        for k in range(block.arms):  # A random nudge breaks ties between identical arms evenly.
             place, nudge = _at(block, _REGRET, k), noise.uniform(own, t, beliefs.stream_of(k))
             store(scratch, place, load(scratch, place) * (1 + 1e-7 * convert(nudge, scratch)))
         u = noise.uniform(own, t, beliefs.EXPLORE_STREAM)
@@ -47,7 +47,7 @@ def information_directed(settings: Array, memory: Array, block: Block, keys: Arr
 
 @inline
 def _place_and_spread(settings: Array, block: Block, scratch: Array, k: int) -> tuple[Lanes, Lanes]:
-    """On the line that is integrated over, which for a Beta posterior is that of the log-odds."""
+    """The location and scale of arm k's posterior on the axis of integration, which for a Beta is the log-odds."""
     a, b = load(scratch, _at(block, _A, k)), load(scratch, _at(block, _B, k))
     return (positive_log(a / b), sqrt(1 / a + 1 / b)) if beliefs.is_beta(settings) else (a, b)
 
@@ -65,7 +65,10 @@ def _asinh(x: Lanes) -> Lanes:
 
 @hot
 def _integrate(settings: Array, memory: Array, block: Block, i: int, scratch: Array) -> None:
-    """By the midpoint rule, on points that are densest at the narrowest posterior among those that may be best."""
+    """Fill the rows `_CHANCE`, each arm's probability of being best, and `_JOINT`, by the midpoint rule.
+
+    The points are densest at the narrowest posterior among the arms that may be best.
+    """
     is_beta, low, high = beliefs.is_beta(settings), full(-np.inf, scratch), full(-np.inf, scratch)
     for k in range(block.arms):
         n, total = beliefs.counts(memory, block, k, i)
@@ -134,7 +137,10 @@ def _add_point(settings: Array, block: Block, scratch: Array, u: Lanes, width: L
 
 @hot
 def _regrets_and_information(is_beta: bool, block: Block, scratch: Array) -> None:
-    """The information about the best arm is exact for clicks. Otherwise it is the paper's variance-based form."""
+    """Fill each arm's expected regret and its information gain about the best arm, both up to a common factor.
+
+    The gain is the mutual information for Bernoulli rewards, and otherwise the paper's variance-based form.
+    """
     total = full(0, scratch)
     for best in range(block.arms):
         total += load(scratch, _at(block, _CHANCE, best))
@@ -158,7 +164,10 @@ def _regrets_and_information(is_beta: bool, block: Block, scratch: Array) -> Non
 
 @hot
 def _drawn_from_best_pair(block: Block, scratch: Array, u: Lanes) -> Lanes:
-    """Some mix of two arms has the least (expected regret)² / information, and each pair's best mix is known."""
+    """Draw an arm, using the uniform `u`, from the distribution with the least (expected regret)² / information.
+
+    That minimum is attained by a mix of two arms, and each pair's best mix has a closed form.
+    """
     least, chosen = full(np.inf, scratch), full(0, np.int32)
     for first in range(block.arms):
         regret, information = (

@@ -1,4 +1,4 @@
-"""Baselines that look at all arms to value one, or that need a search of their own. Each writes the INDEX row."""
+"""Baselines whose index depends on all arms, or needs a table or an iteration. Each fills the INDEX row."""
 
 import math
 
@@ -33,7 +33,7 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _ANOTHER_DRAW = 1 << 24
-"""Added to a counter, it is beyond any step."""
+"""An offset beyond any horizon. Adding it to the step gives the counter of an independent random draw."""
 
 
 @inline
@@ -73,7 +73,11 @@ def gittins_index(settings: Array, memory: Array, block: Block, table: Array, t:
 
 @separate()
 def optimistic_gittins(settings: Array, memory: Array, block: Block, t: int) -> None:
-    """Gutin and Farias (2016), with one step. γE[max(θ − λ, 0)] − (1 − γ)(λ − p) is convex, for Newton's method."""
+    """The optimistic Gittins index of Gutin and Farias (2016), with one step of look-ahead.
+
+    The index is the root λ of γE[max(θ − λ, 0)] − (1 − γ)(λ − p), where p is the posterior mean and γ = 1 − 1/(t +
+    1). That function is convex, so Newton's method finds it.
+    """
     patience = 1 - 1 / (t + 1)
     for i in range(0, block.episodes, WIDTH):
         for k in range(block.arms):
@@ -96,7 +100,7 @@ def optimistic_gittins(settings: Array, memory: Array, block: Block, t: int) -> 
 
 @separate()
 def knowledge_gradient(settings: Array, memory: Array, block: Block, t: int) -> None:
-    """Ryzhov, Powell and Frazier (2012)."""
+    """The online knowledge gradient of Ryzhov, Powell and Frazier (2012)."""
     for i in range(0, block.episodes, WIDTH):
         best = second = full(-np.inf, np.float64)
         for k in range(block.arms):
@@ -123,7 +127,7 @@ def knowledge_gradient(settings: Array, memory: Array, block: Block, t: int) -> 
 
 @separate()
 def imed(noise_deviation: float, memory: Array, block: Block) -> None:
-    """Honda and Takemura (2015). Without a deviation the rewards are clicks."""
+    """The IMED rule of Honda and Takemura (2015). A `noise_deviation` of 0 means Bernoulli rewards."""
     for i in range(0, block.episodes, WIDTH):
         best = full(-np.inf, np.float64)
         for k in range(block.arms):
@@ -147,10 +151,10 @@ def bernoulli_divergence(p: Lanes, q: Lanes) -> Lanes:
 
 @separate()
 def top_two(settings: Array, memory: Array, block: Block, keys: Array, t: int) -> None:
-    """Russo (2016): the winner of a posterior draw, or half of the time the winner of a draw that another arm wins.
+    """Top-two Thompson sampling (Russo, 2016): play the winner of a posterior draw, or half the time a challenger.
 
-    That can take very many draws. So if the second has the same winner, the other arm is drawn by its chance of
-    beating that one, under normal approximations.
+    The paper redraws until another arm wins, which can take very many draws. Here, if the second draw has the same
+    winner, the challenger is drawn by its probability of beating that arm, under normal approximations.
     """
     for i in range(0, block.episodes, WIDTH):
         own = episode_keys(keys, block, i)
@@ -189,9 +193,9 @@ def _winner_of_a_draw(
 
 @separate()
 def sequential_halving(memory: Array, block: Block, source: int, t: int) -> None:
-    """Karnin, Koren and Somekh (2013): ⌈log₂ K⌉ stages of equal length, after each of which the worse half leaves.
+    """Sequential halving (Karnin, Koren and Somekh, 2013): ⌈log₂ K⌉ equal stages, each dropping the worse half.
 
-    The QUANTILE row marks those that have left. Among the others, the formula's value at `source` decides.
+    The QUANTILE row marks the dropped arms. Among the others, the formula's value at `source` decides.
     """
     stages, gone = math.ceil(math.log2(block.arms)), QUANTILE * block.stride
     for i in range(0, block.episodes, WIDTH):

@@ -1,4 +1,4 @@
-"""What a formula needs of the simulator: how its rewards can be counted, and which rows must move."""
+"""What a formula needs of the simulator: how its rewards are counted, and which rows move to the spare arm."""
 
 import numpy as np
 
@@ -34,8 +34,8 @@ from formulasmith.formulas.jit import helper, inline, separate
 from formulasmith.formulas.simd import zeros
 
 _PULLS_FOR_STREAKS = 60
-"""For each arm."""
-# Bits of the mark that a row gets for each of the `Moves` that it takes part in.
+"""Above this many pulls per arm, streaks (see `turns`) are long enough to be quicker than `few_arms`."""
+# A row is marked with one of these bits for each field of `Moves` that lists it.
 _BEFORE_PULL, _AFTER_PULL, _BEFORE_COUNT, _AFTER_COUNT = 1, 2, 4, 8
 
 
@@ -46,17 +46,18 @@ def uses_recent(plan: Plan) -> bool:
 
 @inline
 def way_of_counting(plan: Plan, setup: BanditSetup, arms: int, ragged: bool) -> int:
+    """Choose AT_ONCE, BY_BATCH or FROM_QUEUE."""
     if setup.batch + setup.delay == 1:
         return AT_ONCE
     in_order = setup.delay > 0 or setup.step_size > 0 or ragged or uses_recent(plan)
     return (
         FROM_QUEUE if in_order or 4 * setup.batch < arms else BY_BATCH
-    )  # the end of a batch visits every arm
+    )  # Ending a batch visits every arm, so batches that are short for the number of arms are queued.
 
 
 @inline
 def has_streaks(plan: Plan, setup: BanditSetup, counting: int) -> bool:
-    """Whether only the pulled arm can change from one step to the next."""
+    """Whether only the pulled arm's index can change from one step to the next, as streaks require."""
     changing = (
         plan.bounds[MIXED] < plan.bounds[MIXED + 1]
         or plan.uses[LEFT] + plan.uses[PENDING] + plan.uses[BEST_OTHER] > 0
@@ -68,7 +69,7 @@ def has_streaks(plan: Plan, setup: BanditSetup, counting: int) -> bool:
 def suits_one_pass(
     plan: Plan, setup: BanditSetup, counting: int, arms: int, horizon: int, is_greedy: bool
 ) -> bool:
-    """Whether `few_arms` can play it, and is the quicker way. Streaks win once most of them are long."""
+    """Whether `few_arms` can play this policy, and is quicker than the general way."""
     counts_singly = counting == BY_BATCH or setup.batch == 1
     is_plain = setup.rewards == BERNOULLI and counts_singly and not (setup.step_size or uses_recent(plan))
     long_streaks = is_greedy and has_streaks(plan, setup, counting) and horizon > _PULLS_FOR_STREAKS * arms
@@ -77,6 +78,7 @@ def suits_one_pass(
 
 @separate(Moves(*[np.empty((0, 3), np.int64)] * 4), allocates=True)
 def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, in_one_pass: bool) -> Moves:
+    """Work out which rows this formula needs copied to the spare arm and back."""
     marks, pulled = zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
     marks[LOCATION] = _BEFORE_PULL
     marks[SCALE] = _BEFORE_PULL * (setup.rewards != BERNOULLI)
@@ -108,10 +110,11 @@ def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, in_one
 
 @helper
 def _in_threes(marks: Array, wanted: int, stride: int) -> Array:
+    """The offsets of the rows that are marked `wanted`, with shape (passes, 3)."""
     offsets, length = zeros((len(marks) // 3 + 1, 3), np.int64), 0
     for row in range(len(marks)):
         if marks[row] & wanted:
-            for place in range(length % 3, 3):  # the last row is repeated to fill its three
+            for place in range(length % 3, 3):  # The last row is repeated to fill its pass.
                 offsets[length // 3, place] = row * stride
             length += 1
     return offsets[: (length + 2) // 3]

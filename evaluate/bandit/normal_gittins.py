@@ -1,4 +1,4 @@
-"""The finite-horizon Gittins index of a normal posterior, as its lead over the mean in posterior deviations.
+"""The finite-horizon Gittins index of a normal posterior, as its lead over the mean in posterior standard deviations.
 
 That lead depends only on the number of rewards, the prior's weight included, and on the pulls that are left.
 """
@@ -11,22 +11,25 @@ import numpy as np
 from formulasmith.formulas.interpreter import Array
 
 LEAST_COUNT, COUNTS = -6, 12
-"""The number of rewards runs through this many powers of two, from this one on."""
+"""The grid for the number of rewards is COUNTS successive powers of two, from 2^LEAST_COUNT."""
 _SPACING = 0.1
 _LEADS = np.arange(-70, 71) * _SPACING
-"""Of the posterior mean over the payment, in deviations."""
+"""The grid for the posterior mean less the payment per pull, in posterior standard deviations."""
 _GROWTH = 0.03
-"""Once this share of the rewards so far is more than one, that many pulls are made between chances to stop."""
+"""Between two chances to stop, the number of rewards grows by this fraction, or by one if that is more."""
 
 
 def leads(ratios: Array) -> Array:
-    """A row for each number of rewards, and a column for each (left − 1)/rewards."""
+    """The table of leads, with a row for each number of rewards and a column for each (left − 1)/rewards."""
     counts = 2.0 ** np.arange(LEAST_COUNT, LEAST_COUNT + COUNTS)
     return np.array([_leads_at(count, 1 + ratios * count) for count in counts])
 
 
 def _leads_at(count: float, left: Array) -> Array:
-    """Backwards from the last pull. The values are gains over the payment, in units of one reward's deviation."""
+    """The lead after `count` rewards for each of `left`, by backward induction.
+
+    The values are gains over the payment, in units of one reward's standard deviation.
+    """
     counts = [count]
     while counts[-1] < count + left.max():
         counts.append(counts[-1] + max(1, _GROWTH * counts[-1]))
@@ -42,7 +45,7 @@ def _leads_at(count: float, left: Array) -> Array:
 
 @functools.lru_cache(maxsize=2)
 def _hinges(growth: float) -> Array:
-    """For each hinge and present lead, the expected excess over that hinge once the rewards have grown so much."""
+    """The expected excess over each hinge (rows) from each lead (columns), once the count has grown `growth`-fold."""
     from scipy.special import ndtr
 
     # Interpolation already spreads the value, as if by a variance of a sixth of the spacing's square.

@@ -1,4 +1,4 @@
-"""Beta posteriors on lanes of doubles, and the estimate of regret that they make less noisy."""
+"""Beta and normal posteriors on SIMD lanes of doubles, and the variance-reduced estimate of regret that uses them."""
 
 import math
 from typing import NamedTuple
@@ -35,14 +35,17 @@ from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, po
 
 _ALMOST_ONE = 1 - 1e-15
 _HEAVIEST_PRIOR = 1e7
-"""In pulls. An episode learns nothing beside a heavier one, and its Beta tail would take too long."""
+"""The largest a + b of a Beta prior at which variance reduction is used.
+
+An episode adds next to nothing to a heavier prior, whose tail would also take too long to compute.
+"""
 _MOST_CONTENDERS = 2.5
-"""The expected number of arms that beat the leader, up to which the reduced estimate is the less noisy."""
+"""Variance reduction helps only while fewer arms than this are expected to beat the most-pulled arm."""
 
 
 @hot
 def _log_gamma(x: Lanes) -> tuple[Lanes, Lanes]:
-    """By Stirling's series, six places up. It is the first number less the logarithm of the second."""
+    """A pair (u, v) with ln Γ(x) = u − ln v, from Stirling's series at x + 6. Callers can then share one logarithm."""
     z = x + 6
     inverse = 1 / z
     r = inverse * inverse
@@ -59,7 +62,7 @@ def log_beta(a: Lanes, b: Lanes) -> Lanes:
 
 @hot
 def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
-    """P(X > x) for X ~ Beta(a, b), and x(1 − x) times the density. DLMF 8.17.22."""
+    """P(X > x) for X ~ Beta(a, b), and x(1 − x) times the density. `log_norm` is ln B(a, b). See DLMF 8.17.22."""
     x = at_most(at_least(x, 1e-300), _ALMOST_ONE)
     front = bounded_exp(a * positive_log(x) + b * positive_log(1 - x) - log_norm)
     mirrored = x * (a + b + 2) > a + 1
@@ -87,7 +90,7 @@ def beta_tail(a: Lanes, b: Lanes, log_norm: Lanes, x: Lanes) -> tuple[Lanes, Lan
 
 @inline
 def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: BanditSetup) -> tuple[Lanes, Lanes]:
-    """E[X] and E[max(X − x, 0)] for a Beta variable that is cut to the prior's support."""
+    """E[X] and E[max(X − x, 0)] for a Beta variable that is truncated to the prior's support."""
     log_norm, mean = log_beta(a, b), a / (a + b)
     tail, front = beta_tail(a, b, log_norm, x)
     if setup.support_low > 0 or setup.support_high < 1:
@@ -102,7 +105,7 @@ def _beta_excess(a: Lanes, b: Lanes, x: Lanes, setup: BanditSetup) -> tuple[Lane
 
 @inline
 def normal_tail_and_excess(mean: Lanes, deviation: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
-    """P(X > x) and E[max(X − x, 0)]."""
+    """P(X > x) and E[max(X − x, 0)] for a normal X."""
     z = (mean - x) / deviation
     tail = z
     for i in range(WIDTH):
@@ -126,7 +129,7 @@ class _Arm(NamedTuple):
 def _other_arm(
     counts: Array, arms: Array, block: Block, setup: BanditSetup, leader: Lanes, number: int, i: int
 ) -> _Arm:
-    """Counting only the arms that are not the leader."""
+    """The arm at position `number` in each lane, when that lane's `leader` is skipped."""
     before, here, there = leader > number, 3 * number * WIDTH, 3 * (number + 1) * WIDTH
     a, b = full(setup.prior_a, counts), full(setup.prior_b, counts)
     noise = b
@@ -152,7 +155,7 @@ def _either(arms: Array, block: Block, which: int, first: Lanes, arm: int, i: in
 
 @inline
 def _moments(arm: _Arm, posterior: int) -> tuple[Lanes, Lanes]:
-    """The mean and deviation of its posterior. A Beta one is not cut to the prior's support."""
+    """The mean and standard deviation of the arm's posterior. A Beta one is not truncated to the prior's support."""
     if posterior == BETA_POSTERIOR:
         mean = (arm.a + arm.total) / (arm.a + arm.b + arm.n)
         return mean, sqrt(mean * (1 - mean) / (arm.a + arm.b + arm.n + 1))
@@ -162,15 +165,17 @@ def _moments(arm: _Arm, posterior: int) -> tuple[Lanes, Lanes]:
 
 @hot
 def regret(counts: Array, arms: Array, block: Block, setup: BanditSetup, i: int) -> Lanes:
-    """The regret of the lanes from `i`. `counts[k]` holds arm k's pulls, rewards seen and their total.
+    """The regret of the group from episode `i`, variance-reduced where that helps.
 
-    Most of regret's variance comes from the rare episode in which the best arm is given up early. Where
-    the prior is known, each unknown mean is replaced by its expectation given the episode's history,
-    which keeps the expected value and spreads those rare losses over all episodes.
+    `counts` is flat, laid out as (arms, 3, WIDTH): each arm's pulls, rewards seen, and their total.
 
-    That adds noise when several arms could beat the most-pulled one, because their best mean then varies
-    less than each does. Such an episode keeps its plain regret. The choice rests only on what both
-    estimates take as known, so the expected value stays the same.
+    Most of regret's variance comes from the rare episode in which the best arm is given up early. Where the prior
+    is known, each unknown mean is replaced by its expectation given the episode's history, which keeps the expected
+    value and spreads those rare losses over all episodes.
+
+    That adds noise when several arms could beat the leader (the most-pulled arm), because their best mean then
+    varies less than each does. Such an episode keeps its plain regret. The choice rests only on what both estimates
+    take as known, so the expected value stays the same.
     """
     horizon, most, best = full(0, np.float64), full(-1, np.float64), field(arms, block, FIELD_MEAN, 0, i)
     leader, leader_mean = full(0, np.int32), best

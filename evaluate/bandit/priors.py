@@ -20,6 +20,8 @@ _DEFAULTS = {"uniform": (0.0, 1.0), "beta": (1.0, 1.0), "normal": (0.0, 1.0), "f
 
 
 class Prior(NamedTuple):
+    """The distribution of the arms' means, such as uniform(0, 1), or a fixed list of them."""
+
     kind: str
     numbers: tuple[float, ...]
 
@@ -63,7 +65,7 @@ class Prior(NamedTuple):
         return float(np.mean(self.numbers)), float(np.var(self.numbers))
 
     def draw(self, rng: np.random.Generator, arms: int, episodes: int) -> Array:
-        """Shape (arms, episodes). Fixed means are shuffled, so that no place is the good one."""
+        """Draw means, with shape (arms, episodes). Fixed means are shuffled, so that no position is always the best."""
         if self.kind == "fixed":
             return rng.permuted(np.repeat(np.array(self.numbers)[:, None], episodes, axis=1), axis=0)
         if self.kind == "uniform":  # `rng.uniform` takes twice as long.
@@ -72,7 +74,7 @@ class Prior(NamedTuple):
 
 
 def matching_beta(mean: float, variance: float) -> tuple[float, float]:
-    """The Beta distribution with these moments, or the flat one if there is none."""
+    """The (a, b) of the Beta distribution with these moments, or (1, 1) if there is none."""
     if not 0 < variance < mean * (1 - mean) * 0.999:
         return 1.0, 1.0
     weight = mean * (1 - mean) / variance - 1

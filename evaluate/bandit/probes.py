@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def reachable_states(task: "BanditTask", options: int, seed: int) -> dict[str, Array]:
+    """Sample each variable's values, with shape (options, WIDTH). A column is a decision, and a row an arm in it."""
     rng = np.random.default_rng(seed)
     shape, fewest = (options, WIDTH), int(task.opening)
     arms = rng.choice(task.arm_counts, WIDTH)

@@ -28,22 +28,26 @@ from formulasmith.evaluate.core.spans import Span, require_span, span_text
 from formulasmith.formulas.interpreter import Array
 
 _QUICK_FLOOR_HORIZON = 300
+"""The longest horizon at which `best_possible` computes the Bayes-optimal regret."""
 _WIDEST_DRAWN = 200.0
-"""A wider truncated Gaussian has this one's density to five digits, and single precision could not draw it."""
+"""The largest scale at which truncated Gaussian rewards are drawn.
+
+A larger scale gives the same density to five digits, and single precision could not draw from it.
+"""
 _FAMILY_NAMES = {"bernoulli": "Bernoulli", "gaussian": "Gaussian", "truncated-gaussian": "truncated Gaussian"}
 
 
 class Bandit(BanditTask):
-    """`Bandit(arms=10, horizon=10_000, prior="uniform(0.02, 0.05)")`."""
+    """A bandit with means drawn from a prior: `Bandit(arms=10, horizon=10_000, prior="uniform(0.02, 0.05)")`."""
 
     kind: Literal["bandit"] = "bandit"
     arms: Span = (2, 2)
     rewards: str = "bernoulli"
     prior: str = "uniform(0, 1)"
     noise: float | None = None
-    """A Gaussian reward's deviation. By default 1, or uniform on [0, 1] for each truncated arm."""
+    """A Gaussian reward's standard deviation. By default 1, or uniform on [0, 1] for each truncated arm."""
     regret_before_cut: bool = False
-    """Whether regret counts against truncated arms' means before the cut, as some published tables do."""
+    """Whether regret is counted against the arms' means before truncation, as in some published tables."""
 
     @model_validator(mode="before")
     @classmethod
@@ -112,7 +116,7 @@ class Bandit(BanditTask):
         if self.regret_before_cut:
             return self.with_fields(regret_before_cut=False).belief
         fields = self._fields(np.random.default_rng(0), self.arms[0], max(8192 // self.arms[0], 1))
-        # A truncated reward's deviation lies between the untruncated one and the uniform distribution's.
+        # A truncated reward's standard deviation is near a small scale, and near the uniform's for a large one.
         noise = np.sqrt(np.mean(1 / (1 / fields[FIELD_SCALE] ** 2 + 12)))
         return Belief(float(fields[FIELD_MEAN].mean()), float(fields[FIELD_MEAN].var()), float(noise))
 
@@ -131,7 +135,7 @@ class Bandit(BanditTask):
 
     @property
     def drawn_at_once(self) -> int:
-        """With means alone, a whole call's episodes are quick to draw, and then need no copying."""
+        """A whole kernel call's episodes if arms have only means, which are quick to draw and then need no copying."""
         return (
             self.batching.at_once
             if self._has_only_means and self.arms[0] == self.arms[1]
@@ -157,6 +161,7 @@ class Bandit(BanditTask):
         return [Drawn(members, self._fields(rng, count, len(members))) for count, members in groups]
 
     def _fields(self, rng: np.random.Generator, arms: int, episodes: int) -> Array:
+        """Draw the arms' descriptions, with shape (fields, arms, episodes). `layout` names the fields."""
         if self._has_only_means:
             return self.means.draw(rng, arms, episodes)[None]
         fields = self.empty_fields(arms, episodes)
@@ -184,12 +189,14 @@ class Bandit(BanditTask):
 
 
 class TwoArmScorer(ExactScorer):
+    """Scores policies on two Bernoulli arms without simulation, by the dynamic programming in `exact`."""
+
     def __init__(self, task: Bandit) -> None:
         self.task = task
 
     @property
     def obstacle(self) -> str:
-        """What an exact score needs and the problem lacks."""
+        """What an exact score needs and the problem lacks, or "" if it lacks nothing."""
         if self.task.rewards != "bernoulli" or self.task.arms != (2, 2):
             return "two Bernoulli arms"
         if (
@@ -239,7 +246,7 @@ class TwoArmScorer(ExactScorer):
 
 
 def _truncate(fields: Array) -> None:
-    """Cut the rewards to [0, 1]. That moves each arm's true mean, against which regret is counted."""
+    """Truncate the rewards to [0, 1], in place. That moves each arm's true mean, against which regret is counted."""
     from scipy.special import erf, ndtr
 
     centre, scale = fields[FIELD_LOCATION], fields[FIELD_SCALE]

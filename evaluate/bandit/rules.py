@@ -1,4 +1,7 @@
-"""What the baselines that are not plain formulas do to a formula's value before the best arm is taken."""
+"""The baselines that are more than a formula. Each has a rule, which computes the indices that are maximised.
+
+Most rules here transform the formula's value arm by arm. `joint_rules` and `information` hold the others.
+"""
 
 import math
 
@@ -94,14 +97,14 @@ NANOSECONDS = {
     "top-two": 14.0,
     "halving": 1.0,
 }
-"""What a rule adds to each arm of a pull, where that is far from the usual."""
+"""The time that a rule adds per arm and pull, for the rules that are far from the default in `BanditTask.cost`."""
 SETTINGS = 3
-"""The most numbers that a rule takes."""
+"""The most parameters that a rule takes."""
 
 
 @separate()
 def apply(job: BanditJob, policy: int, memory: Array, block: Block, keys: Array, source: int, t: int) -> None:
-    """Write the INDEX row. The formula's values are at `source`."""
+    """Fill the INDEX row by the policy's rule. `source` is the offset of the formula's values."""
     rule, settings = job.rules[policy], job.settings[policy]
     if rule == _GITTINS:
         joint_rules.gittins_index(settings, memory, block, job.gittins_table, t)
@@ -173,7 +176,8 @@ def _arm_by_arm(
 def _kl_bound(mean: Lanes, divergence: Lanes, last: Lanes) -> Lanes:
     """The largest p with kl(mean, p) ≤ divergence, by Newton's method.
 
-    One step from the `last` bound is enough for most arms. The others start from above, where the method is monotone.
+    One step from `last`, the previous bound, is enough for most arms. The others start from above, where the method
+    converges monotonically.
     """
     tiny = 1e-7 if is_single(mean) else 1e-15
     r = at_most(at_least(mean, tiny * tiny), 1 - tiny)
@@ -203,7 +207,7 @@ def _kl_step(r: Lanes, p: Lanes, divergence: Lanes) -> Lanes:
 
 @hot
 def _upper_quantile(a: Lanes, b: Lanes, tail: float, guess: Lanes) -> Lanes:
-    """The x with P(Beta(a, b) > x) = tail. Newton's method on ln P against the log-odds, which is concave."""
+    """The x with P(Beta(a, b) > x) = tail, by Newton's method on ln P, which is concave in the log-odds of x."""
     log_norm = log_beta(a, b)
     x = where((guess > a / (a + b)) & (guess < 1), guess, a / (a + b))
     moving = x == x
@@ -221,7 +225,7 @@ def _upper_quantile(a: Lanes, b: Lanes, tail: float, guess: Lanes) -> Lanes:
 
 @inline
 def _inside_epoch(n: Lanes, alpha: float) -> Lanes:
-    """UCB2 needs no counters: an arm is in mid-epoch unless n = ceil((1 + α)^j) for some j."""
+    """Whether an arm is in the middle of a UCB2 epoch. It is, unless n = ceil((1 + α)^j) for some j."""
     growth = math.log1p(alpha)
     power = floor(positive_log(at_least(n, 1)) / growth + 1e-9)
     return (n > 1) & (bounded_exp(power * growth) < n - 1 + 1e-7)

@@ -1,4 +1,8 @@
-"""The bandit simulator: blocks of episodes in lockstep, with the formula interpreted."""
+"""The fast bandit simulator, which plays blocks of episodes in lockstep and interprets the formula.
+
+Read `plain.py` first: it plays one episode in ordinary Python. `layout` defines lane, group, block, row and spare
+arm, and `turns` defines streak.
+"""
 
 import numpy as np
 
@@ -79,7 +83,10 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least
 
 _ROW_BYTES, _ARM_BYTES = 4096, 1536
-"""Long enough to pay for an instruction's dispatch, short enough that a formula's rows stay in L1."""
+"""The target size of a row, and the most bytes that one arm takes in it.
+
+Rows must be long enough to pay for an instruction's dispatch, and short enough for a formula's to stay in L1.
+"""
 _QUEUE_ENTRIES = 1 << 20
 _START_AT_ZERO = (
     MEAN,
@@ -115,7 +122,7 @@ def simulate(programs: Programs, job: BanditJob, setup: BanditSetup, like: Array
     for row in range(ROWS):
         levels[row] = STATE
     levels[ARMS], levels[T] = FIXED, STEP
-    ragged = job.horizons[0] < horizon  # They are sorted.
+    ragged = job.horizons[0] < horizon  # The horizons are sorted.
     levels[LEFT] = MIXED if ragged else STEP
     levels[PENDING] = levels[RECENT_N] = levels[RECENT_MEAN] = levels[BEST_OTHER] = MIXED
     store(memory, ARMS * stride, arm_count)
@@ -148,11 +155,15 @@ def simulate(programs: Programs, job: BanditJob, setup: BanditSetup, like: Array
 def _play_few_arms(
     variant: int, plan: Plan, job: BanditJob, setup: BanditSetup, block: Block, work: Work, horizon: int
 ) -> None:
-    """The variant is twice the way of counting, plus 1 for two arms. Told both, LLVM drops branches and loops."""
+    """Play one block of Bernoulli episodes, updating the arms in place with `few_arms`.
+
+    `variant` is twice the way of counting, plus 1 for two arms. Each variant is compiled separately, so that LLVM
+    can drop branches and loops.
+    """
     counting = variant // 2
     block = Block(2 if variant % 2 else block.arms, block.episodes, block.stride, block.first)
     memory, states = work.memory, block.arms * block.episodes
-    # A few instructions are quicker to repeat on both of two arms than to move through the spare one.
+    # With two arms, running a few STATE instructions on both is quicker than going through the spare arm.
     most_in_place = 3 * (block.arms == 2)
     to_spare = 2 if plan.uses[STD] else int(plan.bounds[STATE + 1] - plan.bounds[STATE] > most_in_place)
     ring, groups = min(setup.delay + 1, horizon), turns.relist(block, work, plan.result, False)
@@ -184,7 +195,7 @@ def _play_few_arms(
 
 @separate()
 def _play(plan: Plan, job: BanditJob, setup: BanditSetup, block: Block, work: Work, horizon: int) -> None:
-    """One block of episodes, through the spare arm."""
+    """Play one block of episodes in the general way, which updates each pulled arm in the spare arm."""
     memory, states, moves = work.memory, block.arms * block.episodes, work.moves
     queued, by_batch = work.counting == FROM_QUEUE, work.counting == BY_BATCH
     plain = not (queued or uses_recent(plan) or work.ragged or setup.step_size or plan.uses[STD])
@@ -235,13 +246,14 @@ def _play(plan: Plan, job: BanditJob, setup: BanditSetup, block: Block, work: Wo
 
 @inline
 def _take_turn(block: Block, work: Work, head: int, t: int) -> None:
+    """Choose the arms round-robin, as the opening pulls do."""
     for i in range(0, block.episodes, WIDTH):
         store(work.pulled, head + i, t % block.arms)
 
 
 @inline
 def _indices(plan: Plan, job: BanditJob, block: Block, work: Work, t: int, horizon: int) -> int:
-    """Compute every arm's index, and return where they are."""
+    """Compute every arm's index, and return the offset of the row that holds them."""
     if work.ragged:
         _count_down(block, work.memory, t)
     if plan.uses[PENDING] and work.counting != AT_ONCE:
@@ -249,7 +261,7 @@ def _indices(plan: Plan, job: BanditJob, block: Block, work: Work, t: int, horiz
     if plan.uses[BEST_OTHER]:
         show_best_other(block, work.memory)
     run(plan, MIXED, work.memory, 0, block.arms * block.episodes)
-    _set_clock(plan, block, work, t + 1, horizon)  # early, so that the next step need not wait for it
+    _set_clock(plan, block, work, t + 1, horizon)  # This is done early, so that the next step need not wait.
     if job.rules[work.policy] == rules.GREEDY:
         return plan.result
     rules.apply(job, work.policy, work.memory, block, work.keys, plan.result, t)
@@ -286,6 +298,7 @@ def _longest(job: BanditJob, first: int, stop: int) -> int:
 
 @inline
 def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> None:
+    """Set `t`, and `left` if all episodes share it, and run the instructions that depend only on time."""
     store(work.memory, T * block.stride, t)
     if not work.ragged:
         store(work.memory, LEFT * block.stride, horizon - t)
@@ -294,6 +307,7 @@ def _set_clock(plan: Plan, block: Block, work: Work, t: int, horizon: int) -> No
 
 @separate()
 def _count_down(block: Block, memory: Array, t: int) -> None:
+    """Set `left` for each episode, when their horizons differ."""
     for i in range(0, block.episodes, WIDTH):
         left = at_least(load(memory, HORIZON * block.stride + i) - t, 1)
         for k in range(block.arms):

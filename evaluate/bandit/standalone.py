@@ -41,7 +41,10 @@ def standalone(task: "BanditTask", policy: Policy) -> Standalone:
 
 
 def _joint_settings(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """An exported policy is told its horizon, and takes the rewards of every problem."""
+    """The settings for a policy that is exported for several problems at once.
+
+    The horizon defaults to the first problem's, and the policy accepts the rewards of every problem.
+    """
     by_horizon = {pair[0]: pair[1] for settings in reversed(each) for pair in settings["retentions"].items()}
     return {
         "horizon": each[0]["horizon"],

@@ -43,7 +43,7 @@ class BanditStressTest(StressTest):
 
 
 def _scenarios(given: BanditTask) -> dict[str, BanditTask]:
-    """Each changes one thing. The memory stays as it is, as it does in an exported policy."""
+    """Variations of the problem that each change one thing. `memory` stays fixed, as it does in an exported policy."""
     task, horizon = given.with_fields(memory=given.memory_span), given.horizon[1]
     usual, (mean, variance, noise) = int(np.median(task.arm_counts)), task.belief
     short, long = max(horizon // 10, 1), min(10 * horizon, MAX_HORIZON)

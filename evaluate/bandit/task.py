@@ -39,9 +39,12 @@ MAX_WAIT = 1_000_000
 MAX_DRIFT = 20
 
 TRAINING_RUN = WIDTH
-"""Training episodes come in runs with one number of arms, so that a race's short stages fill their lanes."""
+"""This many consecutive training episodes share a number of arms, so that short racing stages fill their lanes."""
 _PULLS_AN_ARM = 8
-"""With fewer, variance reduction gains little on a score, and adds noise to the difference of two."""
+"""The fewest pulls per arm at which variance reduction is used with more than two arms.
+
+With fewer, it gains little on one score, and adds noise to the difference of two.
+"""
 _NO_TRACE = np.zeros((0, 0, 0))
 
 
@@ -53,22 +56,26 @@ class Drawn(NamedTuple):
 
 
 class Posterior(NamedTuple):
+    """The posterior that the variance-reduced regret uses, with its prior's support and parameters."""
+
     kind: int = layout.NO_POSTERIOR
     support: tuple[float, float] = (0.0, 1.0)
     prior: tuple[float, float] = (1.0, 1.0)
-    """Unless the drawn fields give each arm its own."""
+    """The prior that all arms share, unless the drawn fields give each arm its own."""
 
 
 class BanditTask(Task):
+    """The base of bandit problems. It defines how an episode is played, and a subclass draws the arms."""
+
     horizon: Span = (100, 100)
     opening: bool = True
     """Whether the arms are pulled in turn until each has a reward."""
     step_size: float = 0.0
-    """Above 0, `mean` moves by this share of each error instead of being the sample mean."""
+    """If above 0, `mean` is an exponential moving average with this step size, and not the sample mean."""
     batch: int = 1
     """Counts are updated after every this many pulls."""
     delay: int = 0
-    """A reward is known this many pulls after its own."""
+    """A reward becomes known this many pulls after the pull that earned it."""
     drift: int = 0
     """How many times the means move to wholly new values during an episode."""
     memory: float = 0.0
@@ -99,7 +106,7 @@ class BanditTask(Task):
     @property
     @abstractmethod
     def arm_counts(self) -> Array:
-        """Numbers of arms, each as often as it occurs."""
+        """The possible numbers of arms, each repeated in proportion to how often it occurs."""
 
     @property
     @abstractmethod
@@ -136,10 +143,12 @@ class BanditTask(Task):
 
     @property
     def memory_span(self) -> float:
+        """The number of pulls over which the recent statistics forget, with a `memory` of 0 resolved."""
         return max(self.memory or self.horizon[1] / (4 * max(self.drift, 1)), 2)
 
     @property
     def retention(self) -> float:
+        """The discount factor of `recent_mean` and `recent_n`."""
         return 1 - 1 / self.memory_span
 
     @functools.cached_property
@@ -151,6 +160,7 @@ class BanditTask(Task):
         return (abs(mean) + math.sqrt(variance)) * max(self.horizon[1], 100) * 2.0**-24 > 0.03 * noise
 
     def opening_pulls(self, arms: int) -> int:
+        """The number of round-robin pulls until every arm has a counted reward, or 0 without `opening`."""
         return math.ceil((arms + self.delay) / self.batch) * self.batch if self.opening else 0
 
     @functools.cached_property
@@ -166,7 +176,7 @@ class BanditTask(Task):
         return posterior_moments(self.belief, self.reward_family)
 
     def without_posterior(self, formula: Formula) -> Formula:
-        """The simulators know only counts, so the posterior's moments are written in those."""
+        """The formula with `post_mean` and `post_std` written in the counts, which are all that the simulators know."""
         if "post_mean" in formula.nodes or "post_std" in formula.nodes:
             return formula.substitute(self._posterior_moments)
         return formula
@@ -228,7 +238,10 @@ class BanditTask(Task):
         return "horizon", self.horizon[1]
 
     def _cost_of_functions(self, policy: Policy | None) -> float:
-        """In double precision, `log` and `exp` run once a pull, or for every arm if time enters them too."""
+        """The seconds per episode that `log` and `exp` add in double precision.
+
+        Each runs once per pull, or once per arm and pull if its argument also changes with time.
+        """
         calls, formula = 0.0, policy.formula if policy else Formula(())
         for place in (place for place, node in enumerate(formula.nodes) if node in (LOG, EXP)):
             names = set(formula.subtree(place).variables)
@@ -253,14 +266,14 @@ class BanditTask(Task):
 
     @property
     def tracer(self) -> Tracer:
-        from formulasmith.evaluate.bandit.tracer import BanditTracer  # It imports this module.
+        from formulasmith.evaluate.bandit.tracer import BanditTracer  # This avoids an import cycle.
 
         return BanditTracer(self)
 
     @property
     def stress_test(self) -> StressTest:
         from formulasmith.evaluate.bandit.stress import (
-            BanditStressTest,  # Its scenarios build on the subclasses.
+            BanditStressTest,  # Its scenarios use a subclass, so this avoids an import cycle.
         )
 
         return BanditStressTest(self)
@@ -292,6 +305,7 @@ class BanditTask(Task):
         trace: Array = _NO_TRACE,
         judges_last_pull: bool = False,
     ) -> Outcomes:
+        """Like `play`, but can also fill `trace`, of shape (policies, steps, TRACE_SUMS), and judge the last pull."""
         programs = encode([self.without_posterior(policy.formula) for policy in policies], layout.VARIABLES)
         codes, settings = np.zeros(len(policies), np.int64), np.zeros((len(policies), rules.SETTINGS))
         for row, policy in enumerate(policies):
@@ -374,6 +388,8 @@ class BanditTask(Task):
 
 @functools.lru_cache(maxsize=20)
 def episode_groups(task: BanditTask, episodes: Episodes) -> list[Alike]:
+    """Draw the episodes, sort them by their number of arms, and pad each set to a multiple of WIDTH."""
+
     def drawn() -> Iterator[Alike]:
         for rng, block_numbers in episodes.blocks(task.drawn_at_once):
             for numbers, arms in task.draw(rng, episodes.split, block_numbers):

@@ -1,8 +1,9 @@
-"""Choosing the arms of a block, and moving them to the spare arm and back.
+"""Choosing each episode's arm, and moving that arm to the spare arm and back.
 
-Each pass works on a list of groups of lanes, each named by its first episode. Usually that is all of them.
-But if an arm's index changes only when it is pulled, an episode keeps its arm, in the spare arm, for as long
-as that index stays above the runner-up's. Only the groups in which such a streak ends then choose again.
+Each pass works on the groups (see `layout`) that are listed in `work.groups`. Usually that is all of them. But if
+an arm's index changes only when it is pulled, an episode keeps pulling the same arm for as long as that index stays
+above the runner-up's. Such a run of pulls is a streak, and during it the arm stays in the spare arm. Only the
+groups in which a streak ends then choose again.
 """
 
 import numpy as np
@@ -33,7 +34,10 @@ from formulasmith.formulas.simd import (
 
 @inline
 def relist(block: Block, work: Work, source: int, streaks: bool) -> int:
-    """Put the groups that must choose into `work.groups`, and return their number. Indices are at `source`."""
+    """List the groups that must choose again in `work.groups`, and return their number.
+
+    `source` is the offset of the row of indices. Without `streaks`, every group is listed.
+    """
     length = 0
     for i in range(0, block.episodes, WIDTH):
         index = load(work.memory, source + block.arms * block.episodes + i)
@@ -43,7 +47,7 @@ def relist(block: Block, work: Work, source: int, streaks: bool) -> int:
     return length
 
 
-# Two arms are the commonest case. Told so, LLVM unrolls the loops over arms.
+# Two arms are the commonest case. Given that number as a constant, LLVM unrolls the loops over arms.
 
 
 @inline
@@ -62,7 +66,7 @@ def choose(job: BanditJob, block: Block, work: Work, groups: int, source: int, s
 
 @inline
 def fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
-    """Copy the pulled arms to the spare arm."""
+    """Copy `rows` of each pulled arm to the spare arm."""
     if block.arms == 2:
         _fetch(_two_arms(block), work, rows, groups, slot)
     else:
@@ -71,6 +75,7 @@ def fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None
 
 @inline
 def write_back(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
+    """Copy `rows` of the spare arm back to each pulled arm."""
     if block.arms == 2:
         write_back_any(_two_arms(block), work, rows, groups, slot)
     else:
@@ -123,6 +128,7 @@ def _fetch(block: Block, work: Work, rows: Array, groups: int, slot: int) -> Non
 
 @inline
 def write_back_any(block: Block, work: Work, rows: Array, groups: int, slot: int) -> None:
+    """`write_back` without the special case for two arms."""
     memory, spare = work.memory, block.arms * block.episodes
     for triple in range(len(rows)):
         a, b, c = rows[triple, 0], rows[triple, 1], rows[triple, 2]
@@ -146,7 +152,7 @@ def _pulled_place(work: Work, slot: int, home: int, lane: int) -> int:
 
 @inline
 def _copy(memory: Array, rows: tuple[int, int, int], source: int, target: int) -> None:
-    """Unsigned places spare numba its test for negative ones."""
+    """Copy one entry in each of three rows. The indices are unsigned, so that numba skips its test for negatives."""
     a, b, c = rows
     x, y, z = memory[np.uint64(a + source)], memory[np.uint64(b + source)], memory[np.uint64(c + source)]
     memory[np.uint64(a + target)], memory[np.uint64(b + target)], memory[np.uint64(c + target)] = x, y, z
@@ -154,7 +160,7 @@ def _copy(memory: Array, rows: tuple[int, int, int], source: int, target: int) -
 
 @inline
 def of_pulled(memory: Array, arms: int, arm: Lanes, rows: tuple[int, int, int]) -> tuple[Lanes, Lanes, Lanes]:
-    """The pulled arm's values, from three places at which the first arm's are."""
+    """Each lane's values for its pulled `arm` in three rows. `rows` holds the offsets of the first arm's values."""
     a, b, c = rows
     x, y, z, number = load(memory, a), load(memory, b), load(memory, c), full(1, arm)
     for k in range(WIDTH, arms * WIDTH, WIDTH):
@@ -169,6 +175,7 @@ def of_pulled(memory: Array, arms: int, arm: Lanes, rows: tuple[int, int, int]) 
 def set_pulled(
     memory: Array, arms: int, arm: Lanes, rows: tuple[int, int, int], values: tuple[Lanes, Lanes, Lanes]
 ) -> None:
+    """Store `values` in each lane's pulled `arm`, with `rows` as in `of_pulled`."""
     number = full(0, arm)
     for k in range(0, arms * WIDTH, WIDTH):
         is_pulled, number = arm == number, number + 1

@@ -1,4 +1,4 @@
-"""A pull's reward, and what it changes in the spare arm."""
+"""Drawing a pull's reward, and updating the arm's statistics, usually in the spare arm (see `layout`)."""
 
 import numpy as np
 
@@ -53,7 +53,10 @@ RECENT_FLOOR = 1e-9
 
 @inline
 def luck_of(keys: noise.Keys, arm: Lanes, earlier_pulls: Lanes) -> Lanes:
-    """It depends on the episode, the arm and how often the arm was pulled before."""
+    """The uniform variate behind a pull's reward.
+
+    It depends only on the episode, the arm and the arm's earlier pulls, so policies share common random numbers.
+    """
     return noise.uniform(keys, convert(earlier_pulls, np.uint32), convert(arm, np.uint32))
 
 
@@ -79,6 +82,7 @@ def _bernoulli_reward(memory: Array, block: Block, i: int, u: Lanes) -> Lanes:
 
 @inline
 def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
+    """Draw the rewards of the pulls at `head` into `work.paid`."""
     memory, spare = work.memory, block.arms * block.episodes
     counted = (N if work.counting == AT_ONCE else COMING_N) * block.stride
     for i in range(0, block.episodes, WIDTH):
@@ -93,7 +97,7 @@ def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
 
 @inline
 def draw_and_count(rewards: int, block: Block, work: Work) -> None:
-    """For the commonest case: no delay, one horizon, and no statistics but the sum and the mean."""
+    """Draw and count rewards in the commonest case: no delay, one horizon, and only N, TOTAL and MEAN to update."""
     memory = work.memory
     if rewards == BERNOULLI:
         for i in range(0, block.episodes, WIDTH):
@@ -107,7 +111,7 @@ def draw_and_count(rewards: int, block: Block, work: Work) -> None:
 
 @inline
 def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) -> None:
-    """Into the sums that `count_batch` will count."""
+    """Draw rewards and add them to the COMING rows, where they wait for `count_batch`."""
     memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
     if rewards != BERNOULLI:
         draw_rewards(rewards, block, work, 0)
@@ -126,6 +130,7 @@ def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) ->
 
 @separate()
 def count_batch(rewards: int, block: Block, memory: Array, with_squares: bool) -> None:
+    """End a batch: update every arm's statistics from the COMING rows."""
     stride = block.stride
     for i in range(0, block.arms * block.episodes, WIDTH):
         n, total = load(memory, COMING_N * stride + i), load(memory, COMING_TOTAL * stride + i)
@@ -139,6 +144,7 @@ def count_batch(rewards: int, block: Block, memory: Array, with_squares: bool) -
 
 @separate()
 def show_pending(block: Block, memory: Array) -> None:
+    """Fill the PENDING row with each arm's pulls that are not yet counted."""
     for i in range(0, block.arms * block.episodes, WIDTH):
         pending = load(memory, COMING_N * block.stride + i) - load(memory, N * block.stride + i)
         store(memory, PENDING * block.stride + i, pending)
@@ -146,7 +152,7 @@ def show_pending(block: Block, memory: Array) -> None:
 
 @separate()
 def show_best_other(block: Block, memory: Array) -> None:
-    """The first pass leaves each arm's own mean in the row."""
+    """Fill the BEST_OTHER row. The first pass uses that row as scratch for each arm's own mean."""
     row = BEST_OTHER * block.stride
     for i in range(0, block.episodes, WIDTH):
         best = second = full(-np.inf, memory)
@@ -162,7 +168,7 @@ def show_best_other(block: Block, memory: Array) -> None:
 
 @inline
 def _add_square(memory: Array, squares: int, reward: Lanes, n: Lanes, earlier_total: Lanes) -> None:
-    """Welford's update, for the n-th reward. A sum of plain squares cancels when the mean is large."""
+    """Welford's update for the n-th reward. A plain sum of squares suffers cancellation when the mean is large."""
     gap = reward - earlier_total / at_least(n - 1, 1)
     store(memory, squares, load(memory, squares) + gap * gap * (n - 1) / n)
 
@@ -187,9 +193,10 @@ def _count(memory: Array, block: Block, i: int, pulls: Lanes, reward: Lanes) -> 
 
 @separate()
 def _real_rewards(rewards: int, block: Block, memory: Array, variates: Array, paid: Array, head: int) -> None:
-    """Normal variates from the part of their distribution that runs from LOW to LOW + SPAN.
+    """Turn the uniform `variates` into Gaussian, truncated Gaussian or revenue rewards in `paid`.
 
-    In several passes, because the processor overlaps short chains of operations and not one long one.
+    The last two invert the normal distribution function between the probabilities LOW and LOW + SPAN. The work is
+    split into passes, because the processor overlaps short chains of operations and not one long one.
     """
     stride, spare, episodes = block.stride, block.arms * block.episodes, range(0, block.episodes, WIDTH)
     if rewards != GAUSSIAN:
@@ -211,7 +218,7 @@ def _real_rewards(rewards: int, block: Block, memory: Array, variates: Array, pa
         for i in episodes:
             store(paid, head + i, at_most(at_least(load(paid, head + i), 0), 1))
     elif rewards == REVENUE:
-        # It is log-normal. Its SPAN is one over the chance of a sale, and a draw past 1 is no sale.
+        # A sale's amount is log-normal. SPAN is one over the probability of a sale, so a draw past 1 is no sale.
         for i in episodes:
             amount = convert(bounded_exp(convert(load(paid, head + i), variates)), memory)
             store(paid, head + i, where(load(variates, 2 * block.episodes + i) < 1, amount, 0))
@@ -226,6 +233,7 @@ def _playing(block: Block, work: Work, i: int, t: int) -> Lanes:
 
 @inline
 def count_pull(block: Block, work: Work, t: int) -> None:
+    """Add a pull to the spare arm's COMING_N, while its reward waits in the queue."""
     for i in range(0, block.episodes, WIDTH):
         place = COMING_N * block.stride + block.arms * block.episodes + i
         store(work.memory, place, load(work.memory, place) + _playing(block, work, i, t))
@@ -233,7 +241,7 @@ def count_pull(block: Block, work: Work, t: int) -> None:
 
 @inline
 def observe(plan: Plan, setup: BanditSetup, block: Block, work: Work, tail: int, t: int) -> None:
-    """In the spare arm, count the oldest reward awaited."""
+    """Add the oldest uncounted reward, which is at `tail`, to the spare arm's statistics."""
     memory, stride, spare = work.memory, block.stride, block.arms * block.episodes
     for i in range(0, block.episodes, WIDTH):
         place, one = spare + i, _playing(block, work, i, t)

@@ -33,6 +33,7 @@ def posterior_moments(belief: Belief, rewards: str) -> dict[str, Formula]:
 
 
 def bandit_variables(moments: Mapping[str, Formula], has_sample_mean: bool) -> Variables:
+    """Each variable with its meaning and, where it has one, its expression in the other variables."""
     identities = {"total": "mean*n"} if has_sample_mean else {}
     identities |= {name: str(formula) for name, formula in moments.items()}
     return by_name(

@@ -1,4 +1,4 @@
-"""The rules that experiment platforms use, and the strongest others that we know."""
+"""The baselines for traffic weights: the rules that experiment platforms use, and the strongest others we know."""
 
 from formulasmith.evaluate.core.policies import Family, Parameter, baseline
 from formulasmith.formulas.printing import rounded

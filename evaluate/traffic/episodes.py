@@ -21,7 +21,7 @@ _BLOCK_VARIANTS = 1 << 17
 
 @functools.lru_cache(maxsize=32)
 def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
-    """For each number of variants, the episodes' places in the range and the episodes themselves."""
+    """The episodes as `Tests`, one for each number of variants, each paired with its positions in the range."""
     size = 1 << int(np.log2(_BLOCK_VARIANTS / task.variants.typical_arms))
     blocks = range(episodes.start // size * size, episodes.stop, size)
     drawn = (
@@ -66,10 +66,12 @@ def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
 
 
 def _between(rng: np.random.Generator, low: float, high: float, count: int, beyond: int = 0) -> Array | float:
+    """Uniform draws from `low` to `high + beyond`, or just `low` if it equals `high`."""
     return low if low == high else rng.uniform(low, high + beyond, count)
 
 
 def _means(task: "Traffic", means: Array) -> Array:
+    """The true means, after the stress test's `gap_factor` and `rate_factor`."""
     if task.gap_factor != 1:
         centre = means.mean(axis=0)
         means = centre + task.gap_factor * (means - centre)
@@ -79,5 +81,5 @@ def _means(task: "Traffic", means: Array) -> Array:
 
 
 def _with_odds_times(chances: Array, factor: float) -> Array:
-    """For small chances, that multiplies the chance itself."""
+    """The probabilities with their odds multiplied by `factor`, which for small ones multiplies the probability."""
     return chances if factor == 1 else factor * chances / (1 + (factor - 1) * chances)

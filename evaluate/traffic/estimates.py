@@ -28,11 +28,12 @@ from formulasmith.formulas.simd import Lanes, flag_bits, full, load, sqrt, where
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, positive_log
 
 _HEAVIEST = 1e18
+"""The cap on the prior's weight, in visitors."""
 
 
 @inline
 def pooled(tests: Tests, setup: TrafficSetup, group: Group) -> tuple[Lanes, Lanes, Lanes]:
-    """All visitors, one reward's variance, and the number of visitors that an effect size of 1 is worth."""
+    """The total visitors, one reward's variance, and the prior's weight in visitors at an effect size of 1."""
     visitors = total = full(0, group.table)
     for arm in range(group.arms):
         visitors, total = visitors + get(group, COUNTED, arm), total + get(group, TOTAL, arm)
@@ -50,9 +51,10 @@ def pooled(tests: Tests, setup: TrafficSetup, group: Group) -> tuple[Lanes, Lane
 
 @inline
 def _shrink(group: Group, weight: Lanes) -> tuple[Lanes, Lanes]:
-    """Pull each mean towards their common centre, which counts for `weight` visitors.
+    """Fill ESTIMATE with each mean, shrunk towards the variants' common centre as if by `weight` visitors.
 
-    SPREAD gets each posterior's variance over that of a reward. Returns the centre and the weight of its evidence.
+    SPREAD gets each posterior's variance over that of a reward. Returns the centre, and the weight of the evidence
+    for it in units of `weight`.
     """
     evidence = total = full(0, weight)
     for arm in range(group.arms):
@@ -68,7 +70,10 @@ def _shrink(group: Group, weight: Lanes) -> tuple[Lanes, Lanes]:
 
 @hot
 def compare(tests: Tests, setup: TrafficSetup, group: Group, period: int) -> tuple[Lanes, Lanes]:
-    """Fill ESTIMATE, SPREAD, LEAD (which is z) and IS_NEW. Returns all visitors, and one reward's variance."""
+    """Fill ESTIMATE, SPREAD, LEAD (the variable z) and IS_NEW. Returns all visitors, and one reward's variance.
+
+    `export_estimates.NEW_BELOW` defines a new variant.
+    """
     visitors, variance, worth = pooled(tests, setup, group)
     _shrink(group, at_most(worth * (1 / setup.effect_size**2), _HEAVIEST))
     top = second = full(-np.inf, visitors)
@@ -95,7 +100,7 @@ def compare(tests: Tests, setup: TrafficSetup, group: Group, period: int) -> tup
 
 @hot
 def winner_gap(tests: Tests, setup: TrafficSetup, group: Group) -> Lanes:
-    """The true gap of the variant with the best posterior mean. The posterior is that of the export's `verdict`."""
+    """The winner's true mean less the best one. The winner has the best posterior mean, as in `export.verdict`."""
     _, variance, worth = pooled(tests, setup, group)
     likeliest = full(-np.inf, variance)
     for arm in range(group.arms):

@@ -26,8 +26,8 @@ def weights(
         weights({"A": (1000, 11), "B": (1000, 16), "C": (0, 0)}, period=2)
 
     `counts` has each variant's (visitors, clicks) since the test began, or (visitors, total, sum of squares) for
-    amounts. If SETTINGS.wait is above 0, leave the visitors of that many latest periods out of it. `period` is the
-    number of periods completed, those too, and `periods` is the number planned.
+    amounts. If SETTINGS.wait is above 0, leave the visitors of that many latest periods out of `counts`. `period` is
+    the number of periods completed, including any left out, and `periods` is the number planned.
     """
     variants = read_counts(counts, SETTINGS.rewards)
     for name, value, least in (("period", period, 0), ("periods", periods, 1)):
@@ -44,22 +44,25 @@ def weights(
 
 
 class Prospect(NamedTuple):
+    """What `verdict` says of one variant."""
+
     probability_best: float
     expected_loss: float
-    """What a visitor is expected to lose if this variant is shipped in place of the best, in clicks or amounts."""
+    """The expected loss per visitor, in clicks or amounts, if this variant is shipped in place of the best."""
 
 
 def fine_race(means: Sequence[float], deviations: Sequence[float]) -> tuple[list[float], float]:
-    """As `race`, with most of its error removed by Richardson's extrapolation."""
+    """The result of `race`, with most of its integration error removed by Richardson extrapolation."""
     (rough, rough_top), (fine, fine_top) = (race(means, deviations, cells=cells) for cells in (32, 64))
     return [max(4 * a - b, 0.0) / 3 for a, b in zip(fine, rough)], (4 * fine_top - rough_top) / 3
 
 
 def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect]:
-    """Each variant's probability of being best, and the expected loss of shipping it. Ship the least loss.
+    """Each variant's probability of being best and expected loss. Ship the variant with the least expected loss.
 
-    The prior is that a test's true means are normal around an unknown centre, with one of the effect sizes of
-    SETTINGS. It holds however the traffic was shared, as long as the rates do not move during the test.
+    `counts` is as for `weights`. The prior is that a test's true means are normal around an unknown centre, with
+    one of the effect sizes in SETTINGS.effect_prior. The result holds however the traffic was shared, as long as
+    the rates do not move during the test.
     """
     variants = read_counts(counts, SETTINGS.rewards)
     variance, unit = noise_and_unit(variants, SETTINGS.rewards)

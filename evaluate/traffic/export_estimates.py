@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 
 class Settings(NamedTuple):
+    """The settings of the problem that this policy was made for."""
+
     rewards: str
     """What a total is: "clicks", "revenue" or "amounts"."""
     periods: int
@@ -11,25 +13,32 @@ class Settings(NamedTuple):
     wait: int
     """Count a visitor only after this many further periods, when the conversions have had time to arrive."""
     effect_size: float
-    """The deviation of a test's true means: in log-odds for clicks, as a share of revenue, or else of the noise."""
+    """The standard deviation of a test's true means.
+
+    It is in log-odds for clicks, a fraction of the mean for revenue, and in standard deviations of one reward for
+    amounts.
+    """
     effect_prior: Sequence[tuple[float, float]]
     """Effect sizes, each with the share of tests that have it."""
     deviation: float
-    """The typical deviation of a test's true means, in the units of a total. It serves until there are counts."""
+    """The typical standard deviation of a test's true means, in a total's units. It serves until there are counts."""
 
 
 LARGEST_Z = 20.0
 DONE_WHEN_OVERDUE = 0.5
-"""A test that is past its planned end is taken to run as long again."""
+"""The value of `done` once a test is past its planned end. The test is then taken to run as long again."""
 NEW_BELOW = 0.5
-"""A variant is new until it has this part of one period's even share of the visitors, unless its own
-rewards are clearly behind."""
+"""A new variant gets an even share of the traffic, whatever the rule says.
+
+A variant is new until it has this fraction of one period's even share of the visitors, unless its own rewards are
+clearly behind.
+"""
 CLEAR = 3.0
-"""In standard errors."""
+"""A variant is clearly ahead or behind beyond this many standard errors."""
 FAR_BEHIND = -1e30
 CELLS = 32
 REACH = 4.0
-"""The chance of being best is integrated in so many cells, out to so many deviations."""
+"""The probability of being best is integrated over CELLS cells, out to REACH standard deviations."""
 LEAST_CHANCE = 1e-6
 
 
@@ -37,20 +46,22 @@ class Variant(NamedTuple):
     visitors: float
     total: float
     deviations: float
-    """The sum of its rewards' squared deviations from their mean."""
+    """The sum of the squared deviations of the variant's rewards from their mean."""
 
 
 class Test(NamedTuple):
-    """All that a rule may use. The lists have an entry for each variant."""
+    """Everything that a rule may use to weigh the variants. The lists have an entry for each variant."""
 
     settings: Settings
     period: int
     variants: list[Variant]
     variance: float
-    """Of one reward."""
+    """The variance of one reward."""
     means: list[float]
     errors: list[float]
+    """The posterior standard deviation of each of `means`."""
     z: list[float]
+    """Each posterior mean less the best other one, in standard errors of that difference."""
     is_new: list[bool]
 
 
@@ -101,13 +112,17 @@ def noise_and_unit(variants: list[Variant], rewards: str) -> tuple[float, float]
 
 
 def common_centre(variants: list[Variant], weights: Sequence[float]) -> tuple[float, float]:
-    """Where the true means lie, if that place counts for `weights` visitors of each. And its evidence, in visitors."""
+    """Estimate the centre of the true means. Returns it, and the weight of the evidence for it in visitors.
+
+    `weights` holds, for each variant, the number of visitors that the prior is worth.
+    """
     parts = [weight / (variant.visitors + weight) for variant, weight in zip(variants, weights)]
     evidence = sum(variant.visitors * part for variant, part in zip(variants, parts))
     return sum(variant.total * part for variant, part in zip(variants, parts)) / evidence, evidence
 
 
 def compared(variants: list[Variant], period: int, settings: Settings) -> Test:
+    """Shrink each variant's mean towards the common centre, and compare it with the best other variant's."""
     variance, unit = noise_and_unit(variants, settings.rewards)
     weight = variance / (settings.effect_size * unit) ** 2
     centre, _ = common_centre(variants, [weight] * len(variants))
@@ -129,9 +144,10 @@ def compared(variants: list[Variant], period: int, settings: Settings) -> Test:
 def race(
     means: Sequence[float], deviations: Sequence[float], or_second: bool = False, cells: int = CELLS
 ) -> tuple[list[float], float]:
-    """For independent normal variables: each one's chance of being the largest, and the largest's expected value.
+    """For independent normal variables: each one's probability of being the largest, and the expected maximum.
 
-    The cells are narrowest at the low end, because any narrow variable that has a chance lies near there.
+    With `or_second`, the probabilities are of being largest or second. The cells of the integration are narrowest
+    at the low end, because any narrow variable that has a chance lies near there.
     """
     pairs = list(zip(means, deviations))
     low = sorted(mean - REACH * deviation for mean, deviation in pairs)[-1 - or_second]

@@ -1,4 +1,4 @@
-"""The rules by which an export weighs the variants. It gets the source of one of these functions."""
+"""The rules by which an export weighs the variants. An exported file holds only the functions that it needs."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,10 @@ from formulasmith.evaluate.traffic.export_estimates import (
 
 
 def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...]) -> list[float]:
-    """In proportion to exp(formula). NaN counts as minus infinity, and a clear leader never gets less than another."""
+    """Weigh each variant in proportion to exp(formula).
+
+    NaN counts as minus infinity, and a variant that is clearly ahead never gets less than another.
+    """
     done = test.period / test.settings.periods if test.period < test.settings.periods else DONE_WHEN_OVERDUE
     visitors, values = sum(variant.visitors for variant in test.variants), []
     for k, variant in enumerate(test.variants):
@@ -35,7 +38,7 @@ def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...
 
 
 def flat_posteriors(test: Test) -> tuple[list[float], list[float]]:
-    """Each variant's mean and deviation under a flat prior. New variants are left out of the running."""
+    """The posterior means and standard deviations under a flat prior. New or unseen variants are put far behind."""
     means, deviations = [], []
     for (visitors, total, _), is_new in zip(test.variants, test.is_new):
         if test.settings.rewards == "clicks":
@@ -49,20 +52,20 @@ def flat_posteriors(test: Test) -> tuple[list[float], list[float]]:
 
 
 def thompson(test: Test, temper: float = 1.0) -> list[float]:
-    """The chance of being best, with each posterior's deviation multiplied by `temper`."""
+    """Weigh each variant by its probability of being best, with standard deviations multiplied by `temper`."""
     means, deviations = flat_posteriors(test)
     return [chance + LEAST_CHANCE for chance in race(means, [temper * one for one in deviations])[0]]
 
 
 def top_two(test: Test, fewest: float) -> list[float]:
-    """The chance of being best or second, once every variant has `fewest` visitors."""
+    """Weigh each variant by its probability of being best or second, or evenly until all have `fewest` visitors."""
     if min(variant.visitors for variant in test.variants) < fewest:
         return [1.0] * len(test.variants)
     return [chance + LEAST_CHANCE for chance in race(*flat_posteriors(test), or_second=True)[0]]
 
 
 def exploration_sampling(test: Test) -> list[float]:
-    """p(1 - p), where p is the chance of being best."""
+    """Weigh each variant by p(1 - p), where p is its probability of being best."""
     chances = [chance + LEAST_CHANCE for chance in race(*flat_posteriors(test))[0]]
     return [chance * (sum(chances) - chance) for chance in chances]
 
@@ -77,7 +80,10 @@ def inverse_gap(test: Test, gamma: float) -> list[float]:
 
 
 def sequential_halving(test: Test) -> list[float]:
-    """Stages of equal length, after each of which the worse half leaves. Those still in have the most visitors."""
+    """Split evenly in stages of equal length, and drop the worse half of the variants after each.
+
+    No state is kept: the variants that are still in are recognised by having the most visitors.
+    """
     means, count = flat_posteriors(test)[0], len(test.variants)
     stages = math.ceil(math.log2(count))
 

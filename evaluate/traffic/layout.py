@@ -1,7 +1,7 @@
-"""How the simulator holds a group of 16 tests, one in each lane.
+"""How the simulator holds a group: 16 A/B tests that are played together, one in each lane of a SIMD vector.
 
-The counts and estimates are in single precision. To keep them exact enough at any traffic, every mean is held
-as its distance from the test's best true mean, and every total as its distance from that mean times the visitors.
+The counts and estimates are in single precision. To keep them exact enough at any traffic, every mean is held as
+its distance from the test's best true mean, and every total as its distance from that mean times the visitors.
 """
 
 from typing import NamedTuple
@@ -16,10 +16,13 @@ Z, SHARE, DONE, LEFT, ARMS, MEAN, N, ERROR = range(len(VARIABLES))
 REWARDS = ("bernoulli", "revenue", "gaussian")
 CLICKS, REVENUE, AMOUNTS = range(len(REWARDS))
 
-# The rows of `Tests.facts`. NOISE is an amount's variance, or for revenue a sale's variance over its squared mean.
+# These are the rows of `Tests.facts`. PERIODS is a test's real length, and PLANNED the length that the policy is told.
+# NOISE is an amount's variance, or for revenue a sale's variance over its squared mean. VISITORS is per period.
 BEST_MEAN, NOISE, SALE_CHANCE, PERIODS, PLANNED, VISITORS, TREND, FIRST_WEEKDAY, FACTS = range(9)
 
-# The rows of `Group.table`, each with an entry for every variant. The last three are scratch.
+# These are the rows of `Group.table`, each with an entry for every variant. COUNTED and TOTAL are the visitors and
+# rewards that the policy sees. `estimates.compare` fills ESTIMATE to IS_NEW, `rewards.set_rates` fills GAP to ODDS,
+# and WEIGHT ends up as the share of the traffic. FIRST, SECOND and THIRD are scratch.
 (
     COUNTED,
     TOTAL,
@@ -40,14 +43,14 @@ BEST_MEAN, NOISE, SALE_CHANCE, PERIODS, PLANNED, VISITORS, TREND, FIRST_WEEKDAY,
 
 
 class TrafficSetup(NamedTuple):
-    """What the tests of one kernel call share."""
+    """The settings that all tests of one kernel call share."""
 
     rewards: int
     min_share: float
     after: float
     delay: int
     wait: int
-    """The periods for which a visitor is left out of the counts: the delay, or 0."""
+    """The number of periods for which a visitor is left out of the counts: the delay, or 0."""
     joining: int
     """The period in which the last variant is added."""
     weekday: float
@@ -58,7 +61,7 @@ class TrafficSetup(NamedTuple):
 
 
 class Tests(NamedTuple):
-    """Tests with one number of variants, in whole lanes. Those that only fill a lane have no periods."""
+    """Tests with the same number of variants, padded to a multiple of WIDTH. The padding has no periods."""
 
     gaps: Array  # (variants, tests): each true mean less the best
     facts: Array  # (FACTS, tests)
@@ -66,12 +69,14 @@ class Tests(NamedTuple):
 
 
 class Group(NamedTuple):
+    """The working table of the 16 tests that are being played."""
+
     table: Array
     stride: int
     first: int
-    """The place of its first test."""
+    """The position of the group's first test in `Tests`."""
     arms: int
-    """The variants that take part so far."""
+    """The number of variants that have joined so far."""
 
 
 @inline

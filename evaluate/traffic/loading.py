@@ -1,4 +1,4 @@
-"""From a source of variants and settings to a problem of traffic weights."""
+"""Building a problem of traffic weights from a source of variants and settings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from formulasmith.evaluate.traffic.problem import Traffic, split_settings
 
 
 def built_on(load: Callable[..., Task], settings: dict[str, Any]) -> Task:
-    """`load(**settings)` gives the past tests or the prior."""
+    """The traffic problem on the past tests or prior that `load` returns. `load` gets the variants' settings."""
     own, others = split_settings(settings)
     return mixed(
         [

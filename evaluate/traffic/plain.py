@@ -1,6 +1,6 @@
 """One A/B test with traffic weights, written plainly. Read this first: `simulator` is a fast form of it.
 
-The tests play exported policies here, and hold the fast simulator's scores to the result.
+The test suite plays exported policies here, and checks the fast simulator's scores against the result.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -16,19 +16,22 @@ _SURPRISES = 0.01
 
 
 class EffectPrior(NamedTuple):
-    """An effect size is the deviation of a test's true means, in the unit that the export's `Settings` names."""
+    """The prior on a test's effect size, which is the standard deviation of its variants' true means.
+
+    `export_estimates.Settings.effect_size` gives the unit.
+    """
 
     size: float
-    """The root mean square."""
+    """The root mean square of the effect sizes."""
     sizes: tuple[tuple[float, float], ...]
-    """Each with its share of the tests."""
+    """Pairs of an effect size and the share of tests that have it."""
     deviation: float
-    """The typical one, in the units of a reward."""
+    """The median standard deviation of a test's true means, in the units of a reward."""
 
 
 @functools.lru_cache(maxsize=32)
 def effect_prior(variants: BanditTask) -> EffectPrior:
-    """From training episodes alone, by maximum likelihood on a grid of sizes (the EM algorithm)."""
+    """Fit the prior to training episodes alone, by maximum likelihood on a grid of sizes (the EM algorithm)."""
     numbers, measured = np.arange(int(_VARIANTS_DRAWN / variants.typical_arms)), []
     for _, arms in variants.draw(np.random.default_rng(0), "train", numbers):
         means = arms[FIELD_MEAN]

@@ -66,7 +66,7 @@ def _read_trend(value: Any) -> Any:
 
 
 def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Into those of the protocol, and those of the variants."""
+    """Split settings into those of `Traffic` itself and those of its source of variants."""
     for name, off in _PER_VISITOR.items():
         if name in settings and not (isinstance(settings[name], int | float) and settings[name] == off):
             raise FormulasmithError(
@@ -78,14 +78,17 @@ def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, 
 
 
 class Traffic(Task):
-    """Usually made by `formulasmith.problem("tests.csv", periods=14)`."""
+    """An A/B test whose traffic shares are set once a period, from the softmax of a formula.
+
+    It is usually made by `formulasmith.problem("tests.csv", periods=14)`. `settings.py` describes the settings.
+    """
 
     kind: Literal["traffic"] = "traffic"
     source: AnyTask
-    """The past tests or the prior."""
+    """The bandit problem that the variants are drawn from: past tests or a prior."""
     periods: Span = (14, 14)
     visitors: Span | None = None
-    """In a period. None gives each past test its own."""
+    """The number of visitors in a period. None gives each past test its own."""
     min_share: float = 0.01
     after: int = 0
     delay: int = 0
@@ -93,7 +96,7 @@ class Traffic(Task):
     late_variant: bool = False
     weekday: float = 0.0
     trend: Annotated[tuple[float, float], BeforeValidator(_read_trend)] = (0.0, 0.0)
-    # With these, `stress` makes the world differ from the one that the policy was made for.
+    # `stress` uses these factors to make the tests differ from those that the policy was made for.
     rate_factor: float = 1.0
     gap_factor: float = 1.0
     traffic_factor: float = 1.0
@@ -152,7 +155,7 @@ class Traffic(Task):
 
     @property
     def search_variables(self) -> tuple[str, ...]:
-        """Those without units, so that a formula carries over to other rates and other traffic."""
+        """The variables without units, so that a formula carries over to other rates and other traffic."""
         return ("z", "share", "done", "left", *["arms"] * bool(np.ptp(self.variants.arm_counts)))
 
     @property
@@ -177,6 +180,7 @@ class Traffic(Task):
 
     @property
     def wait(self) -> int:
+        """The number of periods for which a visitor is left out of the counts."""
         return 0 if self.count_at_once else self.delay
 
     @property

@@ -51,10 +51,14 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least, at_most, bounded_exp, moderate_exp, positive_log
 
 DRAWS = 3
-"""For each variant and period: a uniform number, its normal quantile, and for revenue another normal number."""
+"""The random numbers per variant and period: a uniform one, its normal quantile, and for revenue another normal one."""
 _FEW_EVENTS = 4
+"""Below this expected count, a binomial draw is exact. From it on, the draw is approximated."""
 _MANY_EVENTS = 10_000
-"""Rounding to whole events no longer matters, and single precision could not do it much further."""
+"""From this expected count on, draws are not rounded to whole events.
+
+Rounding no longer matters there, and single precision could not do it much further.
+"""
 _INVERSES = 1 / np.arange(1, 6 * _FEW_EVENTS + 1, dtype=np.float32)
 _WEEK = np.sin(2 * math.pi * np.arange(7) / 7).astype(np.float32)
 _WEEK /= _WEEK.max()
@@ -62,12 +66,15 @@ _WEEK /= _WEEK.max()
 
 @separate()
 def draw_numbers(tests: Tests, first: int, periods: int, rewards: int, numbers: Array, start: int) -> None:
-    """A group's random numbers, which every policy then meets. Each period's first lanes round its visitors."""
+    """Draw a group's common random numbers, which every policy then uses, into `numbers` from `start` on.
+
+    Each period has one uniform vector for rounding shares to whole visitors, and then DRAWS vectors per variant.
+    """
     keys, arms = (load(tests.keys, first), load(tests.keys, tests.keys.shape[1] + first)), len(tests.gaps)
     for period in range(periods):
         place = start + period * (DRAWS * arms + 1) * WIDTH
         store(numbers, place, noise.uniform(keys, period, 2 * arms))
-        # In several passes, because the processor overlaps short chains of operations and not one long one.
+        # There are several passes, because the processor overlaps short chains of operations and not one long one.
         own = range(place + WIDTH, place + (DRAWS * arms + 1) * WIDTH, DRAWS * WIDTH)
         for arm in range(arms):
             store(numbers, own.start + arm * own.step, noise.uniform(keys, period, arm))
@@ -82,7 +89,11 @@ def draw_numbers(tests: Tests, first: int, periods: int, rewards: int, numbers: 
 
 @hot
 def set_rates(tests: Tests, setup: TrafficSetup, group: Group, period: int) -> Lanes:
-    """Returns the factor by which the weekday and the trend have moved all means."""
+    """Fill GAP, CHANCE, LOG_MISS and ODDS for a period. Returns the factor that weekday and trend put on all means.
+
+    CHANCE is the probability of a click or sale. LOG_MISS is ln(1 − p) and ODDS is p/(1 − p), for the rarer
+    outcome.
+    """
     best = fact(tests, group, BEST_MEAN)
     level = 1 + fact(tests, group, TREND) * period / at_least(fact(tests, group, PERIODS) - 1, period + 1e-9)
     day = fact(tests, group, FIRST_WEEKDAY) + period % 7
@@ -108,7 +119,10 @@ def _log_of_one_plus(x: Lanes) -> Lanes:
 
 @inline
 def draw_noise(tests: Tests, rewards: int, group: Group, level: Lanes, numbers: Array, place: int) -> None:
-    """From each variant's visitors in FIRST, SECOND gets their total reward less its mean. It overwrites WEIGHT."""
+    """Fill SECOND with each variant's total reward less its expectation, given its visitors in FIRST.
+
+    WEIGHT and THIRD are used as scratch.
+    """
     if rewards == AMOUNTS:
         for arm in range(group.arms):
             deviation = sqrt(get(group, FIRST, arm) * fact(tests, group, NOISE))
@@ -151,7 +165,10 @@ def _number(numbers: Array, place: int, arm: int, which: int) -> Lanes:
 
 @inline
 def _excess_of_many(n: Lanes, p: Lanes, w: Lanes) -> Lanes:
-    """By the Cornish–Fisher expansion. From `_FEW_EVENTS` on, its distribution function errs by about 0.001."""
+    """A Binomial(n, p) draw less its mean, from the normal variate `w` by the Cornish–Fisher expansion.
+
+    From an expected count of `_FEW_EVENTS` on, its distribution function errs by about 0.001.
+    """
     expected, square, pq = n * p, w * w, p - p * p
     deviation = sqrt(at_least(n * pq, 1))
     third = w * multiply_add(multiply_add(pq, -2 / 72, -1 / 72), square, multiply_add(pq, 14 / 72, -2 / 72))
@@ -163,10 +180,10 @@ def _excess_of_many(n: Lanes, p: Lanes, w: Lanes) -> Lanes:
 
 @inline
 def _few_events(n: Lanes, odds: Lanes, mass: Lanes, u: Lanes) -> Lanes:
-    """Exactly, by adding up the masses from that of no event on."""
+    """An exact binomial draw, by inverting the distribution function at `u`. `mass` is the probability of no event."""
     rest, events, first_ratio = u - mass, full(0, n), (n + 1) * odds
     for count in range(0, len(_INVERSES), 4):
-        for step in range(4):  # A test after each would mostly be mispredicted.
+        for step in range(4):  # A branch after every step would mostly be mispredicted.
             events += where(rest > 0, 1, full(0, n))
             mass *= at_least(multiply_add(first_ratio, _INVERSES[count + step], negate(odds)), 0)
             rest -= mass
@@ -177,7 +194,10 @@ def _few_events(n: Lanes, odds: Lanes, mass: Lanes, u: Lanes) -> Lanes:
 
 @separate()
 def _draw_amounts(tests: Tests, group: Group, level: Lanes, numbers: Array, place: int) -> None:
-    """SECOND goes from sales to revenue. The sales' average is log-normal, with the right mean and variance."""
+    """Turn SECOND from sales into revenue, each less its expectation.
+
+    The average sale is drawn as log-normal, with the right mean and variance.
+    """
     for arm in range(group.arms):
         chance, excess = get(group, CHANCE, arm), get(group, SECOND, arm)
         sales = get(group, FIRST, arm) * chance + excess

@@ -53,13 +53,17 @@ RULES = (
 )
 FORMULA, _THOMPSON, _TOP_TWO, _EXPLORATION, _INVERSE_GAP, _HALVING, _LEADER = range(len(RULES))
 NEED_CHANCES = RULES[_THOMPSON : _EXPLORATION + 1]
-# Abramowitz and Stegun, 26.2.19, from the highest power down.
+# These are the coefficients of Abramowitz and Stegun, 26.2.19, from the highest power down.
 _TAIL = (5.383e-6, 4.88906e-5, 3.80036e-5, 0.0032776263, 0.0211410061, 0.049867347, 1.0)
 
 
 @inline
 def softmax(group: Group, memory: Array, start: int) -> None:
-    """Of a formula's values. NaN counts as minus infinity, and a clear leader as the largest."""
+    """Fill WEIGHT with the unnormalised softmax of the formula's values, which are at `start`.
+
+    NaN counts as minus infinity, and a variant that leads by over CLEAR standard errors counts as the largest
+    value.
+    """
     top = full(-np.inf, memory)
     for arm in range(group.arms):
         top = at_least(where(get(group, IS_NEW, arm) > 0, top, load(memory, start + arm * WIDTH)), top)
@@ -74,7 +78,7 @@ def softmax(group: Group, memory: Array, start: int) -> None:
 def weigh(
     rule: int, constant: float, tests: Tests, setup: TrafficSetup, group: Group, variance: Lanes, period: int
 ) -> None:
-    """Fill WEIGHT as a baseline does."""
+    """Fill WEIGHT with a baseline's unnormalised weights. `constant` is the baseline's parameter."""
     _flat_posteriors(tests, setup, group, variance, constant if rule == _THOMPSON else 1.0)
     if rule <= _EXPLORATION:
         _chances(group, rule == _TOP_TWO)
@@ -88,7 +92,7 @@ def weigh(
         for arm in range(group.arms):
             put(group, FIRST, arm, get(group, WEIGHT, arm))
         for arm in range(group.arms):
-            others = full(0, variance)  # 1 − p would cancel.
+            others = full(0, variance)  # Computing 1 − p directly would lose precision.
             for other in range(group.arms):
                 others += get(group, FIRST, other) * int(other != arm)
             put(group, WEIGHT, arm, get(group, FIRST, arm) * others)
@@ -100,7 +104,7 @@ def weigh(
 
 @inline
 def _flat_posteriors(tests: Tests, setup: TrafficSetup, group: Group, variance: Lanes, temper: float) -> None:
-    """Their means go to ESTIMATE, and their deviations to SPREAD."""
+    """Fill ESTIMATE with the posterior means under a flat prior, and SPREAD with `temper` × the standard deviations."""
     best = fact(tests, group, BEST_MEAN)
     for arm in range(group.arms):
         n, total = get(group, COUNTED, arm), get(group, TOTAL, arm)
@@ -115,7 +119,7 @@ def _flat_posteriors(tests: Tests, setup: TrafficSetup, group: Group, variance: 
 
 @inline
 def _normal_cdf(x: Lanes) -> Lanes:
-    """To within 2e-7."""
+    """The standard normal distribution function, to within 2e-7."""
     distance, power = at_most(absolute(x), 8), full(_TAIL[0], x)
     for coefficient in _TAIL[1:]:
         power = multiply_add(power, distance, coefficient)
@@ -127,7 +131,7 @@ def _normal_cdf(x: Lanes) -> Lanes:
 
 @inline
 def _chances(group: Group, or_second: bool) -> None:
-    """WEIGHT gets each variant's chance of being best, or of being best or second."""
+    """Fill WEIGHT with each variant's probability of being best, or of being best or second."""
     low = lower = high = full(-np.inf, group.table)
     for arm in range(group.arms):
         mean, reach = get(group, ESTIMATE, arm), REACH * get(group, SPREAD, arm)
@@ -177,6 +181,7 @@ def _inverse_gap(group: Group, gamma: float, min_share: float) -> None:
 
 @inline
 def _survivors(arms: int, planned: Lanes, period: int) -> Lanes:
+    """How many variants sequential halving still has in this period."""
     stages = math.ceil(math.log2(arms))
     stage, count = floor(max(period, 0) * stages / at_least(planned, 1)), full(arms, planned)
     for done in range(stages - 1):
@@ -186,7 +191,7 @@ def _survivors(arms: int, planned: Lanes, period: int) -> Lanes:
 
 @inline
 def _keep_top(group: Group, source: int, count: Lanes, target: int) -> None:
-    """`target` gets 1 for the `count` variants that are highest in `source`, the earlier of equals, and else 0."""
+    """Set row `target` to 1 for the `count` highest variants in row `source`, and else to 0. Ties go to the earlier."""
     for arm in range(group.arms):
         own, ahead = get(group, source, arm), full(0, count)
         for other in range(group.arms):

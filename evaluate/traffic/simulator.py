@@ -1,4 +1,7 @@
-"""The simulator of traffic weights: 16 tests at a time, period by period."""
+"""The fast simulator of traffic weights, which plays 16 tests at a time, period by period.
+
+Read `plain.py` first: it plays one test in ordinary Python. `layout` defines lane, group and the table's rows.
+"""
 
 from typing import NamedTuple
 
@@ -70,11 +73,13 @@ from formulasmith.formulas.simd import (
 from formulasmith.formulas.vector_math import at_least
 
 _NUMBERS_AT_ONCE = 1 << 15
-"""Random numbers that are drawn once for all policies. This many stay in the processor's cache."""
+"""How many common random numbers are drawn at a time for all policies. This many stay in the processor's cache."""
 _LEVELS = np.array([STEP if row in (DONE, LEFT, ARMS) else MIXED for row in range(ERROR + 1)])
 
 
 class TrafficJob(NamedTuple):
+    """The policies of one kernel call, and the arrays for its results."""
+
     rules: Array  # (policies,)
     constants: Array  # (policies,)
     regrets: Array  # out: (policies, tests)
@@ -86,9 +91,9 @@ class _Work(NamedTuple):
     policy: int
     plan: Plan
     memory: Array
-    """The interpreter's."""
+    """The interpreter's memory."""
     history: Array
-    """A ring of each variant's visitors and total so far, after each of the last periods."""
+    """A ring buffer of each variant's cumulative visitors and reward, after each of the last delay + 1 periods."""
     numbers: Array
 
 
@@ -123,7 +128,7 @@ def simulate(programs: Programs, tests: Tests, setup: TrafficSetup, job: Traffic
 
 @hot
 def _play(tests: Tests, setup: TrafficSetup, job: TrafficJob, work: _Work, whole: Group, place: int) -> None:
-    """One group of tests, whose random numbers begin at `place`."""
+    """Play one group of tests to the end. Its random numbers begin at offset `place` of `work.numbers`."""
     periods, ring = fact(tests, whole, PERIODS), setup.delay + 1
     for i in range(0, 2 * ring * whole.stride, WIDTH):
         store(work.history, i, 0)
@@ -158,7 +163,10 @@ def _play(tests: Tests, setup: TrafficSetup, job: TrafficJob, work: _Work, whole
 
 @inline
 def _count(tests: Tests, group: Group, history: Array, visitors: int, totals: int) -> None:
-    """The table that the job sees: the visitors at one place of the history, and the rewards at another."""
+    """Fill COUNTED and TOTAL, the counts that the policy sees, from the offsets `visitors` and `totals` of `history`.
+
+    The offsets differ when visitors are counted before their delayed conversions.
+    """
     for arm in range(group.arms):
         n = load(history, visitors + arm * WIDTH)
         unanswered = n - load(history, totals + arm * WIDTH)
@@ -171,7 +179,7 @@ def _count(tests: Tests, group: Group, history: Array, visitors: int, totals: in
 def _set_shares(
     tests: Tests, setup: TrafficSetup, job: TrafficJob, work: _Work, group: Group, period: int
 ) -> None:
-    """WEIGHT gets the shares."""
+    """Fill WEIGHT with the period's shares. A new variant gets an even share, and the policy divides the rest."""
     visitors, variance = compare(tests, setup, group, period)
     if job.rules[work.policy] == rules.FORMULA:
         _compute_formula(tests, job, work, group, period, visitors, variance)

@@ -38,7 +38,7 @@ after = 0                        # visitors who get the winner once the test is 
 
 
 def files(example: bool) -> tuple[str, dict[str, str]]:
-    """The problem file's text, and others by their names. With `example`, it replays 300 generated tests."""
+    """The problem file's text, and any data files by name. With `example`, the problem replays 300 generated tests."""
     if not example:
         return _FROM_A_PRIOR + _PROTOCOL, {}
     rng, lines = np.random.default_rng(0), ["experiment,variant,impressions,clicks"]

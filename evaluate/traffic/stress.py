@@ -23,7 +23,7 @@ class TrafficStressTest(StressTest):
         return self.task.policy("thompson")
 
     def scenarios(self) -> dict[str, Task]:
-        """Each changes one thing. The planned length and the prior stay, as they do in an export."""
+        """Variations that each change one thing. The planned length and the prior stay fixed, as in an export."""
         task, longest = self.task, self.task.tracer.periods
         changes: dict[str, dict[str, float]] = {}
         if task.variants.reward_family != "gaussian":

@@ -20,7 +20,7 @@ _SHARES_AT_ONCE = 1 << 22
 
 
 class ShareHistory(NamedTuple):
-    """Tests with one number of variants."""
+    """The shares that policies set in each period, for tests with the same number of variants."""
 
     shares: Array  # (policies, periods, variants, tests)
     levels: Array  # (periods, tests): the factor on all means, or 0 once a test is over
