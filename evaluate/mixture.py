@@ -29,14 +29,18 @@ AnyTask = Annotated[SerializeAsAny[InstanceOf[Task]], BeforeValidator(stored_tas
 
 
 def mixed(tasks: Sequence[Task]) -> Task:
+    """One task for all of `tasks`. Nested mixtures are flattened, and a single task is returned as it is."""
     members = [member for task in tasks for member in (task.members if isinstance(task, Mixture) else [task])]
     names = ", ".join(dict.fromkeys(member.name for member in members))
     return members[0] if len(members) == 1 else Mixture.of(name=names, members=members)
 
 
 class Mixture(Task):
-    """An episode plays every member once. Its score is the mean of theirs, each in units of that
-    member's best untuned baseline, so that a long horizon does not drown a short one."""
+    """Several problems, of which each episode plays every one once.
+
+    The score is the mean of the members' scores, each divided by that of the member's best untuned baseline, so that a
+    long horizon does not outweigh a short one.
+    """
 
     kind: Literal["mixture"] = "mixture"
     members: tuple[AnyTask, ...] = Field(min_length=2, max_length=32)
@@ -62,7 +66,7 @@ class Mixture(Task):
 
     @property
     def search_variables(self) -> tuple[str, ...]:
-        """The members' own, and those that tell the members apart without varying within one."""
+        """The members' search variables, and any that are constant within each member but differ between them."""
         wanted = {name for member in self.members for name in member.search_variables}
         each = [member.probes(8, 0).states for member in self.members]
         return tuple(
@@ -76,7 +80,7 @@ class Mixture(Task):
 
     @functools.cached_property
     def parts(self) -> tuple[Task, ...]:
-        """The longest first, whatever order they were given in."""
+        """The members by decreasing duration, whatever order they were given in."""
         return tuple(
             sorted(self.members, key=lambda member: (member.duration or (), member.digest), reverse=True)
         )
@@ -114,6 +118,7 @@ class Mixture(Task):
 
     @functools.cached_property
     def scales(self) -> list[float]:
+        """The divisor of each member's score: the absolute mean score of its best untuned baseline, or 1 for 0."""
         scales = []
         for member in self.members:
             count = int(np.clip(_SCALING_SECONDS / member.cost(), 32, member.batching.at_once))
@@ -166,7 +171,7 @@ class Mixture(Task):
         )
 
     def raised(self, states: dict[str, Array], variable: str) -> dict[str, Array]:
-        """As the members do it, if they agree."""
+        """The members' raised states if they all agree, and otherwise the default of `Task.raised`."""
         first, *others = (member.raised(states, variable) for member in self.members)
         agree = all(np.array_equal(first[name], other[name]) for other in others for name in first)
         return first if agree else super().raised(states, variable)

@@ -27,10 +27,10 @@ _MAX_TEXT_BYTES = 64 << 20
 
 
 def problem(source: Source, **settings: Any) -> Task:
-    """A built-in problem, a Gymnasium id, a file, a DataFrame of past tests, or a Task, with `settings` changed.
+    """The Task for a built-in name, a Gymnasium id, a file, a DataFrame of past tests or a Task, with `settings`.
 
-    Several sources, further ones in `also`, or several `horizons` make one problem, on all of which a
-    formula must do well.
+    Several sources, further ones in `also`, or several `horizons` are joined into one problem, and a formula must then
+    do well on all of them.
     """
     settings = {name: value for name, value in settings.items() if value is not None}
     if (also := settings.pop("also", None)) is not None:
@@ -131,14 +131,14 @@ def _from_python(path: Path, settings: dict[str, Any]) -> Task:
 
 
 def _from_names(source: Mapping[str, Any] | types.ModuleType, settings: dict[str, Any]) -> Task:
-    """An imported module, or a dict with the names that a Python file would define."""
+    """The Task for an imported module, or for a dict with the names that a Python problem file would define."""
     if isinstance(source, Mapping):
         return _from_definitions(Definitions("dict", dict(source)), settings)
     return _from_definitions(Definitions(source.__name__, vars(source)), settings)
 
 
 def _from_definitions(program: Definitions, settings: dict[str, Any]) -> Task:
-    # A system may have a helper called `episode`, and a simulator one called `step`.
+    # The best match wins, because a system may have a helper called `episode`, and a simulator one called `step`.
     kind = max(KINDS, key=lambda kind: len(program.names.keys() & kind.python_names))
     if program.names.keys() & kind.python_names:
         return _loaded(kind, program, program.title, settings)

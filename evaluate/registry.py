@@ -48,17 +48,18 @@ class ProblemSettings(
 
 
 def described(name: str, setting: Setting) -> str:
-    """The setting's description. Where kinds share its keyword, it has what each of them says."""
+    """A setting's help text. If several kinds share its keyword, their descriptions are joined."""
     shared = [kind.settings[name] for kind in KINDS if name in kind.settings]
     return " ".join(each.description for each in (shared if setting in shared else [setting]))
 
 
 def task_class(stored_kind: str) -> Any:
+    """The subclass of Task for the `kind` that a run stores."""
     owners = {name: kind for kind in KINDS for name in kind.tasks}
     require_choice("kind of problem", stored_kind, owners)
     return owners[stored_kind].resolve(owners[stored_kind].tasks[stored_kind])
 
 
 def stored_task(given: Any) -> Any:
-    """A Task from the fields that a run holds."""
+    """Rebuild a Task from the dict of fields that a run stores. Any other value is returned as it is."""
     return task_class(str(given.get("kind")))(**given) if isinstance(given, dict) else given

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class ExactScorer:
-    """Expected scores without sampling. This base has none."""
+    """Computes expected scores without sampling. This base class covers no policy."""
 
     @property
     def cost(self) -> float:
@@ -32,7 +32,7 @@ class ExactScorer:
         return False
 
     def outcomes(self, policies: Sequence[Policy], precision: str) -> Outcomes:
-        """As a single episode."""
+        """Each policy's expected score, in the form of a single episode: the values have shape (policies, 1)."""
         raise FormulasmithError("Exact scores exist only for two Bernoulli arms. Leave out --exact.")
 
 
@@ -40,7 +40,7 @@ class Curves(NamedTuple):
     """Means over the episodes, each of shape (policies, horizon)."""
 
     regret: Array
-    """So far."""
+    """The cumulative regret up to each step."""
     best_arm: Array
     """The share of that step's pulls or traffic that went to the best arm."""
     reward: Array
@@ -57,14 +57,14 @@ class Tracer(ABC):
 
 
 class StressTest:
-    """The circumstances in which `stress` plays a policy. This base has only the problem as given."""
+    """The scenarios in which `stress` plays a policy. This base class has only the problem as given."""
 
     wrong = ""
     """The heading for the share of episodes that end with a wrong winner, on problems that have one."""
     key = ""
     """A sentence that says how an episode's winner is decided."""
     same_size: tuple[str, ...] = ()
-    """The scenarios in which as much can be lost as in the problem as given, so that a rise in regret is their cost."""
+    """The scenarios with as much to lose as the original problem, so that any rise in regret is due to the scenario."""
 
     def __init__(self, task: "Task") -> None:
         self.task = task
@@ -74,7 +74,7 @@ class StressTest:
         return {}
 
     def play(self, policy: Policy, episodes: Episodes, precision: str) -> Outcomes:
-        """Scores without variance reduction, so that their tail is real."""
+        """Play without variance reduction, which would distort the tail of the scores."""
         return self.task.play([policy], episodes, precision, False)
 
     def standard_policy(self) -> Policy | None:
@@ -82,7 +82,7 @@ class StressTest:
         return None
 
     def as_deployed(self, policy: Policy) -> Policy:
-        """The policy with what it knows of this problem written into it, so that a scenario does not tell it more."""
+        """The policy with its knowledge of this problem fixed, so that it is not told what a scenario changed."""
         return policy
 
 
@@ -94,8 +94,9 @@ class Explainer:
     landmarks: tuple[str, ...] = ()
     """Baselines that a plot shows however they rank."""
     map_axes: tuple[str, ...] = ()
-    """The variables across and up a formula's map, if not its first two."""
+    """The x and y variables of the map that plots a formula's values. If empty, its first two variables are used."""
     map_quantiles = (0.01, 0.99)
+    """The quantiles of the probe states between which each axis of the map runs."""
     all_clear: tuple[str, ...] = ()
     """What to say when there are no warnings."""
 
@@ -104,7 +105,7 @@ class Explainer:
         return []
 
     def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
-        """The value of each variable that is not on an axis."""
+        """The value at which each variable is held when it is not on an axis of the map."""
         return {name: np.array(np.quantile(values, 0.5, method="nearest")) for name, values in states.items()}
 
     def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
@@ -112,19 +113,23 @@ class Explainer:
         return low, high
 
     def completed_map(self, grid: dict[str, Array]) -> dict[str, Array]:
-        """With the variables that follow from those on the axes."""
+        """The map's grid, with the variables that depend on those on the axes recomputed."""
         return grid
 
     def over_time(self, policies: Sequence[Policy], work: float) -> tuple[str, Array, Array] | None:
-        """The unit of time, the times and each policy's scores so far, if one simulation can give them."""
+        """The unit of time, the times and each policy's cumulative scores, or None if one simulation cannot give them.
+
+        `work` is the budget, in rough seconds of simulation.
+        """
         return None
 
     def figures(self, formula: Formula, baseline: Policy) -> "dict[str, Figure]":
+        """Further figures for a report, by name."""
         return {}
 
 
 class IndexExplainer(Explainer):
-    """For formulas of an option's `mean` and count `n`, and of the time `t`."""
+    """The explainer for index formulas, which use an option's `mean` and count `n`, and the time `t`."""
 
     known_formulas: tuple[str, ...] = (
         "mean + c/n",

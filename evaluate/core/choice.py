@@ -28,7 +28,11 @@ def _tie_bits(keys: Keys, step: int) -> Lanes:
 def _draw_among(
     memory: Array, start: int, options: int, best: Lanes, bits: Lanes, any_will_do: bool
 ) -> Lanes:
-    """MAX_OPTIONS plus the number of an option whose value is `best`, below random bits. 0 if there is none."""
+    """Draw uniformly among the options whose value is `best`, or among all of them with `any_will_do`.
+
+    The result has random high bits, and MAX_OPTIONS plus the option's number in its low bits. It is 0 if no option
+    qualifies.
+    """
     top, number, bits = full(0, bits), full(MAX_OPTIONS, bits), bits * (2 * MAX_OPTIONS)
     for option in range(options):
         rank, number = bits * _MULTIPLIERS[option] | number, number + 1
@@ -49,9 +53,9 @@ def _better_of_two(first: Lanes, second: Lanes, coin: Lanes) -> tuple[Lanes, Lan
 
 @inline
 def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tuple[Lanes, Lanes, bool]:
-    """The best option, the next best value, and whether all values are surely finite.
+    """For each lane, the best option and the runner-up's value; and whether all values are certainly finite.
 
-    If they are not, the next best value is NaN. With discrete rewards some lane ties at most steps, so ties
+    If they may not be, the runner-up's value is NaN. With discrete rewards, most steps have a tie in some lane, so ties
     are broken without a branch.
     """
     checksum, bits = load(memory, start), _tie_bits(keys, step)
@@ -72,14 +76,14 @@ def argmax(memory: Array, start: int, options: int, keys: Keys, step: int) -> tu
 
 @inline
 def count_faults(values: Lanes, wanted: Lanes, faults: Array) -> None:
-    """Count the wanted values that are NaN, and the infinite ones."""
+    """Add to `faults` the numbers of NaN and of infinite values in the `wanted` lanes."""
     faults[NAN] += count(wanted & (values != values))
     faults[INFINITE] += count(wanted & (absolute(values) == np.inf))
 
 
 @inline
 def best_option(values: Array, first: int, options: int, stream: Array, faults: Array) -> int:
-    """As `argmax` and `count_faults`, for one episode whose options lie side by side."""
+    """The scalar form of `argmax` and `count_faults`, for one episode whose options' values are contiguous."""
     best, chosen, ties = -math.inf, 0, 0
     for option in range(options):
         value = values[first + option]

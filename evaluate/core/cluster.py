@@ -36,10 +36,11 @@ _LOOK_EVERY = 2.0
 _MOST_RESIDENTS = 8
 
 _residents: dict[str, Resident] = {}
-"""In a worker's process, by client."""
+"""The state that a worker's process keeps for each client."""
 
 
 def _move_in(client: str, shared: bytes, warm_up: Callable[[Any], object] | None) -> float:
+    """Load a client's shared object on this worker and warm it up. Return the seconds spent compiling."""
     resident = _residents.get(client) or Resident(shared, threading.Event())
     if warm_up:
         warm_up(resident.shared)
@@ -50,7 +51,10 @@ def _move_in(client: str, shared: bytes, warm_up: Callable[[Any], object] | None
 
 
 def _run(client: str, job: bytes) -> bytes | FormulasmithError | str:
-    """Errors are returned, since raising them would fill the worker's log. A stranger returns its address."""
+    """Run a job on a worker. A worker that lacks the client's shared object returns its own address instead.
+
+    Our errors are returned, since raising them would fill the worker's log. An abandoned job returns b"".
+    """
     if client not in _residents:
         return str(distributed.get_worker().address)
     try:
@@ -94,7 +98,7 @@ class Cluster(Workers):
         self._owns_client = isinstance(scheduler, str)
         self._warm_up: Callable[[Any], object] | None = None
         self._invited: dict[str, Any] = {}
-        """For each worker's address, the future of its moving in."""
+        """For each worker's address, the future of the `_move_in` call that loads the shared object there."""
         self._futures, self._looking, self._looked = weakref.WeakSet[Any](), threading.RLock(), 0.0
         try:
             self._client: Any = (
@@ -154,7 +158,7 @@ class Cluster(Workers):
                 )
 
     def _wait_for_a_worker(self) -> list[str]:
-        """The addresses of those that are ready."""
+        """Wait until some worker has loaded the shared object, and return the addresses of all that have."""
         began, told = time.monotonic(), False
         while True:
             if time.monotonic() - self._looked > (_LOOK_EVERY if self._invited else 0.1):
@@ -175,7 +179,7 @@ class Cluster(Workers):
             time.sleep(0.02)
 
     def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
-        if len(arguments) == 1:  # It is too little work to be worth a round trip.
+        if len(arguments) == 1:  # A single job is too little work to be worth a round trip.
             return [function(self._shared, *arguments[0])]
         return super().map(function, arguments)
 

@@ -12,7 +12,10 @@ from formulasmith.evaluate.core.own_code import is_own, names_used
 
 
 def digest(value: Any, exact: bool) -> str:
-    """Without `exact`, bytecode and a number's last digits are left out: they vary with Python and the processor."""
+    """A hash of a value and, for a user's function, of all the code and data that it refers to.
+
+    Without `exact`, bytecode and a float's last digits are left out, since they vary with Python and the processor.
+    """
     hashed, seen, waiting = hashlib.sha256(), dict[int, Any](), [value]
     while waiting:
         item = waiting.pop()
@@ -25,7 +28,7 @@ def digest(value: Any, exact: bool) -> str:
             hashed.update(repr(item).encode())
         elif (
             isinstance(item, tuple) or id(item) not in seen
-        ):  # Python shares equal tuples, or not, as it likes.
+        ):  # Tuples are always walked, since Python may or may not share equal ones.
             parts = list(_parts(item, exact))
             hashed.update(f"{type(item).__name__}{len(parts)}".encode())
             seen[id(item)] = item
@@ -69,7 +72,7 @@ def _parts(item: Any, exact: bool) -> Iterator[Any]:
 
 
 def _members(kind: type) -> list[Any]:
-    """Its methods and constants, without what Python or a pickle adds."""
+    """A class's methods and public constants, without the attributes that Python or unpickling adds."""
     members = sorted(vars(kind).items())
     return [
         value for name, value in members if not name.startswith("_") or isinstance(value, types.FunctionType)

@@ -36,7 +36,7 @@ class Picture(Figure):
 
 
 def plain(text: str, longest: int = 60) -> str:
-    """Text that matplotlib does not take for mathematics."""
+    """The text, cut to `longest` characters and escaped so that matplotlib does not read it as mathematics."""
     return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
 
 
@@ -47,7 +47,7 @@ def tidy(*panels: Axes) -> None:
 
 
 def layered_positions(graph: nx.DiGraph, root: int) -> dict[int, tuple[float, float]]:
-    """Leaves side by side in reading order, and each parent above the middle of its children."""
+    """Positions for drawing a tree: leaves side by side in order, and each parent centred above its children."""
     level = {node: depth for depth, nodes in enumerate(nx.topological_generations(graph)) for node in nodes}
     tree, across, leaves = nx.dfs_tree(graph, root), dict[int, float](), 0
     for node in nx.dfs_postorder_nodes(tree, root):

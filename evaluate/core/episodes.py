@@ -9,6 +9,10 @@ from formulasmith.errors import require_between
 from formulasmith.formulas.interpreter import Array
 
 Split = Literal["train", "validation", "test", "all"]
+"""The set that episodes come from. A search trains on "train", chooses on "validation" and reports on "test".
+
+"all" draws on the whole problem, with nothing held out.
+"""
 SPLITS: tuple[Split, ...] = ("train", "validation", "test", "all")
 
 
@@ -35,25 +39,31 @@ class Episodes(NamedTuple):
         return self.stop - self.start
 
     def part(self, start: int, stop: int) -> "Episodes":
-        """Counting from its own first episode."""
+        """A sub-range, with `start` and `stop` counted from this range's first episode."""
         return self._replace(start=self.start + start, stop=self.start + stop)
 
     def parts(self, length: int) -> "list[Episodes]":
         return [self.part(start, min(start + length, self.length)) for start in range(0, self.length, length)]
 
     def blocks(self, size: int) -> Iterator[tuple[np.random.Generator, Array]]:
-        """The whole blocks that cover the range: each one's own generator, and its episodes' numbers."""
+        """Yield a generator and the episode numbers for each aligned block of `size` that overlaps the range.
+
+        Drawing whole blocks keeps an episode the same in every range that holds it.
+        """
         for block in range(self.start // size, -(-self.stop // size)):
             rng = np.random.default_rng([self.seed, SPLITS.index(self.split), block])
             yield rng, np.arange(block * size, (block + 1) * size)
 
     def drawn(self, size: int, draw: Callable[[np.random.Generator, Array], Array]) -> Array:
-        """One row an episode, from `draw(generator, numbers)` on whole blocks."""
+        """One row for each episode of the range, cut from calls of `draw(generator, numbers)` on whole blocks."""
         rows = np.concatenate([draw(*block) for block in self.blocks(size)])
         return np.ascontiguousarray(rows[self.start % size :][: self.length])
 
     def keys(self) -> Array:
-        """One for each episode's random numbers, for the simulators that take one integer. Starts use other blocks."""
+        """An integer that seeds each episode's random numbers, for the simulators that take a single key.
+
+        The keys come from distant blocks, so that they are independent of start states that `drawn` gives.
+        """
         return self._replace(start=self.start + (1 << 40), stop=self.stop + (1 << 40)).drawn(
             4096, lambda rng, numbers: rng.integers(0, 1 << 62, len(numbers))
         )
@@ -63,21 +73,25 @@ class Sampling(NamedTuple):
     """How the episodes of a split relate to each other. By default they are independent draws."""
 
     fixed: int | None = None
-    """If they are a fixed list without chance, its length."""
+    """The number of episodes, if they are a fixed list that involves no chance."""
     periods: tuple[int, ...] = ()
-    """If episode e replays problem `e % count` of a sample of problems, that count. A mixture can have several."""
+    """The sizes of the samples of problems that are replayed: episode e replays problem `e % size`.
+
+    Only a mixture has more than one.
+    """
     run: int = 1
-    """How many in a row share a part of their draw."""
+    """How many consecutive episodes share a part of their draw, such as the number of arms."""
     runs_are_clusters: bool = False
+    """Whether standard errors treat each such run of episodes as one cluster."""
     is_whole: bool = False
-    """Whether they are all the episodes that exist, so that their mean has no error."""
+    """Whether the split holds every episode that exists, so that its mean has no sampling error."""
 
     @property
     def problems(self) -> int | None:
         return max(self.periods, default=None)
 
     def clusters(self, episodes: Episodes) -> tuple[Array, ...] | None:
-        """For each way in which episodes depend on each other, a label that the dependent ones share."""
+        """An array of cluster labels, one an episode, for each source of dependence. None if there is no error."""
         if self.is_whole:
             return None
         ways = [np.arange(episodes.start, episodes.stop) % count for count in self.periods]
@@ -87,7 +101,7 @@ class Sampling(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence["Sampling"]) -> "Sampling":
-        """Of episodes that play each part once."""
+        """The sampling of a mixture, whose episodes play each of `parts` once."""
         lengths = {part.fixed for part in parts}
         fixed = lengths.pop() if len(lengths) == 1 else None
         return Sampling(

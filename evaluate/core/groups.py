@@ -1,4 +1,4 @@
-"""Episodes as the simulators that play them in lanes take them."""
+"""Episodes in groups of the same shape, for simulators that play one episode in each SIMD lane."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,15 +15,17 @@ class Alike(NamedTuple):
     """Episodes with the same number of options. The last axis of each array is the episode."""
 
     places: Array
+    """Each episode's number or, after `in_whole_lanes`, its position in the range."""
     fields: Array
+    """The drawn parameters of each episode, such as its arms' means."""
     lengths: Array
     keys: Array
 
 
 def in_whole_lanes(drawn: Iterable[Alike], episodes: Episodes) -> list[Alike]:
-    """Those of the drawn episodes that are in the range, joined by shape and sorted by length.
+    """Group the drawn episodes that lie in the range by shape, sort each group by length, and pad it to whole lanes.
 
-    Their `places`, which were their numbers, now count from the range's start. Padding has a length of 0.
+    In the result, `places` count from the range's start. The padding episodes have a length of 0.
     """
     pieces: dict[tuple[int, ...], list[Alike]] = defaultdict(list)
     for piece in drawn:
@@ -50,11 +52,11 @@ def _joined(alike: list[Alike], start: int) -> Alike:
 
 
 def random_keys(rng: np.random.Generator, episodes: int) -> Array:
-    """Two for each episode, from which its random numbers are hashed."""
+    """The keys from which each episode's random numbers are hashed, with shape (2, episodes)."""
     return np.asarray(rng.bit_generator.random_raw(episodes)).view(np.uint32).reshape(2, episodes)
 
 
 def put_in_place(values: Array, places: Array, played: Array) -> None:
-    """From a group's outcomes, with a row for each policy, to those of the whole range."""
+    """Copy a group's outcomes, `played`, into the columns `places` of `values`. Both have a row for each policy."""
     is_in_order = len(places) == values.shape[1] and (places[1:] > places[:-1]).all()
     values[:, slice(None) if is_in_order else places] = played[:, : len(places)]

@@ -9,7 +9,10 @@ Range = int | str | tuple[int, int]
 
 
 class Setting(NamedTuple):
-    """What annotates a field of a TypedDict of settings: a keyword in Python, a key in TOML and an option."""
+    """Declares a setting, which is a keyword in Python, a key in TOML and a command-line option.
+
+    It annotates a field of a kind's TypedDict of settings.
+    """
 
     option_type: Any
     """The type that the command line reads, or None if the setting is no option there."""
@@ -22,9 +25,11 @@ class Setting(NamedTuple):
 
 
 class BuiltIn(NamedTuple):
+    """The recipe for a problem that a user can give by name."""
+
     description: str
     task: str
-    """A key of its kind's `tasks`."""
+    """The problem's class, as a key of `Kind.tasks`."""
     settings: Mapping[str, Any] = {}
 
 
@@ -34,31 +39,34 @@ def settings_of(fields: type) -> dict[str, Setting]:
 
 
 class Kind(NamedTuple):
-    """The names of classes and functions are relative to its package, as in "problem:Bandit"."""
+    """A kind of problem, such as bandits or MDPs: its Task classes, its settings and the sources that it loads.
+
+    Classes and functions are named relative to `package`, as in "problem:Bandit", and imported only when needed.
+    """
 
     package: str
     tasks: Mapping[str, str]
-    """Its classes of Task, by the `kind` that a run stores."""
+    """The subclasses of Task, by the `kind` that a run stores."""
     settings: Mapping[str, Setting] = {}
     built_in: Mapping[str, BuiltIn] = {}
     load: str = ""
-    """A function from one of the sources below, a name and settings, to a Task."""
+    """The function `load(source, name, settings)` that makes a Task. The next four fields say what a source can be."""
     suffixes: tuple[str, ...] = ()
-    """Of the files that it reads. The source is the path."""
+    """The suffixes of the files that this kind reads. The source is then the path."""
     python_names: tuple[str, ...] = ()
-    """A Python file is of the kind whose names it defines most of. The source is its `Definitions`."""
+    """The names that its Python files define. The kind with most matches gets a file's `Definitions` as the source."""
     toml_keys: tuple[str, ...] = ()
-    """A TOML file with one of these is of this kind. The source is a dict with that key."""
+    """The keys that mark a TOML file as being of this kind. The source is then a dict with that key."""
     takes: Callable[[object], bool] = lambda source: False
     """Whether any other object is a source of this kind."""
     built_on: str = ""
-    """For a kind that is made from another's problem: a function from a loader of that problem, and settings."""
+    """For a kind that wraps another kind's problem, the function `(load_inner_problem, settings)` that makes a Task."""
     chosen_by: tuple[str, ...] = ()
-    """The settings that ask for it."""
+    """The settings whose presence selects this kind, and so calls `built_on`."""
     starters: Mapping[str, str] = {}
-    """By suffix, a function that gives the files that `init` writes."""
+    """For each file suffix, the function that gives the files that `init` writes."""
     public: Mapping[str, str] = {}
-    """Its names in the `formulasmith` namespace."""
+    """The names that this kind adds to the `formulasmith` namespace."""
 
     def resolve(self, name: str) -> Any:
         return pkgutil.resolve_name(f"{self.package}.{name}")

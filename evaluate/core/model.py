@@ -24,12 +24,12 @@ class Model(BaseModel):
 
     @classmethod
     def of(cls, **fields: Any) -> Self:
-        """For values that validation converts or narrows, which a type checker cannot follow."""
+        """Call the constructor without static types, for values that validation converts or narrows."""
         return cls(**fields)
 
 
 def first_change(before: Any, after: Any, name: str = "") -> str:
-    """How two models differ, in words; empty if they do not."""
+    """The first difference between two models, in words, or "" if they differ only in `incidental` fields."""
     if before == after:
         return ""
     if isinstance(before, Model) and isinstance(after, Model):

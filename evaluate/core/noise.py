@@ -1,8 +1,8 @@
-"""Counter-based random numbers on lanes.
+"""Counter-based random numbers, drawn for one episode in each SIMD lane.
 
-A draw is a hash of (the episode's two keys, a counter, a stream), so every policy meets the same luck
-and no result depends on how episodes are shared out. Variates are made in single precision whatever
-the formula's precision, so both precisions play the same episodes.
+A draw is a hash of (the episode's two keys, a counter, a stream), so all policies get common random numbers and no
+result depends on how episodes are shared out. Variates are made in single precision whatever the formula's precision,
+so both precisions play the same episodes.
 """
 
 import math
@@ -33,7 +33,7 @@ _TAIL = (-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573
 
 @inline
 def uniform(keys: Keys, counter: Lanes, stream: Lanes) -> Lanes:
-    """Strictly between 0 and 1. `counter` and `stream` are uint32 lanes or integers."""
+    """A uniform draw strictly between 0 and 1. `counter` and `stream` are uint32 lanes or integers."""
     salt = stream * 0x85EBCA77
     x = keys[0] + counter * 0x9E3779B1 + salt
     x = (x ^ (x >> 16)) * 0x21F0AAAD
@@ -47,7 +47,7 @@ def uniform(keys: Keys, counter: Lanes, stream: Lanes) -> Lanes:
 
 @inline
 def _polynomial(c: tuple[float, ...], x: Lanes) -> Lanes:
-    """Of degree 8, by Estrin's scheme, whose products need not wait for each other."""
+    """A polynomial of degree 8, highest coefficient first, by Estrin's scheme so that its products can overlap."""
     square = x * x
     high = multiply_add(multiply_add(x, c[1], c[2]), square, multiply_add(x, c[3], c[4]))
     low = multiply_add(multiply_add(x, c[5], c[6]), square, multiply_add(x, c[7], c[8]))
@@ -57,13 +57,13 @@ def _polynomial(c: tuple[float, ...], x: Lanes) -> Lanes:
 
 @inline
 def remoteness(u: Lanes) -> Lanes:
-    """0 at u = ½, and larger towards either end."""
+    """−ln(4u(1 − u)), the w of Giles (2010). It is 0 at u = ½, and grows towards either end."""
     return negate(positive_log(u * multiply_add(u, -4, 4)))
 
 
 @inline
 def quantile_from(u: Lanes, w: Lanes) -> Lanes:
-    """`normal_quantile(u)`, given its `remoteness`."""
+    """`normal_quantile(u)`, for a caller that already has `w = remoteness(u)`."""
     ratio = _polynomial(_CENTRE, w - 2.5)
     if flag_bits(w >= 5):
         ratio = where(w >= 5, _polynomial(_TAIL, sqrt(at_most(w, 16.7)) - 3), ratio)
@@ -72,7 +72,7 @@ def quantile_from(u: Lanes, w: Lanes) -> Lanes:
 
 @inline
 def normal_quantile(u: Lanes) -> Lanes:
-    """For u in (0, 1), to about seven digits. It stops at 5.5 deviations."""
+    """The standard normal quantile of u in (0, 1), to about seven digits. It stops at 5.5 standard deviations."""
     return quantile_from(u, remoteness(u))
 
 
@@ -87,7 +87,7 @@ GAMMA_STREAMS = 32
 
 @inline
 def _gamma_from_one_up(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
-    """By Marsaglia and Tsang (2000). A shape below 1 is raised by 1."""
+    """A Gamma(shape, 1) draw, by Marsaglia and Tsang (2000). A shape below 1 is raised by 1: see `_lowered`."""
     d = where(shape < 1, shape + 1, shape) - 1 / 3
     c = 1 / sqrt(9 * d)
     cube_root = full(1, d)
@@ -95,7 +95,7 @@ def _gamma_from_one_up(shape: Lanes, keys: Keys, counter: Lanes, stream: int) ->
     for attempt in range(1, GAMMA_STREAMS - 1, 2):
         w = c * normal_quantile(uniform(keys, counter, stream + attempt))
         u, square = uniform(keys, counter, stream + attempt + 1), w * w
-        # They accept if ln u < 3d·(ln(1 + w) − w + w²/2 − w³/3). Bounding that series mostly saves the logarithms.
+        # The method accepts if ln u < 3d·(ln(1 + w) − w + w²/2 − w³/3). A bound usually avoids the logarithms.
         accepted = (1 - u) * (1 + at_most(w, 0)) > 0.75 * d * square * square
         if flag_bits(waiting & opposite(accepted)):
             series = square * square * multiply_add(w, multiply_add(w, -1 / 6, 1 / 5), -1 / 4)
@@ -110,7 +110,7 @@ def _gamma_from_one_up(shape: Lanes, keys: Keys, counter: Lanes, stream: int) ->
 
 @inline
 def _lowered(drawn: Lanes, shape: Lanes, keys: Keys, counter: Lanes, stream: int, sign: int) -> Lanes:
-    """The logarithm `drawn`, with the factor that undoes the raising of a shape below 1."""
+    """Correct the log-draw `drawn` where a shape below 1 was raised by 1, by adding `sign`·ln(u)/shape."""
     if flag_bits(shape < 1):
         return where(shape < 1, drawn + sign * positive_log(uniform(keys, counter, stream)) / shape, drawn)
     return drawn
@@ -126,7 +126,7 @@ def log_gamma_draw(shape: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lan
 
 @inline
 def beta_log_odds(a: Lanes, b: Lanes, keys: Keys, counter: Lanes, stream: int) -> Lanes:
-    """Of a Beta(a, b) draw. It may use twice `GAMMA_STREAMS` streams."""
+    """The log-odds of a Beta(a, b) draw. It may use twice `GAMMA_STREAMS` streams."""
     other = stream + GAMMA_STREAMS
     odds = _gamma_from_one_up(a, keys, counter, stream) / _gamma_from_one_up(b, keys, counter, other)
     return _lowered(_lowered(positive_log(odds), a, keys, counter, stream, 1), b, keys, counter, other, -1)

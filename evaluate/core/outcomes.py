@@ -1,4 +1,4 @@
-"""What playing policies on episodes gives."""
+"""The result of playing policies on episodes."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,19 +8,24 @@ import numpy as np
 from formulasmith.formulas.interpreter import Array
 
 NAN, INFINITE, COMPUTED, WRONG_WINNERS, WINNERS = range(5)
-"""The columns of `Outcomes.faults`: how many of a formula's values were NaN and infinite, and how many it gave.
-Where episodes end by naming the best option, how many named a wrong one, and how many named one."""
+"""The columns of `Outcomes.faults`.
+
+The first three count a formula's NaN values, its infinite values and all its values. Where episodes end by naming the
+best option, the last two count the episodes that named a wrong one, and all that named one.
+"""
 
 
 class Outcomes(NamedTuple):
+    """The scores of some policies on a range of episodes, and what went wrong in playing them."""
+
     values: Array
-    """Outcomes, of shape (policies, episodes)."""
+    """The scores, with shape (policies, episodes). `Scorer.losses` puts losses here instead."""
     faults: Array
-    """One row a policy."""
+    """Counts with shape (policies, 5), whose columns are `NAN` to `WINNERS` above."""
     failures: Mapping[int, str] = {}
     """By row, why a policy could not finish an episode. Its values are then NaN."""
     clusters: tuple[Array, ...] | None = ()
-    """As `Sampling.clusters`, which the scorer fills in. None if the values involve no chance."""
+    """The labels from `Sampling.clusters`, which the scorer fills in. None if the values involve no chance."""
 
     @staticmethod
     def blank(policies: int, episodes: int) -> "Outcomes":
@@ -35,7 +40,7 @@ class Outcomes(NamedTuple):
 
     @property
     def finite(self) -> Array:
-        """As `defined`, and never infinite either."""
+        """For each policy, whether it finished every episode and its formula was never NaN or infinite."""
         return np.asarray(self.defined & (self.faults[:, INFINITE] == 0))
 
     @property
@@ -48,7 +53,7 @@ class Outcomes(NamedTuple):
 
 
 class Failures(NamedTuple):
-    """The candidates that could not finish an episode."""
+    """How many candidates could not finish an episode, and the message of the first."""
 
     total: int = 0
     first: str = ""

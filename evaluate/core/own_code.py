@@ -28,12 +28,14 @@ LOADING = threading.RLock()
 
 
 def untrusted(what: str) -> FormulasmithError:
+    """The error for a run whose stored code is needed, but has not been trusted."""
     return FormulasmithError(
         f"This needs the code of {what}, which is stored in the run. If you trust the run, add --trust-code."
     )
 
 
 def without_package(text: str) -> str:
+    """The text without the name of the private package in which `Program` runs a user's modules."""
     return re.sub(r"formulasmith_problem_\d+\.", "", text)
 
 
@@ -43,7 +45,7 @@ def first_line(error: BaseException) -> str:
 
 @functools.cache
 def is_own_file(path: str) -> bool:
-    """As opposed to one of Python, of an installed package or of formulasmith."""
+    """Whether a file is the user's, and not part of Python, an installed package or formulasmith."""
     here = Path(__file__).parents[2]
     ours = [str(here / folder) for folder in ("evaluate", "formulas", "grammar", "search")]
     ours.append(os.path.dirname(errors.__file__))
@@ -55,6 +57,7 @@ def is_own_file(path: str) -> bool:
 
 
 def is_own(value: types.FunctionType | types.ModuleType | type) -> bool:
+    """Whether a function, module or class is the user's."""
     if isinstance(value, types.FunctionType):
         return is_own_file(value.__code__.co_filename)
     name = value.__module__ if isinstance(value, type) else value.__name__
@@ -77,7 +80,7 @@ class OwnCode(Model):
     file_name: str
     source: str
     modules: dict[str, str] = {}
-    """Each one's source, by its path from the file's folder."""
+    """The source of each imported module, by its path relative to the file's folder."""
 
     @staticmethod
     def read(path: Path) -> "OwnCode":
@@ -204,7 +207,10 @@ class Program(Definitions):
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """For imports that no statement shows, as by pickle. They are forgotten after, like the stored modules."""
+    """Put `folder` on `sys.path` for imports that no statement shows, such as pickle's.
+
+    The modules imported from it are removed afterwards, so that no other problem sees them.
+    """
     paths, known = set(sys.path), set(sys.modules)
     sys.path.insert(0, str(folder))
     try:

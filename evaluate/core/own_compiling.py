@@ -13,9 +13,9 @@ _LONGEST_TUPLE = 100
 
 
 def compiled_form(function: Any, jit: Callable[[Any], Any], label: str = "") -> Any:
-    """`jit` of a copy that sees the compiled forms of the user's other functions, and lists as constants.
+    """Apply `jit` to a copy of `function` in which the user's other functions are compiled and lists are constants.
 
-    `label` goes into the names of the machine code, which must differ if it is loaded from a cache.
+    `label` goes into the names of the machine code, which must be distinct if it is loaded from a cache.
     """
     done: dict[int, Any] = {}
     modules: dict[int, types.ModuleType] = {}
@@ -65,7 +65,7 @@ def _frozen(items: list[Any]) -> Any:
 
 
 def why_not_compiled(error: Exception) -> str:
-    """The first line of numba's error that says something, and the line of the user's code that it points at."""
+    """A short reason taken from numba's error, with the line of the user's code that it points at."""
     text = without_package(re.sub(r"\x1b\[\d*m", "", str(error)))
     causes = [line.strip() for line in text.splitlines() if line.strip() and "pipeline" not in line]
     cause = (causes or [type(error).__name__])[0]

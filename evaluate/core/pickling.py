@@ -13,13 +13,13 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, is_own_file
 
 PYTHON = ".".join(platform.python_version_tuple()[:2])
-"""A pickle holds bytecode, so only the version that wrote it can run it."""
+"""This Python's version. A pickle holds bytecode, so only the version that wrote it can run it."""
 
 
 def pickled(objects: Any, function: Any, what: str) -> str:
-    """`objects` in base 64. `what` names them in errors, and `function` shows which folder is the user's.
+    """A pickle of `objects`, in base 64. `what` names them in errors, and `function` locates the user's folder.
 
-    The user's own modules are pickled by value, so that a worker needs neither them nor their old versions.
+    The user's own modules are pickled by value, so that a worker need not import them and cannot use an old version.
     """
     home = os.path.dirname(
         getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None) or ""
@@ -57,7 +57,7 @@ def pickled(objects: Any, function: Any, what: str) -> str:
 
 
 def unpickled(text: str, python: str, what: str) -> Any:
-    """This executes code, so the caller must know that the user trusts it."""
+    """Load what `pickled` wrote. This executes code, so the caller must know that the user trusts it."""
     if python != PYTHON:
         raise FormulasmithError(
             f"The {what} was stored by Python {python}, and this is {PYTHON}. Give the {what.title()} itself."

@@ -22,18 +22,19 @@ class Policy(NamedTuple):
     formula: Formula
     rule: str = GREEDY
     settings: tuple[float, ...] = ()
-    """The rule's numbers."""
+    """The values of the rule's parameters, in its family's order. The greedy rule has none."""
     baseline: str = ""
+    """The baseline's name, or "" for a plain formula."""
     given: tuple[tuple[str, float], ...] = ()
     """The baseline's parameters that were not left at their defaults."""
     played: Formula | None = None
-    """The user's formula, when a baseline plays one."""
+    """The user's formula, when a baseline's rule is applied to one, as in `softmax(mean + 1/n)`."""
     values: tuple[tuple[str, float], ...] = ()
-    """What was put in for its family's open constants."""
+    """The values that were passed to `Family.policy` to make this policy."""
 
     @property
     def size(self) -> int | None:
-        """None for a baseline that is not a formula."""
+        """The formula's number of nodes, or None for a baseline that is not a formula."""
         return self.formula.size if self.rule == GREEDY or self.played else None
 
     def __repr__(self) -> str:
@@ -48,18 +49,20 @@ class Policy(NamedTuple):
 
 
 def short_name(baseline: str) -> str:
-    """Without its parameters, if they are many."""
+    """A baseline's text, without its parameters if they make it too long for a label."""
     return baseline if len(baseline) <= LONGEST_LABEL else baseline.partition("(")[0]
 
 
 class Parameter(NamedTuple):
+    """A named constant of a family: its default, its bounds and the scale on which it is tuned."""
+
     default: float
     scale: Literal["log", "linear", "wide", "count", "fixed"] = "log"
-    """How tuning moves it. "wide" covers both signs and many magnitudes; "count" is whole; "fixed" is not tuned."""
+    """How tuning moves the value. "wide" spans both signs and many magnitudes, "count" is whole, "fixed" is untuned."""
     low: float = 0.0
     high: float = 1e12
     origin: float = 0.0
-    """What the "log" scale measures from."""
+    """The "log" scale multiplies the value's distance from this point."""
 
     def at(self, position: float) -> float:
         """The value at an optimiser's coordinate. 0 is the default, and 1 is a large step."""
@@ -76,6 +79,7 @@ class Parameter(NamedTuple):
 
 
 def free(default: float, scale: Literal["linear", "wide"] = "wide") -> Parameter:
+    """A parameter that may take either sign."""
     return Parameter(default, scale, -1e12)
 
 
@@ -86,15 +90,16 @@ class Family:
     formula: Formula
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     rule: str = GREEDY
-    """Its settings are the parameters, in order."""
+    """The rule that turns the formula's values into a choice. It takes the parameters' values, in order."""
     name: str = ""
     plays_any_formula: bool = False
     unsuited: str = ""
-    """Why it cannot play this problem, if it cannot."""
+    """Why the family cannot play this problem, or "" if it can."""
     played: Formula | None = None
     given: Mapping[str, float] = field(default_factory=dict)
+    """The parameter values that the user fixed, which are not tuned."""
     greedy_at: Mapping[str, float] = field(default_factory=dict)
-    """Values of parameters at which the rule adds nothing to the formula."""
+    """The parameter values at which the rule reduces to playing the formula greedily."""
 
     @property
     def tunable(self) -> dict[str, Parameter]:
@@ -105,6 +110,7 @@ class Family:
         }
 
     def policy(self, values: Mapping[str, float] | None = None) -> Policy:
+        """The family's policy at these parameter values. The others keep their given values or their defaults."""
         given = {**self.given, **(values or {})}
         numbers = {name: float(given.get(name, spec.default)) for name, spec in self.parameters.items()}
         formula = (self.played or self.formula).substitute(numbers)
@@ -124,7 +130,7 @@ class Family:
 
     @property
     def own_constants(self) -> tuple[str, ...]:
-        """Names in the user's formula, whose values are shown in it."""
+        """The names in the user's formula. A parameter among them is printed in the formula, not as `name=value`."""
         return self.played.variables if self.played else () if self.name else self.formula.variables
 
 
@@ -137,7 +143,7 @@ def name_key(name: str) -> str:
 
 
 def _is_formula(text: str, variables: Variables) -> bool:
-    """It is then read as one, although a baseline's name may look the same without its hyphens."""
+    """Whether the text parses as a formula. That reading wins over a baseline whose name looks the same."""
     try:
         return bool(parse(text, variables))
     except FormulasmithError:

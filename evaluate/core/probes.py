@@ -1,4 +1,4 @@
-"""States on which formulas are screened and compared without playing an episode."""
+"""Probes: sample states on which formulas are screened and compared without playing an episode."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -9,22 +9,24 @@ from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.simd import WIDTH
 
 EDGE_ROWS = 6
-"""The first rows of the probes may be extremes, and the others are typical."""
+"""How many of the probes' first rows may hold extreme states. The other rows hold typical ones."""
 _MOST_OF_ONE_DECISION = 32
 ActsOn = Literal["order", "gaps", "values"]
-"""What a problem takes from a formula: the options' order, the differences of their values, or those values."""
+"""What a problem's choices depend on: the order of a formula's values, their differences, or the values themselves."""
 
 
 class ProbeStates(NamedTuple):
+    """A table of probes. Each entry is one option's state, and options are compared within a column."""
+
     states: dict[str, Array]
-    """Each variable has shape (options, 16)."""
+    """Each variable's values, with shape (options, 16)."""
     decisions: Array | None = None
-    """If the states were recorded, which of a column's decisions each is from. Else a column is one decision."""
+    """For recorded states, a label of the decision that each entry comes from. If None, each column is one decision."""
     acts_on: ActsOn = "order"
 
 
 def spread_counts(rng: np.random.Generator, shape: tuple[int, int], most: Array) -> Array:
-    """From 1 to each column's `most`, evenly in the logarithm. The edge rows have those two ends."""
+    """Counts drawn log-uniformly from 1 to each column's `most`. The edge rows hold those two extremes."""
     spread = rng.random(shape)
     spread[: EDGE_ROWS // 2], spread[EDGE_ROWS // 2 : EDGE_ROWS] = 0, 1
     return np.round(most**spread)
@@ -33,7 +35,10 @@ def spread_counts(rng: np.random.Generator, shape: tuple[int, int], most: Array)
 def recorded_probes(
     variables: Sequence[str], sources: Sequence[Sequence[Array]], options: int, seed: int
 ) -> ProbeStates:
-    """From each of several policies' decisions, in equal shares. A decision has shape (variables, its options)."""
+    """Probes sampled from recorded decisions, taking from each policy's list in `sources` in turn.
+
+    A decision is an array with shape (variables, its options).
+    """
     rng = np.random.default_rng(seed)
     table, labels = np.empty((len(variables), options, WIDTH)), np.empty((options, WIDTH), np.int64)
     turn = 0

@@ -25,7 +25,7 @@ _resident: Resident
 
 
 class Processes(Pool):
-    """loky starts them without importing the user's main module, so a script needs no guard."""
+    """Worker processes. loky starts them without importing the user's main module, so a script needs no main guard."""
 
     shortest_job = 0.01
     longest_job = 0.1
@@ -39,7 +39,7 @@ class Processes(Pool):
     def _launch(self) -> None:
         # A killed worker may have held the old flag's lock, so each pool has its own.
         super().__init__(get_context().Event())
-        # As an argument, a large object would hold up each start until that process had read it.
+        # The shared object goes by queue, since a large argument would hold up each start until it had been read.
         self._copies = get_context().Queue()
         self._copies.cancel_join_thread()
         for _ in range(self.count):
@@ -96,7 +96,7 @@ class Processes(Pool):
 
 @contextlib.contextmanager
 def _ignoring_ctrl_c() -> Iterator[None]:
-    """A terminal sends it to the workers too. They inherit this, and so ignore it even while they start."""
+    """Ignore Ctrl-C while workers are launched. A terminal signals them too, and they inherit this from the start."""
     if threading.current_thread() is not threading.main_thread() or not signal.getsignal(signal.SIGINT):
         yield
         return
@@ -108,6 +108,7 @@ def _ignoring_ctrl_c() -> Iterator[None]:
 
 
 def _move_in(copies: Any, abandoned: Any, lifeline: Any) -> None:
+    """Set up a new worker process, and load its copy of the shared object."""
     global _resident
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
@@ -116,7 +117,7 @@ def _move_in(copies: Any, abandoned: Any, lifeline: Any) -> None:
 
 
 def _end_with_parent(lifeline: Any) -> None:
-    """The system closes the other end of this pipe however the parent ends."""
+    """Exit when the parent does. The system closes the parent's end of this pipe however the parent ends."""
     with contextlib.suppress(OSError, EOFError):
         lifeline.recv()
     os._exit(0)

@@ -1,4 +1,4 @@
-"""A job's journey to another process and back."""
+"""Sending a job to another process, and getting its result back."""
 
 import pickle
 from typing import Any
@@ -8,7 +8,7 @@ from formulasmith.formulas.compile_wait import seconds_compiling
 
 
 def packed(job: Job[Any]) -> bytes:
-    """Plain pickle is several times as fast on formulas as what loky and Dask would use."""
+    """The job as bytes. On formulas, plain pickle is several times as fast as what loky and Dask would use."""
     return pickle.dumps((job.function, job.arguments), pickle.HIGHEST_PROTOCOL)
 
 
@@ -33,6 +33,7 @@ class Resident:
 
 
 def unpacked(answer: bytes, workers: Workers) -> Any:
+    """A job's value, from the bytes that `Resident.run` returned. Also updates `workers.seconds_compiling`."""
     value, compiling = pickle.loads(answer)
     workers.seconds_compiling = max(workers.seconds_compiling, compiling)
     return value

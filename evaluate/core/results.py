@@ -39,30 +39,32 @@ class Result(Model):
     wrong_winner: float | None = None
     """The share of episodes that ship a variant which is not the best, on problems that ship one."""
     difference: Estimate | None = None
-    """Its score minus that of the best baseline in a run, or of the first row in a scoreboard."""
+    """This score minus that of the best baseline in a run, or of the first row in a scoreboard."""
     validation: float | None = None
     tied: bool = False
-    """Whether the test episodes cannot tell it from rank 1."""
+    """Whether the test episodes cannot tell this policy from the one ranked first."""
     parameters: dict[str, float] = {}
     """The tuned constants."""
     written_out: str | None = None
-    """In a run, the formula of a baseline that is one. With it, an export need not run a user's code."""
+    """In a run, a baseline's formula if it has one. It is stored so that an export need not run a user's code."""
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump() | {"difference": self.difference and self.difference._asdict()}
 
 
 class Measured(NamedTuple):
+    """One policy's measurements in a `Comparison`, from which its estimate and paired differences follow."""
+
     policy: Policy
     contributions: Array
-    """One for each of the comparison's episodes, or a single exact one. Their mean is the loss."""
+    """One value for each of the comparison's episodes, or a single exact one. Their mean is the loss."""
     episodes: int
-    """How many it played, or 0 for an exact score."""
+    """How many episodes the policy played, or 0 for an exact score."""
     nan_share: float
     finite: bool
-    """Whether its formula always was, and it finished every episode."""
+    """Whether the formula was always finite, and the policy finished every episode."""
     failure: str
-    """Why it could not finish an episode, if it could not."""
+    """Why the policy could not finish an episode, or "" if it finished them all."""
     clusters: tuple[Array, ...] | None
     wrong_winner: float | None
 
@@ -77,13 +79,13 @@ class Measured(NamedTuple):
 
 
 class Comparison:
-    """Policies on one range of episodes, measured so that a difference is always that of the two values."""
+    """Measures policies on one range of episodes, so that a paired difference always equals that of the two scores."""
 
     def __init__(self, scorer: Scorer, episodes: Episodes, precision: str = "double") -> None:
         self.scorer, self.episodes, self.precision = scorer, episodes, precision
 
     def measure(self, policies: Sequence[Policy], exact: bool) -> list[Measured]:
-        """With `exact`, those that have an exact score get it."""
+        """Measure each policy. With `exact`, a policy that has an exact score gets that instead of being played."""
         solved = [policy for policy in policies if exact and self.scorer.task.exact.covers(policy)]
         played = [policy for policy in policies if policy not in solved]
         measured = dict(zip(solved, self.exactly(solved), strict=True))
@@ -96,7 +98,7 @@ class Comparison:
 
     def exactly(self, policies: Sequence[Policy]) -> list[Measured]:
         outcomes = self.scorer.losses(policies, None, self.precision)
-        # The exact pass counts every state, and a user wants to know how often a fault is really met.
+        # The exact pass counts faults over all states, so episodes are played to show how often they are really met.
         faulty, sample = np.flatnonzero(~outcomes.finite), self.episodes.part(0, _EPISODES_FOR_FAULTS)
         outcomes.faults[faulty] = self.scorer.losses(
             [policies[row] for row in faulty.tolist()], sample, self.precision
@@ -106,7 +108,10 @@ class Comparison:
         ]
 
     def briefly(self, policy: Policy, count: int, reference: Measured) -> Measured:
-        """On the first `count` episodes: the reference's value on all, plus the paired difference on those."""
+        """Measure a policy on only the first `count` episodes, with `reference` as a control variate.
+
+        The estimate is the reference's mean on all episodes, plus the mean paired difference on those played.
+        """
         count, length = min(count, self.episodes.length), self.episodes.length
         outcomes = self.scorer.losses([policy], self.episodes.part(0, count), self.precision)
         own = self.scorer.criterion.contributions(outcomes.values[0])

@@ -1,4 +1,8 @@
-"""Scoring many policies on many episodes, shared out among workers."""
+"""Scoring many policies on many episodes, shared out among workers.
+
+A loss is a score with the sign that makes lower better. Work is simulation time in seconds as the task's cost model
+predicts it, not as a clock measures it, so that budgets give the same results on every machine.
+"""
 
 import itertools
 import math
@@ -24,9 +28,9 @@ MOST_EPISODES = 1 << 18
 _FEWEST_TO_COMPARE = 4
 _POLICY_OVERHEAD = 1e-5
 QUICK_EXACT = 0.03
-"""Seconds. It covers every horizon at which a table shows the floor."""
+"""The seconds up to which a score is always computed exactly. This covers every horizon that has a `best_possible`."""
 _LONGEST_RANGE = 0.5
-"""Seconds for one policy."""
+"""The most seconds that one policy should spend on one job's range of episodes."""
 
 
 def _job(
@@ -38,12 +42,12 @@ def _job(
 
 
 def tidy_count(episodes: int) -> int:
-    """Whole lanes, unless episodes are so expensive that only a few are played."""
+    """Round a count up to whole SIMD lanes, unless episodes are so expensive that fewer than `WIDTH` are played."""
     return episodes if episodes < WIDTH else whole_lanes(episodes)
 
 
 class Scorer:
-    """Gives losses: scores with the sign that makes lower better. Use it in a `with` block."""
+    """Computes policies' losses on a task, and counts the work done. Use it in a `with` block to close its workers."""
 
     def __init__(
         self,
@@ -74,7 +78,7 @@ class Scorer:
         self.exact_cost = self.exact_cost if self.task.exact.covers(Policy(formula)) else math.inf
 
     def affords_exact(self, work: float = 0.0) -> bool:
-        """Whether a reported figure is exact: always when that is quick, and else if it takes at most `work`."""
+        """Whether to report exact scores: always when they are quick, and otherwise if one costs at most `work`."""
         return self.exact_cost <= max(work / self.double_cost, QUICK_EXACT)
 
     def best_possible(self) -> float | None:
@@ -87,7 +91,7 @@ class Scorer:
     def affordable(
         self, seconds: float, policies: Sequence[Policy], precision: str, most: int = MOST_EPISODES
     ) -> int:
-        """How many episodes all of `policies` can play in about that much work."""
+        """How many episodes all of `policies` can play in about `seconds` of work in total."""
         each = sum(self.task.cost(policy, precision) for policy in policies)
         return tidy_count(max(min(int(seconds / each), most), self.fewest_episodes, _FEWEST_TO_COMPARE))
 
@@ -101,7 +105,7 @@ class Scorer:
         return Episodes(seed, split, first, first + count)
 
     def losses(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Outcomes:
-        """One row a policy. Without `episodes`, the exact expectation as a single column."""
+        """The losses, with shape (policies, episodes). Without `episodes`, the exact expectation as one column."""
         count = episodes.length if episodes else 1
         failures: dict[int, str] = {}
         clusters = self.task.sampling(episodes.split).clusters(episodes) if episodes else None
@@ -113,7 +117,7 @@ class Scorer:
         else:
             factor = self.double_cost if precision == "double" else 1
             costs = np.full(len(policies), min(self.task.exact.cost, 1) * factor)
-        # A short block costs more for each episode.
+        # The padding models a fixed overhead, which makes a short range cost more for each episode.
         padding = 0.75 * self.task.batching.fewest if episodes else 0
         total = float(costs.sum()) * (count + padding) + len(policies) * _POLICY_OVERHEAD
         self.work += total
@@ -133,7 +137,7 @@ class Scorer:
         return outcomes
 
     def _jobs(self, costs: Array, count: int, total: float) -> list[tuple[slice, tuple[int, int]]]:
-        """Groups of policies on ranges of episodes: enough to keep the workers busy, and each worth sending."""
+        """Divide the work into (policies, episode range) jobs: enough for all workers, and each worth sending."""
         workers, batching = self.workers, self.task.batching
         share = min(workers.longest_job, max(total / (4 * workers.count), workers.shortest_job))
         busy = (
@@ -144,7 +148,7 @@ class Scorer:
         length = max(tidy_count(int(share / costs.max())), min(8 * batching.fewest, busy))
         length = min(length, batching.at_once, tidy_count(math.ceil(_LONGEST_RANGE / costs.max())))
         length = max(length, batching.together)
-        # A power of two, so that the same ranges come back and the task's cache holds them.
+        # The length is a power of two, so that the same ranges recur and are found in the task's cache.
         length = count if count <= length else 1 << (length.bit_length() - 1)
         shares = np.cumsum(costs * length + _POLICY_OVERHEAD) // share
         cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1).tolist(), len(costs)]
@@ -155,7 +159,10 @@ class Scorer:
         ]
 
     def means(self, policies: Sequence[Policy], episodes: Episodes | None, precision: str) -> Array:
-        """Each policy's loss under the criterion; infinite if its formula was not always finite."""
+        """Each policy's loss under the criterion.
+
+        It is infinite if the policy failed an episode, gave NaN or, unless it is a baseline, gave an infinite value.
+        """
         rows = max(1, (1 << 20) // (episodes.length if episodes else 1))
         means = np.empty(len(policies))
         for start in range(0, len(policies), rows):

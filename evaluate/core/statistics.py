@@ -1,4 +1,4 @@
-"""Means with honest errors, and criteria other than the mean."""
+"""Means with cluster-robust standard errors, and criteria other than the mean."""
 
 import math
 import re
@@ -15,7 +15,7 @@ class Estimate(NamedTuple):
     value: float
     stderr: float
     low: float
-    """With `high`, a 95% interval."""
+    """`low` and `high` are the ends of a 95% confidence interval."""
     high: float
 
     def times(self, factor: float) -> "Estimate":
@@ -24,9 +24,10 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Array, clusters: Sequence[Array] = (), observations: float = math.inf) -> Estimate:
-    """The mean of one value an episode. Episodes with the same label in one of `clusters` count as one.
+    """The mean of `values`, one for each episode, with its standard error and a Student's t interval.
 
-    `observations` is how many the error rests on, if that is fewer than there are values.
+    Each array in `clusters` labels the episodes, and those with the same label count as one observation. `observations`
+    limits the sample size for the degrees of freedom, for a statistic that rests on only some values.
     """
     from scipy.special import stdtrit
 
@@ -53,7 +54,7 @@ def _variance(sums: Array) -> float:
 
 
 class Criterion(NamedTuple):
-    """What is made small: the mean loss, its quantile, or its mean beyond that quantile (CVaR)."""
+    """The statistic that is minimised: the mean loss, a quantile of it, or its mean beyond that quantile (CVaR)."""
 
     kind: str = "mean"
     level: float = 0.0
@@ -73,11 +74,11 @@ class Criterion(NamedTuple):
 
     @property
     def fewest_episodes(self) -> int:
-        """A tail says nothing until some episodes lie in it."""
+        """The fewest episodes on which to compare policies. For a quantile or CVaR, 16 of them lie in the tail."""
         return 1 if self.kind == "mean" else math.ceil(16 / (1 - self.level))
 
     def observations(self, episodes: int) -> float:
-        """How many of the episodes its error rests on."""
+        """How many of the episodes the standard error rests on: all for the mean, and otherwise those in the tail."""
         return episodes if self.kind == "mean" else max(episodes * (1 - self.level), 2)
 
     def require_enough(self, episodes: int) -> None:

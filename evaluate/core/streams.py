@@ -11,7 +11,7 @@ from formulasmith.formulas.vector_math import bounded_exp
 
 @inline
 def hashed(key: int, counter: int) -> float:
-    """Strictly between 0 and 1: SplitMix64's output for that place in the key's stream."""
+    """A uniform draw strictly between 0 and 1: SplitMix64's output at position `counter` of the key's stream."""
     x = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -20,14 +20,14 @@ def hashed(key: int, counter: int) -> float:
 
 @inline
 def draw(stream: Array) -> float:
-    """The next number of a stream, which is a key and a counter."""
+    """Advance a stream, which is the array [key, counter], and return its next uniform draw."""
     stream[1] += 1
     return hashed(stream[0], stream[1])
 
 
 @hot
 def dirichlet(shapes: Array, drawn: Array, stream: Array) -> None:
-    """Fill `drawn`, which has whole lanes, with a draw that is not yet scaled to sum to 1."""
+    """Fill `drawn`, which is padded to whole lanes, with a Dirichlet draw that is not yet scaled to sum to 1."""
     keys = full(draw(stream) * 2.0**32, np.uint32), full(draw(stream) * 2.0**32, np.uint32)
     for i in range(0, len(shapes), WIDTH):
         wanted = full(0, np.float32)

@@ -1,4 +1,4 @@
-"""Where jobs run: what all workers share, and those that stay in this process."""
+"""Where jobs run: the interface of all workers, and the implementations that stay in this process."""
 
 import math
 import threading
@@ -14,7 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 ONE_THREAD_EACH = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-"""The environment of a worker's process, which has one core's work."""
+"""The environment of a worker's process. It keeps numerical libraries to one thread, as a worker has one core."""
 _running = threading.local()
 
 
@@ -38,15 +38,15 @@ class Job(Generic[T]):
 
 
 class Workers(ABC):
-    """A job is a call of `function(shared, *arguments)`, where `shared` was given when the workers were made."""
+    """Runs jobs. A job is a call of `function(shared, *arguments)`, with the `shared` that the workers were given."""
 
     count: int
     shortest_job = 0.001
     """Seconds of work below which a job's overhead is not repaid."""
     longest_job = 0.05
-    """Ctrl-C waits for a running kernel."""
+    """The seconds of work that a job should not exceed, because Ctrl-C has to wait for a running kernel."""
     seconds_compiling = 0.0
-    """The longest that one of them has compiled in another process."""
+    """The longest time that any worker in another process has spent compiling."""
     seconds_left: Callable[[], float] = staticmethod(lambda: math.inf)
     """`result` raises OutOfTime once this is below zero."""
 
@@ -65,7 +65,7 @@ class Workers(ABC):
             raise OutOfTime
 
     def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
-        """The results in order. Each is dropped once it has been given."""
+        """Submit a job for each tuple of arguments, and yield the results in order without keeping them."""
         jobs = [self.submit(function, *each) for each in arguments][::-1]
         return (self.result(jobs.pop()) for _ in arguments)
 
@@ -96,7 +96,7 @@ class Workers(ABC):
 
 
 def run_job(abandoned: Flag, function: Callable[..., T], *arguments: Any) -> T:
-    """On a worker's thread. A job that uses `Inline` workers ends between their calls once the flag is set."""
+    """Call `function` on a worker's thread. Once `abandoned` is set, the job ends at its next `Inline` call."""
     if abandoned.is_set():
         raise Abandoned
     _running.abandoned = abandoned
@@ -104,7 +104,7 @@ def run_job(abandoned: Flag, function: Callable[..., T], *arguments: Any) -> T:
 
 
 class Inline(Workers):
-    """The caller's own thread, for a job that is already on a worker."""
+    """Runs jobs on the caller's own thread, for code that is itself already running on a worker."""
 
     count = 1
     shortest_job = Workers.longest_job
@@ -127,7 +127,7 @@ class Inline(Workers):
 
 
 class Pool(Workers):
-    """Workers behind an executor, who all see one flag."""
+    """Workers behind an executor, which share one flag that tells them to abandon their jobs."""
 
     def __init__(self, abandoned: Any) -> None:
         self._abandoned, self._unfinished = abandoned, set[Future[Any]]()
@@ -146,7 +146,7 @@ class Pool(Workers):
 
 
 class Threads(Pool):
-    """Kernels release the GIL, so threads can simulate on all cores. The caller only waits, so Ctrl-C reaches it."""
+    """Worker threads, which use all cores because kernels release the GIL. The caller only waits, so it gets Ctrl-C."""
 
     def __init__(self, shared: Any, count: int) -> None:
         super().__init__(threading.Event())
@@ -164,7 +164,7 @@ class Threads(Pool):
 
 
 def worker_count(wanted: int | None) -> int:
-    """By default one for each core that this process may use, which a container's CPU quota can limit."""
+    """The number of workers: `wanted`, or one for each core that this process may use within any CPU quota."""
     if wanted is None:
         import loky
 
@@ -185,7 +185,10 @@ def start_workers(shared: Any, count: int | None, scheduler: Any) -> Workers:
 
 
 def concurrently(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """For calls that mostly wait for workers, so that the workers have a job while one call prepares its next."""
+    """Map `function` over `items` with a thread for each.
+
+    This is for calls that mostly wait for workers, so that the workers stay busy while one call prepares its next job.
+    """
     pool = ThreadPoolExecutor(max(len(items), 1), "formulasmith-waiting")
     try:
         return list(pool.map(function, items))

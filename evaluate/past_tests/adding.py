@@ -1,4 +1,4 @@
-"""From a summary's rows to one for each variant. They are added up only if they count different visitors."""
+"""Choosing which rows of a summary to add up for each variant. Rows are added only if they count different visitors."""
 
 from collections import Counter
 
@@ -19,7 +19,12 @@ ADD_ANYWAY = "If the rows do count different visitors, --no-cumulative adds them
 def rows_to_add(
     summary: Summary, cumulative: bool | None, named_running: bool, left_out: Counter[str]
 ) -> Summary:
-    """`cumulative` is False if the user says that rows count different visitors, and None if they did not say."""
+    """The summary without totals, copies and earlier running totals. Raises if its rows may still overlap.
+
+    `cumulative` is the user's word: True for running totals, False for rows that count different visitors, and None if
+    they did not say. `named_running` is whether a column's name suggests running totals. `left_out` counts the dropped
+    rows by cause.
+    """
     summary = _without_totals(summary, left_out)
     if count_of(summary.keys) == len(summary.keys) or cumulative is False:
         return summary
@@ -52,7 +57,10 @@ def rows_to_add(
 
 
 def _without_totals(summary: Summary, left_out: Counter[str]) -> Summary:
-    """One total can hide another, as a row for all devices does in a row for all variants, so this repeats."""
+    """Drop the rows that are sums of others.
+
+    This repeats because one total can hide another, as a row for all devices does within a row for all variants.
+    """
     ways = [(column, summary.keys) for column in (*summary.segments, summary.time) if column]
     ways += [(summary.variants, summary.experiments.codes), (summary.experiments, summary.variants.codes)]
     for along, groups in ways:
@@ -75,7 +83,7 @@ def _choose(column: Labels, value: str) -> str:
 
 
 def _objection(summary: Summary, column: Labels) -> str:
-    """Why rows that differ in this column may count the same visitors."""
+    """Why rows that differ in this column may count the same visitors, or "" if they can be added."""
     kind, name, values = kind_of(column.column), column.column, column.present
     if kind == "metric" and summary.varies(column):
         return several_metrics(column)
@@ -103,7 +111,7 @@ def _objection(summary: Summary, column: Labels) -> str:
 
 
 def unnamed_experiments(summary: Summary) -> Labels | None:
-    """In a table without a column of experiments, one that could be it: several of its values have several variants."""
+    """A column without a role that could name the experiments, as several of its values have several variants."""
     for column in summary.segments:
         variants = np.bincount(owner_of(grouped(column.codes, summary.keys), column.codes))
         if kind_of(column.column) in ("", "experiment") and (variants > 1).sum() > 1:
@@ -112,7 +120,10 @@ def unnamed_experiments(summary: Summary) -> Labels | None:
 
 
 def with_every_spread(summary: Summary) -> tuple[Summary, int]:
-    """A row without a variance takes its experiment's, or else the table's. Also gives how many had none."""
+    """The summary with its missing variances filled in, and the number of rows that needed one.
+
+    Such a row takes the mean variance of its experiment's other rows, or else the median of the whole table.
+    """
     visitors, _, total, squares = summary.counts
     mean, missing = total / np.maximum(visitors, 1), np.isnan(squares)
     variance = np.where(missing, 0, squares / np.maximum(visitors, 1) - mean * mean)
@@ -122,7 +133,7 @@ def with_every_spread(summary: Summary) -> tuple[Summary, int]:
             raise FormulasmithError(
                 "no row shows how its rewards vary. Fill in the column of std or variance."
             )
-        # Amounts that are never negative vary in proportion to their mean.
+        # If all means are positive, the standard deviation is taken to be proportional to the mean.
         scale = mean * mean if (mean[known | wanted] > 0).all() else np.ones(len(mean))
         relative, codes = variance / np.where(known, scale, 1) * known, summary.experiments.codes
         others = np.bincount(codes, known)[codes]

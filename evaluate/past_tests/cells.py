@@ -1,4 +1,4 @@
-"""The cells that are needed of the rows that hold data, and labels as numbers."""
+"""Reading the needed columns of the rows that hold data, and encoding text labels as integers."""
 
 import re
 import unicodedata
@@ -25,19 +25,21 @@ _MOST_EQUAL_NOTES = 5
 
 
 def label(text: str) -> str:
-    """Spellings that a reader would take for one name: letter case, spacing, Unicode forms and a full stop."""
+    """The canonical form of a label, which ignores case, spacing, Unicode forms, quotes and a final full stop."""
     plain = " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").replace("\ufeff", "").split())
     return plain.strip('"').casefold().removesuffix(".")
 
 
 class Labels(NamedTuple):
+    """A column of text labels, encoded as integers."""
+
     column: str
     codes: Array
-    """One a row, the same for all spellings of a label."""
+    """Each row's code, which is the same for all spellings of a label."""
     shown: list[str]
     """Each code's first spelling."""
     respelt: dict[str, str] = {}
-    """The other spellings, each with the first."""
+    """Maps each other spelling of a label to its first."""
 
     @staticmethod
     def of(name: str, column: Any) -> "Labels":
@@ -63,6 +65,7 @@ class Labels(NamedTuple):
         return self._replace(codes=self.codes[rows])
 
     def among(self, labels: Collection[str]) -> Array:
+        """A mask of the rows whose label, in canonical form, is one of `labels`."""
         wanted = np.array([label(text) in labels for text in self.shown], bool)
         return wanted[self.codes] if wanted.any() else np.zeros(len(self.codes), bool)
 
@@ -72,7 +75,7 @@ class Labels(NamedTuple):
 
 
 def grouped(*codes: Array) -> Array:
-    """A number for each combination of codes that occurs, from 0 up, in the order of the codes."""
+    """Each row's group: the combinations of `codes` that occur are numbered from 0, in lexicographic order."""
     groups = np.zeros(len(codes[0]), np.int32)
     for each in codes:
         size = int(each.max(initial=0)) + 1
@@ -88,7 +91,7 @@ def grouped(*codes: Array) -> Array:
 
 
 def sizes_of(groups: Array) -> Array:
-    """As `np.bincount`, which would first copy a long column into wider numbers."""
+    """The number of rows in each group. A single `np.bincount` would first copy a long column into wider integers."""
     count = count_of(groups)
     return sum(
         np.bincount(part, minlength=count) for part in np.array_split(groups, len(groups) // MAX_LABELS + 1)
@@ -130,7 +133,7 @@ class Condition(NamedTuple):
 
 
 def conditions(where: Mapping[str, Sequence[str]], names: Sequence[str]) -> list[Condition]:
-    """A name that ends in ! comes from NAME!=VALUE."""
+    """The conditions of `--where`. A column name that ends in ! comes from NAME!=VALUE, and excludes its values."""
     found = []
     for name, values in where.items():
         if key(name) not in map(key, names):
@@ -140,16 +143,18 @@ def conditions(where: Mapping[str, Sequence[str]], names: Sequence[str]) -> list
 
 
 class Cells(NamedTuple):
+    """The columns that were kept from a sheet, for the rows that hold data and meet `--where`."""
+
     names: list[str]
     columns: dict[int, Any]
     """Chunked Arrow arrays, by their place in the header."""
     rows: Array
-    """Each one's number in the sheet."""
+    """Each kept row's number in the sheet, counted from 0 below the header."""
     users: Array | None
     """A hash of each row's user."""
 
     def take_labels(self, place: int | None) -> Labels:
-        """The column is given up, to save memory."""
+        """Encode a column as labels, and drop it from `columns` to save memory. None gives all rows one label."""
         if place is None:
             return Labels("", np.zeros(len(self.rows), np.int8), ["-"])
         labels = Labels.of(self.names[place], self.columns.pop(place))
@@ -169,10 +174,10 @@ def read_cells(
     where: Sequence[Condition],
     left_out: Counter[str],
 ) -> Cells:
-    """The columns with a role and the `others`. Rows that are left out are counted by their cause."""
+    """Read the columns that have a role, and those at `others`. `left_out` counts the dropped rows by cause."""
     chunks: dict[int, list[Any]] = {place: [] for role, place in roles.items() if role != "user"}
     chunks |= {place: [] for place in others}
-    # A bytearray grows in place, where joining arrays would hold each twice.
+    # A bytearray grows in place, whereas concatenating arrays would hold the data twice.
     rows, users, first, met = bytearray(), bytearray(), 0, [dict[str, None]() for _ in where]
     encoded = (
         [encode(c) if place in chunks else c for place, c in enumerate(b)] for b in batches if len(b[0])
@@ -186,7 +191,7 @@ def read_cells(
             left_out["not chosen by --where"] += int((keep & ~holds).sum())
             keep &= holds
         for place, chunk in chunks.items():
-            # Encoded again, the column forgets the values of the rows that were left out.
+            # Encoding again removes the dropped rows' values from the column's dictionary.
             chunk.append(
                 batch[place] if keep.all() else encode(batch[place].filter(keep).dictionary_decode())
             )
@@ -225,7 +230,7 @@ def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
 def _data_rows(
     sheet: Sheet, batch: Batch, variants: Labels, roles: Mapping[str, int], first: int, left_out: Counter[str]
 ) -> Array:
-    """Which rows are not empty, a note, or the header again, as in files joined end to end."""
+    """A mask of the rows that hold data: not empty, a note, or a repeated header as in concatenated files."""
     header, no_outcome = [key(name) for name in sheet.names], blank(batch[roles[outcome_of(roles)]])
     keep = np.ones(len(no_outcome), bool)
 
@@ -239,7 +244,7 @@ def _data_rows(
     like_header = {label(text) for text in variants.shown if text and key(text) in header}
     suspects = np.flatnonzero(variants.among(like_header)) if like_header else np.zeros(0, int)
     if len(suspects):
-        # A variant may have a column's name, as "treatment" does, but then its outcome has none.
+        # A variant may be called "treatment" like its column, so a header must have a column name as its outcome too.
         outcomes = Labels.of("", batch[roles[outcome_of(roles)]].take(suspects))
         suspects = suspects[
             outcomes.among({label(text) for text in outcomes.shown if text and key(text) in header})
@@ -258,7 +263,7 @@ def _data_rows(
                 break
             leave_out(title, "with a title or a note")
     if no_outcome.any():
-        # Without an outcome, a variant that other rows have too is a visitor who paid nothing.
+        # A row without an outcome is a visitor who paid nothing, and not a note, if other rows have its variant too.
         rare = np.bincount(variants.codes)[variants.codes] <= _MOST_EQUAL_NOTES
         unknown = rare & ~np.isin(variants.codes, variants.codes[~no_outcome])
         suspects = np.flatnonzero(no_outcome & (unknown | variants.among({""})))
@@ -274,7 +279,7 @@ def _data_rows(
 
 
 def _hashed(column: Any) -> Array:
-    """64 bits for each cell, so that ten million users' names need not be held."""
+    """A 64-bit hash of each cell, so that ten million users' names need not be held. An empty cell gives NO_USER."""
     text = pc.ascii_trim_whitespace(column.cast(pa.string()).fill_null(""))
     text = pc.if_else(pc.is_in(text, pa.array(NOTHING)), "", text)
     if pc.max(pc.binary_length(text)).as_py() > _LONGEST_USER:
@@ -283,7 +288,7 @@ def _hashed(column: Any) -> Array:
     padded = pc.ascii_rpad(text, width, "\0")
     words = np.frombuffer(padded.buffers()[2], np.uint64, len(text) * width // 8).reshape(len(text), -1)
     hashes = np.full(len(text), NO_USER, np.uint64)
-    # From the end, so that padding, which leaves 0 as it is, does not count.
+    # Hashing runs from the end, where zero padding leaves the hash at 0, so the padded width does not matter.
     for word in words.T[::-1]:
         hashes ^= word
         hashes *= np.uint64(0x9E3779B97F4A7C15)

@@ -1,4 +1,8 @@
-"""What each column of a table of past tests holds, judged by its name."""
+"""What each column of a table of past tests holds, judged by its name.
+
+A column's role is what it is read as, such as the variant or the clicks, and its place is its index in the header. The
+role `alike` is the number of visitors who had the row's outcome.
+"""
 
 import re
 import unicodedata
@@ -28,7 +32,7 @@ _NAMES = {
     ),
 }
 OUTCOMES = ("clicks", "rate", "percent", "reward", "sum", "mean")
-"""In order of preference. `sum` is a reward that the user says is a sum, whatever it looks like."""
+"""The roles that can give the outcome, in order of preference. `sum` is a reward that the user declares a sum."""
 SPREADS = ("std", "variance", "squares")
 ROLES = ("experiment", "variant", "impressions", *OUTCOMES, *SPREADS, "user", "alike")
 _OTHER_ROLE = {
@@ -66,6 +70,7 @@ _KINDS = {
 
 
 def key(name: str) -> str:
+    """A column's name without case, spaces or punctuation, for comparing names."""
     return "".join(_words(name))
 
 
@@ -75,7 +80,7 @@ def _words(name: str) -> list[str]:
 
 
 def _stem(name: str) -> str:
-    """`Test ID`, `total_clicks`, `test group` and `Revenue (EUR)` without what does not tell their role."""
+    """A name without the parts that say nothing of its role: `Test ID` gives "test", `Revenue (EUR)` "revenue"."""
     words = [word for word in _words(re.sub(r"\(.*\)|\[.*\]", "", name, flags=re.S)) if word not in _FILLERS]
     stem = re.sub(r"^(total|unique|numberof|num)(?=.)|(?<=.)(id|name|key|count)$", "", "".join(words))
     if len(words) > 1 and (words[0] == "n" or words[-1] == "count"):
@@ -84,7 +89,10 @@ def _stem(name: str) -> str:
 
 
 def _statistic(name: str) -> str | None:
-    """The role of a name that speaks of a rate, a mean or a spread. It is "" if that is of something else."""
+    """The role of a column that is named as a rate, a mean or a spread.
+
+    The result is "" if the statistic is not of the outcome, and None if the name is not that of a statistic.
+    """
     words = _words(name)
     if "per" in words:
         place = words.index("per")
@@ -111,7 +119,7 @@ def says_percent(name: str) -> bool:
 
 
 def says_yes_or_no(name: str) -> bool:
-    """As `converted` does, where `conversions` would be a count."""
+    """Whether the name suggests a flag, as `converted` does, and not a count, as `conversions` does."""
     return key(name).endswith("ed")
 
 
@@ -120,7 +128,7 @@ def says_running(name: str) -> bool:
 
 
 def kind_of(name: str) -> str:
-    """For a column without a role: a key of `_KINDS`, "measure", or "" if it is unknown."""
+    """What a column without a role seems to hold: a key of `_KINDS`, "measure" for a further figure, or ""."""
     words = [word for word in _words(name) if word not in ("name", "id", "key", "type")]
     roles = " ".join(group for role in ("impressions", "clicks", "reward") for group in _NAMES[role])
     if _statistic(name) is not None or _stem(name) in roles.split():
@@ -164,11 +172,11 @@ def candidates(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
                 for form in range(2)
             ] or [[place for place, (_, statistic) in free.items() if statistic == role]]
             if role == "impressions":
-                # `Views` does not beat `Total users`, although `users` does.
+                # An exact name beats a loose one only if they share a stem: `users` beats `Total users`, `Views` ties.
                 exact, loose = options[2:4]
                 options[2] = [*exact, *(p for p in loose if plain[p][1] not in (plain[q][1] for q in exact))]
         if places := next(filter(None, options), None):
-            # `Variation ID` and `Variation name` say the same.
+            # `Variation ID` and `Variation name` identify the same thing, so the ID is used.
             ids = [place for place in places if key(names[place]).endswith("id")]
             is_one = role in ("experiment", "variant") and len({_stem(names[place]) for place in places}) == 1
             found[role] = ids if is_one and len(ids) == 1 else places
@@ -176,7 +184,7 @@ def candidates(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
 
 
 def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
-    """Each role's place. There is one outcome, and beside an amount perhaps the clicks that paid it."""
+    """The place of each role's column. One outcome is kept, and with an amount also any clicks and one spread."""
     found = candidates(names, chosen)
     listed = ", ".join(repr(name[:30]) for name in names[:12])
 

@@ -1,9 +1,9 @@
-"""How much the variants of an experiment really differ.
+"""A hierarchical model of how much the variants of an experiment really differ.
 
-Each experiment has its own effect size: the deviation of its variants' true means, in units of a scale such as its
-rate. Over experiments, that size is nothing or nearly so with some probability, and otherwise log-normal, with
-rare outliers of any size. The parameters are averaged over a grid by their likelihood. Each experiment is one
-observation, so a giant one pins down its own size and no other's.
+Each experiment has its own effect size: the standard deviation of its variants' true means, in units of `Fit.scale`.
+Across experiments, that size is zero or nearly so with some probability, and otherwise log-normal, with rare outliers
+of any size. The hyperparameters are averaged over a grid by their posterior probability. Each experiment is one
+observation, so a very large one determines its own size and no other's.
 """
 
 from typing import NamedTuple
@@ -13,16 +13,20 @@ import numpy as np
 from formulasmith.formulas.interpreter import Array
 
 _STEP = 1.07
-"""From one size of the grid to the next."""
+"""The ratio between neighbouring effect sizes on the grid."""
 _NULL_SHARES = {0.3: 0.1, 0.5: 0.1, 0.7: 0.1, 0.8: 0.06, 0.9: 0.06, 0.95: 0.04, 0.98: 0.04}
+"""Candidate shares of experiments whose effect is zero or nearly so, each with its prior probability."""
 _NULL_SIZES = {0.0: 0.82, 0.04: 0.15, 0.12: 0.03}
-"""Of an effect that is nothing or nearly so, as a share of the others' median."""
+"""Candidate sizes of those near-zero effects, relative to the others' median, each with its prior probability."""
 _LOG_DEVIATIONS = {0.02: 0.4, 0.25: 0.2, 0.5: 0.2, 0.8: 0.1, 1.2: 0.1}
-"""Here and above, each has its prior probability. What the data cannot tell apart is taken as simple."""
+"""Candidate standard deviations of the log effect size, each with its prior probability.
+
+These priors favour simple models, which therefore win where the data cannot decide.
+"""
 _OUTLIERS = 0.002
 _MOST_FITTED = 2000
 _CLEAR = np.log(10)
-"""The Bayes factor from which the data are taken to show something."""
+"""The log Bayes factor above which evidence counts as clear."""
 _FEWEST_IN_A_CLASS = 3
 
 
@@ -34,12 +38,14 @@ class Observed(NamedTuple):
     noises: Array
     """The sampling variance of each mean."""
     freedom: Array
-    """For each experiment, how many observations its noise was estimated from. 0 if it says nothing."""
+    """The degrees of freedom of each experiment's variance estimate, or 0 if the experiment is uninformative."""
 
 
 class Effects:
+    """The posterior of each experiment's effect size, on a grid of `sizes`."""
+
     def __init__(self, observed: Observed, visitors: Array, largest: float) -> None:
-        """`visitors` is for each experiment, and `largest` the greatest size that the rewards allow."""
+        """`visitors` is each experiment's mean per variant, and `largest` the greatest size that rewards allow."""
         self.observed, self._counts = observed, np.diff(observed.starts, append=len(observed.means))
         finest = max(float(np.sqrt(observed.noises.min())), 1e-7 * largest)
         smallest = min(finest, largest / 10) / 20
@@ -62,7 +68,10 @@ class Effects:
         """Whether the variants differ by more than chance."""
 
     def _likelihoods(self, experiments: Array) -> Array:
-        """Of each size, with the experiment's own mean integrated out. Each row's largest is 1."""
+        """The likelihood of each effect size, with shape (experiments, sizes) and each row scaled to a maximum of 1.
+
+        The experiment's overall mean is integrated out.
+        """
         counts = self._counts[experiments]
         starts = np.cumsum(counts) - counts
         places = np.repeat(self.observed.starts[experiments] - starts, counts) + np.arange(counts.sum())
@@ -76,18 +85,18 @@ class Effects:
             np.add.reduceat(weights * gaps * gaps, starts),
             self.observed.freedom[experiments, None],
         )
-        # Student's form, because the noise is an estimate.
+        # The likelihood is Student's t, because the variance is estimated.
         misfit = (freedom + counts[:, None] - 1) * np.log1p(squares / np.maximum(freedom, 1))
         logs = (np.add.reduceat(np.log(weights), starts) - np.log(precision) - misfit) / 2 * (freedom > 0)
         return np.exp(logs - logs.max(axis=1, keepdims=True))  # type: ignore[no-any-return]
 
     def draw(self, rng: np.random.Generator, experiments: Array) -> Array:
-        """A size for each, from its posterior."""
+        """Draw an effect size for each of `experiments` from its posterior."""
         distinct, places = np.unique(experiments, return_inverse=True)
         is_fitted = distinct[-1] < _MOST_FITTED
         likelihoods = self._fitted_likelihoods[distinct] if is_fitted else self._likelihoods(distinct)
         chances = np.cumsum(likelihoods * self._priors[self._class[distinct]], axis=1)
-        # With each row's number added, one search serves all rows.
+        # Adding each row's number to its cumulative probabilities lets one binary search serve all rows.
         ladder = (chances / chances[:, -1:] + np.arange(len(distinct))[:, None]).ravel()
         found = np.searchsorted(ladder, places + rng.random(len(places))) - places * len(self.sizes)
         return self.sizes[np.clip(found, 0, len(self.sizes) - 1)]  # type: ignore[no-any-return]
@@ -98,7 +107,7 @@ def _candidate_priors(sizes: Array) -> tuple[Array, Array]:
     logs, priors, weights = np.log(sizes[1:]), [], []
     for deviation, deviation_weight in _LOG_DEVIATIONS.items():
         medians = logs[:: max(int(deviation * 5), 1)]
-        # Even in the logarithm, the median's prior would pile up on sizes too small to see.
+        # A log-uniform prior on the median would put most of its mass on sizes too small to detect.
         median_weights = deviation_weight * np.exp(medians / 2) / np.exp(medians / 2).sum()
         large = _log_normal(logs, medians, deviation)
         priors.append(large)
@@ -112,15 +121,16 @@ def _candidate_priors(sizes: Array) -> tuple[Array, Array]:
 
 
 def _log_normal(logs: Array, medians: Array, deviation: float) -> Array:
-    """One row a median. The first column is for the size that stands for nothing."""
+    """Log-normal distributions on the grid, one row for each median. Column 0, for no effect, has no mass."""
     shapes = np.exp(-0.5 * ((logs - np.maximum(medians, logs[0])[:, None]) / deviation) ** 2)
     return np.c_[np.zeros(len(shapes)), shapes / shapes.sum(axis=1, keepdims=True)]  # type: ignore[no-any-return]
 
 
 def _classes(running: Array, log_weights: Array, visitors: Array, start: int, stop: int) -> list[int]:
-    """Where classes of experiments end. Teams give more visitors to smaller changes, so the prior may depend on them.
+    """Divide the experiments, sorted by visitors, into classes with their own priors, and return where each ends.
 
-    `running` has the cumulative log-likelihood of each prior, over the experiments in order of their visitors.
+    Teams give more visitors to smaller changes, so effect sizes may depend on traffic. `running` has each candidate
+    prior's cumulative log-likelihood over the sorted experiments.
     """
     cuts = np.arange(start + _FEWEST_IN_A_CLASS, stop - _FEWEST_IN_A_CLASS + 1)
     rises = np.log(visitors[cuts] / visitors[cuts - 1])

@@ -1,4 +1,4 @@
-"""What past experiments say about their own means, their noise and their effects."""
+"""Estimating past experiments' overall means, reward variances and effect sizes."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,11 +14,14 @@ Variant = tuple[float, float, float, float]
 
 _LARGEST_RELATIVE_EFFECT = 3.0
 _KNOWN_NOISE = 1e9
-"""Degrees of freedom. The variance of clicks follows from their rate."""
+"""Practically infinite degrees of freedom, used for clicks because their variance follows from their rate."""
 
 
 class Fit(NamedTuple):
-    """One entry an experiment, but for `variants`, which holds them all end to end."""
+    """The fitted model of the past experiments. Each array but `variants` has one entry for each experiment.
+
+    `variants` holds every `Variant` end to end, and an experiment has `sizes` of them from its entry in `starts` on.
+    """
 
     reward_family: str
     variants: Array  # (4, variants)
@@ -26,16 +29,21 @@ class Fit(NamedTuple):
     sizes: Array
     mean: Array
     variance: Array
-    """Of one reward."""
+    """The variance of one visitor's reward."""
     paying: Array
     """The share of rewards that are not zero."""
     scale: Array
-    """The unit of its effect size: that of log-odds for clicks, the mean for revenue, and otherwise the noise."""
+    """The unit of the effect size.
+
+    It is p(1 − p) for clicks, so that sizes are in log-odds, the mean for revenue, and otherwise the standard
+    deviation.
+    """
     effects: Effects
 
 
 def fit_tests(experiments: Sequence[Sequence[Variant]], family: str) -> Fit:
-    # Ordered by content, so that neither names nor the order of rows decide what is held out.
+    """Fit the model to the experiments. `family` is "bernoulli", "revenue" or "gaussian"."""
+    # Experiments are ordered by a hash of their numbers, so that neither names nor row order decide what is held out.
     tests = sorted(
         map(sorted, experiments),
         key=lambda test: hashlib.sha256(np.array(test, np.float32).tobytes()).digest(),
@@ -44,7 +52,7 @@ def fit_tests(experiments: Sequence[Sequence[Variant]], family: str) -> Fit:
     sizes = np.array([len(test) for test in tests])
     starts = np.cumsum(sizes) - sizes
     visitors, hits, total, squares = np.add.reduceat(variants, starts, axis=1)
-    # Each experiment borrows half a sale from the others, so that one without any still has a rate.
+    # Each experiment gets a prior of half a conversion at the average rate, so that its rate is never zero.
     usual = np.mean((hits + 0.5 / len(tests)) / (visitors + 1 / len(tests)))
     paying = (hits + 0.5) / (visitors + 0.5 / usual)
     if family == "bernoulli":
@@ -82,11 +90,15 @@ def fit_tests(experiments: Sequence[Sequence[Variant]], family: str) -> Fit:
 
 
 def drawn_centres(rng: np.random.Generator, fit: Fit, tests: Array, variants: Array, weight: Array) -> Array:
-    """The experiments' own means. However many visitors a variant has, it counts for at most `weight` there."""
+    """Draw each experiment's overall mean, around which its variants' true means lie, from its posterior.
+
+    `variants` has shape (4, variants, experiments). However many visitors a variant has, it counts for at most `weight`
+    of them, because its true mean differs from the experiment's.
+    """
     visitors, _, total, _ = variants
     worth = 1 / (1 / visitors + 1 / weight)
     count, mean, variance = worth.sum(axis=0), fit.mean[tests], fit.variance[tests]
-    # As a shift of the fitted mean, so that what the experiment borrowed stays in it.
+    # The weighted mean is applied as a shift of the fitted mean, which keeps the prior's part in that mean.
     centre = mean + (worth * total / visitors).sum(axis=0) / count - total.sum(axis=0) / visitors.sum(axis=0)
     if fit.reward_family == "gaussian":
         return np.asarray(rng.normal(centre, np.sqrt(variance / count)))

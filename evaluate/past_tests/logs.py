@@ -58,12 +58,14 @@ _ROLE_WORDS = {
 
 
 class Log(NamedTuple):
+    """The experiments that were read from a table, and remarks for the user on how it was read."""
+
     experiments: tuple[tuple[Variant, ...], ...]
     remarks: tuple[str, ...]
 
 
 def read_log(source: Any, reading: Reading) -> Log:
-    """`source` is a Path or a DataFrame."""
+    """Read past tests from `source`, which is a Path or a DataFrame."""
     chosen, name = chosen_roles(reading.columns), source if isinstance(source, Path) else "The DataFrame"
     not_text = (
         f"{name} is not {reading.encoding or 'UTF-8'} text. Name its encoding, "
@@ -139,7 +141,7 @@ class _LogReader:
         return self._of_visits(experiments, keys, users, outcomes.total, columns)
 
     def _may_tell_rows_apart(self, place: int, top: Any) -> bool:
-        """The other columns may be many and long, and are not held."""
+        """Whether to keep a column without a role, as it may distinguish rows. The rest are dropped to save memory."""
         kind = kind_of(self.sheet.names[place])
         if not self.roles.keys() & {"impressions", "alike"}:
             return kind in ("metric", "experiment") and 2 * len(top.unique()) <= len(top)

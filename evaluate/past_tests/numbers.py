@@ -30,7 +30,10 @@ _PLAIN = {mark: str.maketrans(mark, ".", _GAPS + ".,".replace(mark, "")) for mar
 
 
 def read_number(text: str, mark: str) -> float:
-    """NaN stands for text that is no number. Accounts write a negative amount as (5.00) or 5.00-, and 0 as $ -."""
+    """The number in a cell under the decimal mark `mark`, or NaN if it holds none.
+
+    Accounting forms are read too: (5.00) and 5.00- are negative, and "$ -" is 0.
+    """
     if _CURRENCY.search(text) and _CURRENCY.sub("", text).strip() in ("-", "–"):
         return 0.0
     text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text)).strip("'\" \t").replace("−", "-")
@@ -44,9 +47,9 @@ def read_number(text: str, mark: str) -> float:
 
 
 def by_value(column: Any, function: Callable[[Any], Any], dtype: Any) -> Array:
-    """`function` of an Arrow column's cells. It is given each chunk's distinct values, which are usually few.
+    """Map `function` over an Arrow column, calling it only on each chunk's distinct values, which are usually few.
 
-    Whole numbers come back in the narrowest type that holds them.
+    Integers are returned in the narrowest type that holds them.
     """
     chunks = [*map(encode, getattr(column, "chunks", [column]))]
     tables = [np.asarray(function(chunk.dictionary), dtype) for chunk in chunks]
@@ -64,7 +67,7 @@ def encode(chunk: Any) -> Any:
 
 
 def read_numbers(column: Any, mark: str, percent: bool = False) -> Array:
-    """With `percent`, a percent sign is passed over."""
+    """A column's numbers, with NaN for cells that hold none. With `percent`, a trailing percent sign is ignored."""
 
     def read(cells: Any) -> Any:
         if not pa.types.is_string(cells.type):
@@ -80,7 +83,7 @@ def read_numbers(column: Any, mark: str, percent: bool = False) -> Array:
 
 
 def blank(column: Any) -> Array:
-    """Which cells are empty, or hold a database's word for that."""
+    """A mask of the cells that are empty, or hold a word for a missing value such as NULL."""
 
     def test(cells: Any) -> Any:
         if pa.types.is_string(cells.type):
@@ -98,7 +101,7 @@ def holds_text(column: Any, text: str) -> Array:
 
 
 def rounding_step(values: Array) -> float:
-    """The power of ten, at most 1, that the values were rounded to."""
+    """The power of ten, at most 1, that the values were rounded to, or 0 if they seem unrounded."""
     known = values[np.isfinite(values)][:10_000]
     for step in 10.0 ** -np.arange(12):
         if np.allclose(known / step, np.round(known / step), rtol=1e-13, atol=1e-9):

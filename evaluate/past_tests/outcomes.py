@@ -18,15 +18,17 @@ _NUMBERS = ("impressions", "alike", *OUTCOMES, *SPREADS)
 
 
 class RowOutcomes(NamedTuple):
+    """Each row's visitors and rewards. `total` is the sum of the row's rewards, and `squares` that of their squares."""
+
     rows: Array | slice
-    """Those of the cells that are not totals without a label."""
+    """Selects the rows of `Cells` that remain once unlabelled totals are dropped."""
     visitors: Array | None
-    """None if each row is one visitor. Then `total` is the only other array."""
+    """Each row's number of visitors. None if each row is one visitor, and then `total` is the only other array."""
     total: Array
     hits: Array | None = None
     """How many rewards were not zero."""
     squares: Array | None = None
-    """NaN where the row does not show how rewards vary."""
+    """The sum of squared rewards, or NaN where the row does not show how rewards vary."""
     rounding: Array | None = None
     """How far the table's rounding may have moved `total`."""
     remarks: tuple[str, ...] = ()
@@ -35,7 +37,7 @@ class RowOutcomes(NamedTuple):
 def read_outcomes(
     cells: Cells, roles: Mapping[str, int], experiments: Labels, variants: Labels, marks: Sequence[str]
 ) -> RowOutcomes:
-    """Under the one decimal mark that makes sense of the whole table."""
+    """Read each row's numbers under whichever of the decimal `marks` fits the whole table. Raises if ambiguous."""
     places = [place for role, place in roles.items() if role in _NUMBERS]
     # A long table is not read under a mark that its first rows rule out.
     top = [cells.columns[place][:_FIRST_ROWS] for place in places]
@@ -51,7 +53,7 @@ def read_outcomes(
             reading = _Reading(cells, roles, mark)
             readings.append((reading, reading.outcomes(experiments, variants)))
         except (BadRow, FormulasmithError) as failure:
-            # The mark that reads most cells, and then the one that got furthest, has the real cause.
+            # The error to report is that of the mark which reads most cells or, on a tie, which got furthest.
             failures.append(
                 ((-unread[mark], failure.row if isinstance(failure, BadRow) else np.inf), failure)
             )
@@ -70,6 +72,8 @@ def read_outcomes(
 
 
 class _Reading:
+    """One attempt to read the table's numbers, under one decimal mark."""
+
     def __init__(self, cells: Cells, roles: Mapping[str, int], mark: str) -> None:
         self.cells, self.roles, self.outcome = cells, roles, outcome_of(roles)
         self.values = {
@@ -89,6 +93,7 @@ class _Reading:
         )
 
     def refuse(self, role: str, wrong: Array, cause: str) -> None:
+        """Raise BadRow for the first row in the mask `wrong`, if there is one."""
         if wrong.any():
             row = int(wrong.argmax())
             visitors = self.values["impressions"][row] if "impressions" in self.values else 1
@@ -129,12 +134,15 @@ class _Reading:
         )
 
     def _leave_out_unlabelled_totals(self, experiments: Labels, variants: Labels) -> None:
-        """A row without a label must be the sum of all rows, of its experiment's, or of those since the last total."""
+        """Drop the unlabelled rows that are totals, and refuse any other unlabelled row.
+
+        A total is the sum of all rows, of its experiment's or its variant's rows, or of those since the last total.
+        """
         unlabelled = experiments.among({""}) | variants.among({""})
         suspects = unlabelled
         if (
             "impressions" not in self.values
-        ):  # Among visitors, a total may also have a label that no other row has.
+        ):  # In a raw log, a total may also have a label that no other row has.
             lone = sizes_of(variants.codes) == 1
             suspects = unlabelled | lone[variants.codes] if lone.any() else unlabelled
         if not suspects.any():
@@ -204,7 +212,7 @@ class _Reading:
         mean, variance = total / np.maximum(visitors, 1), self._variance(visitors, total)
         if variance is not None:
             known = np.isfinite(variance) & (visitors > 1)
-            # The variance of zeros and ones follows from their mean, with n or with n − 1 below it.
+            # Rewards are 0 or 1 if their variance is mean·(1 − mean). The slack allows a denominator of n or n − 1.
             binary = mean * (1 - mean)
             slack = binary * (0.01 + 1 / np.maximum(visitors - 1, 1)) + rounding / np.maximum(visitors, 1)
             if (
@@ -239,7 +247,7 @@ class _Reading:
         return np.maximum(self.values["squares"] - least, 0) / np.maximum(visitors, 1)  # type: ignore[no-any-return]
 
     def _whole_rate(self, values: Array) -> float:
-        """100 for percentages, and 1 for fractions."""
+        """The value that means a rate of 100%: 100 for a column of percentages, and 1 for fractions."""
         signed = holds_text(self.cells.columns[self.roles[self.outcome]], "%")[self.rows]
         if signed.any():
             self.refuse(self.outcome, ~signed & (values != 0), "but other rows have a percent sign")
@@ -262,7 +270,7 @@ class _Reading:
 
 
 def require_sums(outcomes: RowOutcomes, experiments: Array, name: str) -> None:
-    """Refuse a column of amounts that behaves as a mean does."""
+    """Refuse a column of amounts that was read as sums, but looks like means per visitor."""
     visitors, total, squares = outcomes.visitors, outcomes.total, outcomes.squares
     assert visitors is not None and squares is not None
     rows = (visitors > 1) & (total != 0)

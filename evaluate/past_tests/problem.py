@@ -27,7 +27,7 @@ FEWEST_TO_HOLD_OUT = 40
 
 
 class PastTests(BanditTask):
-    """Usually made by `formulasmith.problem("tests.csv")`."""
+    """A bandit whose episodes replay past A/B tests. It is usually made by `formulasmith.problem("tests.csv")`."""
 
     incidental = ("name", "remarks")
     kind: Literal["past-tests"] = "past-tests"
@@ -74,6 +74,7 @@ class PastTests(BanditTask):
         return len(self.experiments) >= FEWEST_TO_HOLD_OUT
 
     def _share(self, split: Split) -> range:
+        """The indices of the split's experiments. If there are too few to hold some out, every split has them all."""
         count = len(self.experiments)
         if split == "all" or not self.holds_out:
             return range(count)
@@ -84,6 +85,7 @@ class PastTests(BanditTask):
 
     @functools.cached_property
     def _training_order(self) -> Array:
+        """The training experiments in shuffled runs of similar numbers of variants, so that runs fill SIMD lanes."""
         by_size = np.argsort(self._fit.sizes[self._share("train")], kind="stable")
         runs = np.split(by_size, range(TRAINING_RUN, len(by_size), TRAINING_RUN))
         return np.concatenate([runs[place] for place in np.random.default_rng(0).permutation(len(runs))])
@@ -184,12 +186,16 @@ class PastTests(BanditTask):
         return drawn
 
     def _fields(self, rng: np.random.Generator, tests: Array, size: int, from_prior: bool) -> Array:
+        """Draw the arms of experiments that have `size` variants, with shape (fields, size, experiments).
+
+        With `from_prior`, the variants' own results are ignored, and their means come from the fitted prior.
+        """
         fit, fields = self._fit, self.empty_fields(size, len(tests))
-        # Files often list the winner first.
+        # The variants are shuffled, because files often list the winner first.
         shuffled = rng.permuted(fit.starts[tests] + np.arange(size)[:, None], axis=0)
         visitors, _, total, _ = fit.variants[:, shuffled] * (not from_prior)
         variance, centre = fit.variance[tests], fit.mean[tests]
-        # How many visitors the experiment's own mean counts for, when a variant's is estimated.
+        # `weight` is the prior's strength: how many visitors the experiment's mean counts for in a variant's posterior.
         weight = variance / (fit.effects.draw(rng, tests) * fit.scale[tests]) ** 2
         if not from_prior:
             centre = drawn_centres(rng, fit, tests, fit.variants[:, shuffled], weight)

@@ -10,7 +10,7 @@ from formulasmith.evaluate.core.model import Model
 
 
 def _conditions(given: Any) -> Any:
-    """From {"metric": 1}, {"country": ["US", "CA"]} or ["metric=1"]."""
+    """Convert `where`, given as {"metric": 1}, {"country": ["US", "CA"]} or ["metric=1"], to lists of text by name."""
     if isinstance(given, Mapping):
         listed = {
             name: value if isinstance(value, list | tuple | set) else [value] for name, value in given.items()

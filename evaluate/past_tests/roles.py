@@ -1,4 +1,4 @@
-"""What the names of a table's columns leave open, its first rows decide."""
+"""Using a table's first rows to settle the column roles that the names leave ambiguous."""
 
 from collections.abc import Mapping, Sequence
 
@@ -43,7 +43,7 @@ def settle_roles(
         and not (sums_up or chosen.get("impressions"))
         and ("user" in chosen or _by_user(roles, top))
     ):
-        roles.pop("impressions", None)  # Beside a user's own outcome, their visits are only a trait.
+        roles.pop("impressions", None)  # In a row about one user, visits do not count visitors.
     if "impressions" in roles and outcome_of(roles) == "clicks" and _largest(top, place) == 1:
         _settle_yes_or_no(roles, names, top, bool(chosen.get("impressions")))
     if roles.keys() & {"impressions", "alike"}:
@@ -55,7 +55,7 @@ def settle_roles(
 
 
 def _settle_yes_or_no(roles: dict[str, int], names: Sequence[str], top: Batch, is_chosen: bool) -> None:
-    """Beside outcomes of 0 and 1, a count may be of impressions, of visitors who did alike, or of one's visits."""
+    """Decide what the count next to a 0/1 outcome is: impressions, visitors with that outcome, or one user's visits."""
     if _largest(top, roles["impressions"]) <= 1:
         return
     labels = {place: Labels.of("", column).codes for place, column in enumerate(top)}

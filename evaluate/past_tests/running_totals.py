@@ -22,7 +22,7 @@ class Series(NamedTuple):
 
     order: Array
     is_last: Array
-    """This and the next two follow `order`. They say how each row compares with the one after it."""
+    """Whether each row ends its series. This and the next two, which compare a row with the next, follow `order`."""
     never_falls: Array
     rises: Array
 
@@ -33,7 +33,7 @@ class Series(NamedTuple):
 
     @property
     def look_cumulative(self) -> bool:
-        """Nearly all steps rise, or else a fair share of the long series rise all the way."""
+        """Whether the rows look like running totals: few steps fall, or a fair share of long series always rise."""
         steps = ~self.is_last
         series = np.cumsum(self.is_last) - self.is_last
         lengths, rises = (
@@ -52,7 +52,7 @@ class Series(NamedTuple):
 
 
 def series_of(summary: Summary) -> Series:
-    """Where the dates can be read in several ways, or there are none, in the order that rises most."""
+    """The summary's rows as time series. If dates are ambiguous or absent, the order with fewest falls is used."""
     time, rows = summary.time, np.arange(len(summary.keys))
     if time is None:
         splitting = [
@@ -94,7 +94,7 @@ def _times(time: Labels) -> list[Array]:
         return []
 
     def numbered(text: str) -> float:
-        """As 3, 2.5, "week 3" or "W03"."""
+        """The number of a period that is written as 3, 2.5, "week 3" or "W03"."""
         return float(re.sub(r"^(?:day|week|w|d|period)\s*", "", text.lower()).replace(",", "."))
 
     return (

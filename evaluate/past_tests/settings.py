@@ -8,7 +8,7 @@ from formulasmith.evaluate.core.kinds import Kind, Setting, settings_of
 
 
 def is_frame(source: object) -> bool:
-    """Whether it is a table of pandas, Polars or Arrow. A single column is not."""
+    """Whether `source` is a pandas, Polars or Arrow table. A single column is not."""
     is_table = any(
         hasattr(type(source), name) for name in ("__arrow_c_stream__", "reset_index", "collect_schema")
     )

@@ -23,12 +23,12 @@ from formulasmith.evaluate.past_tests.columns import candidates
 
 MAX_BYTES = 8 << 30
 HEADER_WITHIN = 50
-"""Lines."""
+"""How many lines at the top of a file are searched for the header."""
 _MAX_LINE = 1 << 20
 _BLOCK_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 17
 _LARGEST_HELD_WORKBOOK = 20 << 20
-"""Unpacked bytes. A larger one is read row by row, which does not show its merged cells."""
+"""The most unpacked bytes of a workbook that is loaded whole. Larger ones are streamed, which hides merged cells."""
 _TOO_LARGE = f"it holds over {MAX_BYTES >> 30} GB. Sum it to one row a variant first."
 
 Batch = list[Any]
@@ -36,12 +36,14 @@ Batch = list[Any]
 
 
 class Sheet(NamedTuple):
+    """An opened table: its column names, and its rows in batches that can be read once."""
+
     names: list[str]
     batches: Iterator[Batch]
     place: Callable[[int], str]
-    """How a user finds a row, given its number below the header."""
+    """Turns a row's number below the header into words by which a user can find it, such as "line 12"."""
     titles: int = 0
-    """Rows above the header."""
+    """The number of rows above the header."""
 
 
 class BadRow(Exception):
@@ -65,7 +67,7 @@ def open_file(path: Path, chosen: Mapping[str, str], encoding: str | None, sheet
 
 
 def open_frame(frame: Any) -> Sheet:
-    """Of pandas, of Polars, or of any library that speaks Arrow."""
+    """Open a DataFrame of pandas, Polars or any library that can convert to Arrow."""
     if hasattr(frame, "reset_index"):
         # The labels of a grouped frame are in its index.
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -101,7 +103,7 @@ def _text_or_numbers(column: Any) -> Any:
 
 
 def _cell_text(value: Any) -> str:
-    """A number is written without a decimal mark, so that it reads the same whichever mark the text cells use."""
+    """A cell as text. A number is written without a decimal mark, as in 25e-1, so it reads alike under either mark."""
     if isinstance(value, float | Decimal) and value % 1:
         whole, _, fraction = format(Decimal(str(value)), "f").partition(".")
         return f"{int(whole + fraction)}e-{len(fraction)}" if fraction else whole
@@ -128,7 +130,7 @@ def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None
             size = sum(member.file_size for member in archive.infolist())
         if size > MAX_BYTES:
             raise FormulasmithError(_TOO_LARGE)
-        with warnings.catch_warnings(action="ignore"):  # They are about styles.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl's warnings are about styles.
             book = openpyxl.load_workbook(
                 io.BytesIO(path.read_bytes()), read_only=size > _LARGEST_HELD_WORKBOOK, data_only=True
             )
@@ -159,7 +161,7 @@ def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None
 
 
 def _fill_merged_labels(sheet: Any) -> None:
-    """A label that spans rows belongs to each. A number that does would be counted several times."""
+    """Copy a merged text cell into each row that it spans. Numbers are not copied, as they would be counted twice."""
     for merged in [*sheet.merged_cells.ranges]:
         if isinstance(text := merged.start_cell.value, str):
             sheet.unmerge_cells(merged.coord)
@@ -168,7 +170,7 @@ def _fill_merged_labels(sheet: Any) -> None:
 
 
 class _Text:
-    """A delimited file. Its header is the line, and its delimiter the one, that give most roles."""
+    """A delimited text file. Its header line and delimiter are the pair under which most roles are recognised."""
 
     def __init__(self, path: Path, encoding: str, chosen: Mapping[str, str]) -> None:
         self.path, self.encoding, self.zipped = path, encoding, path.suffix.lower() == ".gz"
@@ -204,7 +206,7 @@ class _Text:
             return f"line {self.skipped + reader.line_num + 1}"
 
     def _batches(self) -> Iterator[Batch]:
-        """Arrow sets aside the rows of another width, and they are put back in their places."""
+        """Yield the rows in batches. Arrow skips rows with an unexpected number of cells, so they are put back."""
         ragged, done, size = deque[tuple[int, str]](), 0, 0
 
         def set_aside(row: Any) -> str:
@@ -266,6 +268,7 @@ class _Text:
                     )
 
     def _holds_rows(self, cell: str) -> bool:
+        """Whether a cell with line breaks seems to have swallowed whole rows, as after an unclosed quote."""
         pieces = re.split(f"[{self.delimiter}\r\n]", cell)
         has_number = any(re.fullmatch(r"[-\d.,]+|true|false|yes|no", piece.strip(), re.I) for piece in pieces)
         return has_number and cell.count(self.delimiter) >= len(self.names) - 1

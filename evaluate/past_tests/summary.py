@@ -16,12 +16,14 @@ _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d\d?\D+20\d\d$
 
 
 class Summary(NamedTuple):
+    """The rows of a summary table. A variant may have several, for different dates or segments."""
+
     experiments: Labels
     variants: Labels
     keys: Array
-    """A number for each variant of each experiment."""
+    """Each row's variant, numbered across all experiments."""
     counts: Array
-    """Visitors, rewards that are not zero, their sum and their squares, with shape (4, rows)."""
+    """Each row's visitors, non-zero rewards, sum of rewards and sum of squared rewards, with shape (4, rows)."""
     rounding: Array
     """How far the table's rounding may have moved each sum."""
     time: Labels | None = None
@@ -29,7 +31,7 @@ class Summary(NamedTuple):
     """The other columns that could tell a variant's rows apart."""
 
     def described_by(self, others: Sequence[Labels]) -> "Summary":
-        """With the time and the segments that are among the columns without a role."""
+        """A copy whose `time` and `segments` are picked from `others`, the columns without a role."""
         dated = [column for column in others if self.varies(column) and is_time(column)]
         segments = (column for column in others if not is_time(column) and _is_segment(column))
         return self._replace(
@@ -37,7 +39,7 @@ class Summary(NamedTuple):
         )
 
     def varies(self, column: Labels, *beside: Array) -> bool:
-        """Whether it differs between rows of one variant that agree in the codes `beside`."""
+        """Whether `column` differs between rows of one variant that agree in the codes `beside`."""
         groups = grouped(self.keys, *beside)
         return count_of(grouped(groups, column.codes)) > count_of(groups)
 
@@ -53,7 +55,7 @@ class Summary(NamedTuple):
         )
 
     def merged(self) -> "Summary":
-        """With one row for those that agree in variant, time and segments."""
+        """A copy in which rows with the same variant, time and segments are added into one."""
         groups = grouped(self.keys, *(column.codes for column in (self.time, *self.segments) if column))
         later = np.ones(len(groups), bool)
         later[np.unique(groups, return_index=True)[1]] = False
@@ -69,7 +71,7 @@ def is_time(column: Labels) -> bool:
 
 
 def _is_segment(column: Labels) -> bool:
-    """Notes, row numbers and further measures are not."""
+    """Whether a column could divide visitors into segments. Notes, row numbers and further measures do not."""
     values, kind = column.present, kind_of(column.column)
     if len(values) == 1 or kind == "visitors" or (kind != "segment" and 2 * len(values) > len(column.codes)):
         return False

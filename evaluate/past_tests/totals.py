@@ -1,4 +1,4 @@
-"""Rows that repeat others, as their total or their copy. They are known by their arithmetic."""
+"""Finding rows that are totals or copies of others. They are recognised by their numbers, not by their labels."""
 
 import re
 
@@ -16,7 +16,7 @@ _MOST_SEGMENTS_TRIED = 14
 
 
 def total_rows(summary: Summary, along: Labels, groups: Array) -> Array:
-    """The rows of each label that is the sum of the other labels in every group where there are two or more."""
+    """A mask of the rows whose label in `along` is the sum of the other labels in every group with two or more."""
     cells = grouped(groups, along.codes)
     group, code = owner_of(cells, groups), owner_of(cells, along.codes)
     own = summary.sums(cells)
@@ -50,7 +50,10 @@ def _named_as_totals(along: Labels, wanted: Array) -> list[str]:
 
 
 def overlapping_total(summary: Summary, along: Labels) -> str | None:
-    """A segment that is named as the whole and has the most visitors, although the others do not add up to it."""
+    """The label of a segment that seems to be the whole although the others do not add up to it, or None.
+
+    It has the most visitors, and either a name such as "all", or no name and about half of the column's sum.
+    """
     visitors = np.bincount(along.codes, summary.counts[0], len(along.shown))
     largest = int(visitors.argmax())
     if not label(along.shown[largest]) and abs(visitors.sum() / visitors[largest] - 2) < _NEARLY_FOR_NO_LABEL:
@@ -59,11 +62,14 @@ def overlapping_total(summary: Summary, along: Labels) -> str | None:
 
 
 def one_of_several_breakdowns(summary: Summary, along: Labels) -> list[str]:
-    """Segments that add up to exactly a half, a third or a quarter of every variant's visitors and clicks."""
+    """Segments that add up to exactly a half, a third or a quarter of every variant's visitors and clicks.
+
+    Such a subset shows that the column divides the same visitors in several ways. The list is empty if there is none.
+    """
     codes = np.unique(along.codes)
     if not 4 <= len(codes) <= _MOST_SEGMENTS_TRIED or not summary.counts[1].any():
         return []
-    # One whole number stands for all of a segment's counts. Rounded ones are left out of it.
+    # A randomly weighted sum serves as a checksum of a segment's counts. Rounded clicks are left out of it.
     weights = np.random.default_rng(0).integers(1, 1 << 20, (2, count_of(summary.keys)))[:, summary.keys]
     counts = (summary.counts[:2] * [[1], [not summary.rounding.any()]]).astype(np.int64)
     marks = np.array([(weights * counts)[:, along.codes == code].sum() for code in codes])
@@ -84,7 +90,10 @@ def restated_date(summary: Summary) -> str | None:
 
 
 def parts_of_a_whole(summary: Summary) -> Array:
-    """The rows that break down a variant's largest one, once or in several ways, if every variant has such rows."""
+    """A mask of the rows that break down a variant's largest row, once or in several ways.
+
+    No row is marked unless this holds for every variant, on each date, that has three or more rows.
+    """
     groups = summary.keys if summary.time is None else grouped(summary.keys, summary.time.codes)
     order = np.lexsort((summary.counts[0], groups))
     largest = order[np.cumsum(np.bincount(groups)) - 1]
@@ -104,7 +113,7 @@ def parts_of_a_whole(summary: Summary) -> Array:
 
 
 def copies(summary: Summary) -> Array:
-    """The later copies of rows, where all of an experiment's rows for one date stand more than once."""
+    """A mask of the later copies of rows, where every row of an experiment for one date appears more than once."""
     dates = np.zeros_like(summary.keys) if summary.time is None else summary.time.codes
     numbers = (np.unique(values, return_inverse=True)[1] for values in summary.counts[[0, 2]])
     alike = grouped(summary.keys, dates, *(column.codes for column in summary.segments), *numbers)

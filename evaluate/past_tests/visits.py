@@ -53,10 +53,10 @@ def by_user(
     cumulative: bool,
     is_chosen: bool,
 ) -> tuple[Array, Array, list[str]]:
-    """Each user's variant and reward, and what was done to get them. It overwrites `users`.
+    """Combine each user's rows into one visitor. Return the variants, the rewards and remarks on what was done.
 
-    `names` has the names of the columns of users and of rewards, by their roles. `is_chosen` is true
-    if the first was given as an option.
+    `users` is overwritten. `names` has the names of the user and outcome columns, by role. `is_chosen` is true if the
+    user column was named in an option.
     """
     anonymous, keys = users == NO_USER, users
     for start in range(0, len(keys), _ROWS_AT_ONCE):
@@ -116,7 +116,7 @@ def _make_distinct(keys: Array, rows: Array) -> None:
 
 
 def _placeholders(keys: Array, variants: Array) -> Array:
-    """The rows of a name such as "(not set)", which has far more than the others, in several variants."""
+    """A mask of the rows of placeholder users such as "(not set)", who have very many rows in several variants."""
     _, users, rows = np.unique(keys, return_inverse=True, return_counts=True)
     crosses = np.bincount(users, variants != owner_of(users, variants)[users]) > 0
     return np.asarray((crosses & (rows > _PLACEHOLDER_ROWS * np.median(rows)))[users])
@@ -128,7 +128,7 @@ def _repeats(keys: Array) -> int:
 
 
 def summed(variants: Array, rewards: Array) -> Array:
-    """Visitors, rewards that are not zero, their sum and their squares, with shape (4, variants)."""
+    """Each variant's visitors, non-zero rewards, sum of rewards and sum of squares, with shape (4, variants)."""
     count, paid = count_of(variants), np.flatnonzero(rewards != 0)
     payers, amounts = variants[paid], rewards[paid]
     weights = (None, amounts, amounts * amounts)
