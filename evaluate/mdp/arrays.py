@@ -14,7 +14,7 @@ from formulasmith.formulas.interpreter import Array
 MAX_STATES = 1000
 MAX_ACTIONS = 100
 MAX_ENTRIES = 8_000_000
-"""States × actions × states. A simulator holds about twelve arrays of that many doubles."""
+"""The limit on states × actions × states. The simulator holds about twelve arrays of that many doubles."""
 
 
 def require_size(states: int, actions: int) -> None:
@@ -24,7 +24,7 @@ def require_size(states: int, actions: int) -> None:
 
 
 def _numbers(name: str, nested: Any, shape: tuple[int, ...]) -> Array:
-    """As an array of that shape. Where it has another, the error names the state and the action."""
+    """Convert nested lists to a finite array of the given shape. An error names the state and the action at fault."""
 
     def check(part: Any, place: tuple[int, ...]) -> None:
         where = "".join(
@@ -57,15 +57,17 @@ def _depth(nested: Any) -> int:
 
 
 class OwnMdp(Model):
+    """A user's finite MDP, in the sparse form that a run stores."""
+
     states: int
     actions: int
     outcomes: tuple[tuple[int, int, int, float, float], ...]
-    """State, action, next state, probability and reward."""
+    """Each row is a state, an action, a next state, a probability and a reward."""
     start: tuple[float, ...]
     terminal: tuple[int, ...] = ()
     observed = ("time_limit",)
     time_limit: int | None = None
-    """Of the Gymnasium id that it came from. It is not applied."""
+    """The step limit registered with the Gymnasium id, if any. It is reported in a note, but not applied."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -94,7 +96,7 @@ class OwnMdp(Model):
 
     @staticmethod
     def from_arrays(transitions: Any, rewards: Any, start: Any = 0, terminal: Any = ()) -> "OwnMdp":
-        """`transitions[s][a][y]`, and `rewards[s][a][y]` or `rewards[s][a]`."""
+        """Build the MDP from `transitions[s][a][y]`, and `rewards[s][a][y]` or `rewards[s][a]`, for next states y."""
         transitions, rewards = (a.to_numpy() if hasattr(a, "to_numpy") else a for a in (transitions, rewards))
         if _depth(transitions) != 3 or _depth(rewards) not in (2, 3):
             raise FormulasmithError(
@@ -118,7 +120,10 @@ class OwnMdp(Model):
         return OwnMdp.of(states=states, actions=actions, outcomes=outcomes, start=start, terminal=terminal)
 
     def family(self, discount: float, restarts: bool) -> MdpFamily:
-        """A terminal state pays nothing more. It leads back to a start, or else holds the agent for good."""
+        """The MDP as dense arrays for the simulator.
+
+        A terminal state pays nothing. It leads back to a start if `restarts` is set, and is otherwise absorbing.
+        """
         chances, paid = np.zeros((2, self.states, self.actions, self.states))
         by_transition, terminal = defaultdict(list), set(self.terminal)
         for state, action, successor, chance, reward in self.outcomes:

@@ -1,4 +1,4 @@
-"""A Gymnasium environment as a finite MDP. Its table `P` is used only if playing it gives what `P` says."""
+"""Reading a Gymnasium environment as a finite MDP. Its transition table `P` is first checked against real play."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -56,7 +56,7 @@ def read_environment(environment: Any) -> OwnMdp:
     except Exception as error:
         raise FormulasmithError(f"The environment failed with {type(error).__name__}: {error}.") from None
     finally:
-        # Playing it moved it and seeded it, and it may be the user's own object.
+        # The check stepped and seeded the environment, which may be the user's own object, so restore it.
         vars(inner).clear()
         vars(inner).update(before)
     return world
@@ -74,7 +74,10 @@ def _made(name: str) -> Any:
 
 
 def _time_limit_of_passive_wrappers(environment: Any) -> int | None:
-    """The limit that comes with an id is left out, with a note. One that the user chose is part of their problem."""
+    """Return the step limit registered with the environment's id, and refuse wrappers that may change the MDP.
+
+    The registered limit is ignored, with a note. Any other limit is part of the user's problem, so it is refused.
+    """
     import gymnasium
 
     inner, limit = environment.unwrapped, None
@@ -109,7 +112,10 @@ def _table(listed: Any) -> Table:
 
 
 def _terminal_states(table: Table, start: Any) -> list[int]:
-    """Gymnasium ends an episode on a transition, and an MDP in a state. For reachable states they must agree."""
+    """The reachable states in which an episode ends.
+
+    Gymnasium marks transitions as terminal, not states, so all reachable transitions into a state must agree.
+    """
     ways_out: dict[int, list[tuple[int, float, bool]]] = defaultdict(list)
     for (state, _), row in table.items():
         ways_out[state] += row
@@ -131,9 +137,10 @@ def _terminal_states(table: Table, start: Any) -> list[int]:
 
 
 def _require_playing_as_listed(inner: Any, table: Table, start: Any, world: OwnMdp) -> None:
+    """Play random actions, and raise if the starts or the transitions contradict the environment's own tables."""
     rng, starts = np.random.default_rng(0), Counter[int]()
     seen: dict[tuple[int, int], Counter[Any]] = defaultdict(Counter)
-    # Random play reaches few of Taxi's states. Gymnasium's own environments can be put into any.
+    # Random play reaches few of Taxi's states. Gymnasium's own environments can be set to any state.
     jumps = any(kind.__module__.startswith("gymnasium.envs.toy_text") for kind in type(inner).__mro__)
     targets = np.setdiff1d(range(world.states), world.terminal)
     inner.render_mode = None
@@ -163,7 +170,7 @@ def _require_playing_as_listed(inner: Any, table: Table, start: Any, world: OwnM
 
 
 def _improbable(samples: list[tuple[Counter[Any], dict[Any, float]]]) -> bool:
-    """Whether some count lies far out in its binomial distribution."""
+    """Whether any observed count lies far out in a tail of the binomial distribution that its probability implies."""
     from scipy.special import bdtr, bdtrc
 
     counts, totals, chances = np.array(

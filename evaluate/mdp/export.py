@@ -7,6 +7,7 @@ class EstimatedMdp:
     """Estimated transitions and rewards, and their optimal Q-values.
 
     It keeps the inverse of I − γP for its greedy policy, so that each observation costs a rank-one update.
+    `kind` is the suffix of the formula's variable, such as "_mean" for `Q_mean`, and sets the model's prior.
     """
 
     def __init__(self, kind: str, agent: "ExploringAgent") -> None:
@@ -52,12 +53,14 @@ class EstimatedMdp:
             self._evaluate(s)
 
     def replace(self, s: int, a: int, chances: dict[int, float], reward: float) -> None:
+        """Overwrite the transition probabilities and the mean reward of action `a` in state `s`."""
         self.flows[s][a] = {y: self.discount * chance for y, chance in chances.items()}
         self.rewards[s][a] = reward
         if a == self.policy[s]:
             self._evaluate(s)
 
     def q_values(self, state: int, sweeps: int) -> list[float]:
+        """The state's Q-values after `sweeps` in-place sweeps of value iteration from zero, or exactly if it is 0."""
         if sweeps:
             values = [0.0] * len(self.states)
             for s in [*self.states] * (sweeps - 1) + [*range(state)]:
@@ -78,6 +81,7 @@ class EstimatedMdp:
         return [reward + sum(flow * values[y] for y, flow in flows.items()) for reward, flows in rows]
 
     def _evaluate(self, s: int) -> None:
+        """Update the inverse and the values after the policy's transitions or reward in state `s` have changed."""
         residual = self._backed_up(s, self.values)[self.policy[s]] - self.values[s]
         change = [-entry for entry in self.inverse[s]]
         for y, flow in self.flows[s][self.policy[s]].items():
@@ -108,16 +112,21 @@ class ExploringAgent:
     actions: int
     discount: float
     sweeps: int
+    """The sweeps of value iteration before each decision. 0 solves the model exactly."""
     optimism: float
+    """The value of an untried action in `Q_opt`."""
     bonus: float
+    """The β of `Q_bonus`, which adds β/(1 + the action's counts) to each reward."""
     quantum: float
-    """Q-values are rounded to this, so that rounding errors do not break ties."""
+    """Q-values are rounded to multiples of this, so that floating-point errors do not break ties."""
     flat_count: float
+    """The pseudo-count of every next state, used if `prior` is empty."""
     prior: Sequence[Sequence[Sequence[int]]]
-    """Each pair's possible successors, if they are known."""
+    """`prior[state][action]` lists the possible next states, each with a pseudo-count of 1. Empty for a flat prior."""
     rewards: Sequence[Sequence[dict[int, float]]]
-    """Each pair's rewards by successor, if they are known."""
+    """`rewards[state][action]` maps next states to their rewards. Empty if the rewards are unknown."""
     expected_reward: float
+    """The prior mean of an unknown reward."""
 
     def __init__(self, seed: int | None = None) -> None:
         self.t = 0
@@ -144,6 +153,7 @@ class ExploringAgent:
         return [self.formula(*(columns[name][a] for name in self.variables)) for a in range(each)]
 
     def select(self, state: int) -> int:
+        """The action with the largest index. Ties are broken at random, and NaN ranks last."""
         indices = self.indices(state)
         best = max((index for index in indices if index == index), default=math.nan)
         return self._random.choice(
@@ -168,5 +178,5 @@ class ExploringAgent:
             model.observe(state, action, reward, next_state)
 
     def restart(self, terminal_state: int, start_state: int) -> None:
-        """Going back to a start is one step without reward, as it was when the formula was scored."""
+        """Record the return to a start state as one step without reward, as it was counted in scoring the formula."""
         self.update(terminal_state, self.select(terminal_state), 0.0, start_state)

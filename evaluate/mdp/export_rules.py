@@ -6,7 +6,7 @@ from formulasmith.evaluate.mdp.export import ExploringAgent
 
 
 class EpsilonGreedy(ExploringAgent):
-    """Plays a random action with chance epsilon."""
+    """Plays a random action with probability epsilon."""
 
     epsilon: float
 
@@ -15,7 +15,7 @@ class EpsilonGreedy(ExploringAgent):
 
 
 class Softmax(ExploringAgent):
-    """Plays each action with a chance in proportion to exp(formula/tau)."""
+    """Plays each action with probability proportional to exp(formula/tau)."""
 
     tau: float
 
@@ -35,7 +35,7 @@ class Beb(ExploringAgent):
 
 
 class RMax(ExploringAgent):
-    """A pair keeps its optimistic value until it has been played m times (Brafman and Tennenholtz, 2002)."""
+    """R-max (Brafman and Tennenholtz, 2002). A state-action pair keeps its optimistic value until tried m times."""
 
     m: float
 
@@ -51,7 +51,7 @@ class RMax(ExploringAgent):
 
 
 class PosteriorSampling(ExploringAgent):
-    """Every `period` steps it draws an MDP from the posterior, and follows that one's best policy (Strens, 2000)."""
+    """Draws an MDP from the posterior every `period` steps, and follows its optimal policy (Strens, 2000)."""
 
     period: float
     reward_bound: float
@@ -75,7 +75,10 @@ class PosteriorSampling(ExploringAgent):
         return super().indices(state)
 
     def _drawn(self, s: int, a: int) -> tuple[dict[int, float], float]:
-        """A pair's chances and mean reward. An unknown reward is the bound times u¹⁹, a twentieth of it on average."""
+        """Draw the transition probabilities and the mean reward of action `a` in state `s` from the posterior.
+
+        An unseen reward is `reward_bound` times u¹⁹ for uniform u, which averages a twentieth of the bound.
+        """
         weights, reward = {}, 0.0
         for y in range(self.states):
             count, paid = self._seen.get((s, a, y), (0.0, 0.0))
@@ -94,4 +97,4 @@ CLASSES = {
     "known": RMax,
     "sampled": PosteriorSampling,
 }
-"""By the simulator's rule."""
+"""The exported class for each rule, by its name in `simulator.RULES`."""

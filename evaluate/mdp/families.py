@@ -52,7 +52,7 @@ def _grid() -> tuple[Array, Array]:
 
 BENCHMARK = {"chain": _chain, "double-loop": _double_loop, "grid": _grid}
 
-# The best formulas of their searches, with X0, X1 and X2 as Q_mean, Q_self and Q_uniform.
+# The best formulas that those papers report, by family and prior. Their X0, X1 and X2 are Q_mean, Q_self and Q_uniform.
 PUBLISHED = {
     ("random-mdp", "accurate"): "n*Q - n",
     ("chain", "accurate"): "Q_mean/Q_uniform",
@@ -65,6 +65,7 @@ PUBLISHED = {
 
 
 def benchmark(name: str, flat_prior: bool, discount: float) -> MdpFamily:
+    """A family of the 2016 benchmark. The agent's prior is the family's own Dirichlet counts, or else all ones."""
     counts, rewards = BENCHMARK[name]()
     prior, start = np.ones_like(counts) if flat_prior else counts, np.eye(len(counts))[0]
     return MdpFamily(DIRICHLET, counts, rewards, prior, rewards, start, discount, True, float(rewards.max()))

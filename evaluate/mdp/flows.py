@@ -1,7 +1,8 @@
-"""A model's discounted transition chances, γ·P(y | pair), held so that sparse models are quick.
+"""Sparse storage for a model's flows, which are its discounted transition probabilities γ·P(y | s, a).
 
-Each chunk of WIDTH pairs lists the successors that any of them has, and has lanes of flows for each.
-Successor number `states` stands for all states at once, so that a flat prior leaves a model sparse.
+State-action pairs are grouped in chunks of WIDTH, one pair to a SIMD lane. A chunk has a slot for each successor that
+any of its pairs reaches, and a slot holds one vector of flows. Successor number `states` stands for an equal flow to
+every state, so that a flat prior leaves the model sparse.
 """
 
 from typing import NamedTuple
@@ -15,11 +16,11 @@ from formulasmith.formulas.simd import WIDTH, Lanes, load, multiply_add, store, 
 
 class Flows(NamedTuple):
     room: int
-    """Slots for each chunk. Slot 0 stays zero, and is that of every successor that is not listed."""
-    lanes: Array
-    used: Array  # (chunks,): the last slot
-    successors: Array  # (chunks, room): by slot
-    slots: Array  # (chunks, room): by successor
+    """The number of slots in a chunk. Slot 0 stays zero, and every unlisted successor maps to it."""
+    lanes: Array  # (chunks, room, WIDTH), flattened: the flows
+    used: Array  # (chunks,): the last slot in use
+    successors: Array  # (chunks, room): the successor in each slot
+    slots: Array  # (chunks, room): the slot of each successor
 
 
 @helper
@@ -49,13 +50,13 @@ def _place(flows: Flows, pair: int, slot: int) -> int:
 
 @inline
 def listed(flows: Flows, pair: int) -> int:
-    """How many entries the pair has. Some are zero."""
+    """The number of successors listed for the pair's chunk. The pair's own flow to some of them may be zero."""
     return flows.used[_chunk_of(pair)]  # type: ignore[no-any-return]
 
 
 @inline
 def entry(flows: Flows, pair: int, number: int) -> tuple[int, float]:
-    """A successor and the flow to it."""
+    """The pair's listed successor of that number, and the flow to it."""
     return flows.successors[_chunk_of(pair), number + 1], flows.lanes[_place(flows, pair, number + 1)]
 
 
@@ -80,7 +81,7 @@ def scale(flows: Flows, pair: int, factor: float) -> None:
 
 @inline
 def towards(flows: Flows, chunk: int, state: int) -> Lanes:
-    """All that flows to one state."""
+    """The flow from each pair of the chunk to `state`, including the equal flow to every state."""
     flow = load(flows.lanes, (chunk * flows.room + flows.slots[np.uint64(chunk), np.uint64(state)]) * WIDTH)
     to_all = flows.slots[np.uint64(chunk), np.uint64(flows.room - 2)]
     return flow + load(flows.lanes, (chunk * flows.room + to_all) * WIDTH) if to_all else flow
@@ -88,7 +89,7 @@ def towards(flows: Flows, chunk: int, state: int) -> Lanes:
 
 @inline
 def plus_expected(start: Lanes, flows: Flows, chunk: int, values: Array) -> Lanes:
-    """`start`, plus the discounted value of the next state."""
+    """`start` plus the expected discounted value of the next state, for each pair of the chunk."""
     for slot in range(1, flows.used[chunk] + 1):
         flow = load(flows.lanes, (chunk * flows.room + slot) * WIDTH)
         start = multiply_add(flow, values[flows.successors[chunk, slot]], start)

@@ -32,7 +32,7 @@ def load(source: Any, name: str, settings: dict[str, Any]) -> Task:
 
 
 def _declared(source: Any) -> dict[str, Any]:
-    """The source as the names that a Python file would define."""
+    """Convert any accepted source to a dict of the names that a problem's Python file would define."""
     if isinstance(source, Definitions):
         return source.names
     if isinstance(source, Mdp | dict):

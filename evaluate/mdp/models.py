@@ -18,27 +18,30 @@ FIXED, DIRICHLET, SPARSE_RANDOM = range(3)
 
 
 class MdpFamily(NamedTuple):
-    """The arrays have shape (states, actions, states)."""
+    """A distribution over MDPs, and the agent's prior. Arrays have shape (states, actions, states) unless noted."""
 
     kind: int
     weights: Array
     """A FIXED family's probabilities, or a DIRICHLET family's counts."""
     rewards: Array
     prior: Array
-    """The counts that the posterior starts from."""
+    """The pseudo-counts of the agent's Dirichlet prior over transitions."""
     expected_rewards: Array
-    """What the agent expects of a transition that it has not seen."""
+    """The reward that the agent expects from a transition that it has not seen."""
     start: Array  # (states,)
     discount: float
     knows_rewards: bool
     reward_bound: float
     random_rewards: Array = np.zeros((0, 0, 0, 3))
-    """For each pair, rows of a successor, a chance and a reward, wherever `rewards` holds only their mean."""
+    """The distributions of the rewards that are random, for which `rewards` holds only the mean.
+
+    The shape is (states, actions, rows, 3). A row is a successor, a probability given that successor, and a reward.
+    """
 
 
 @hot
 def draw_world(family: MdpFamily, chances: Array, rewards: Array, row: Array, stream: Array) -> None:
-    """`row` is scratch."""
+    """Draw one MDP from the family into `chances` and `rewards`. `row` is scratch space."""
     states, actions = chances.shape[0], chances.shape[1]
     for s in range(states):
         for a in range(actions):
@@ -49,7 +52,7 @@ def draw_world(family: MdpFamily, chances: Array, rewards: Array, row: Array, st
                 chances[s, a, y] = row[y] if family.kind == DIRICHLET else family.weights[s, a, y]
                 rewards[s, a, y] = family.rewards[s, a, y]
                 total += chances[s, a, y]
-            # A tenth of the states follow each pair, and a tenth of those transitions pay.
+            # Each pair can lead to a tenth of the states, and each such transition pays with probability 0.1.
             for _ in range(max((states + 5) // 10, 1) if family.kind == SPARSE_RANDOM else 0):
                 y = int(draw(stream) * states)
                 while chances[s, a, y]:
@@ -63,6 +66,7 @@ def draw_world(family: MdpFamily, chances: Array, rewards: Array, row: Array, st
 
 @inline
 def drawn_reward(family: MdpFamily, s: int, a: int, successor: int, mean: float, u: float) -> float:
+    """The transition's reward, drawn with the uniform number `u`, or `mean` if that reward is not random."""
     reward = mean
     for row in range(family.random_rewards.shape[2]):
         chance = family.random_rewards[s, a, row, 1]
@@ -73,7 +77,7 @@ def drawn_reward(family: MdpFamily, s: int, a: int, successor: int, mean: float,
 
 @hot
 def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, discount: float) -> None:
-    """The pair must have no flows yet."""
+    """Set a pair's flows, mean reward and mass from unnormalised `weights`. The pair must have no flows yet."""
     pair, total, reward, least = pair_of(solver, s, a), 0.0, 0.0, weights[0]
     for y in range(solver.states):
         total += weights[y]
@@ -88,7 +92,10 @@ def set_row(solver: Solver, s: int, a: int, weights: Array, rewards: Array, disc
 
 @hot
 def reset_model(solver: Solver, model: int, family: MdpFamily, parameter: float, row: Array) -> None:
-    """The parameter is an untried pair's value, or the size of the bonus. `row` is scratch."""
+    """Reset a model to its state before any observation. `row` is scratch space.
+
+    `parameter` is an untried pair's value in the OPTIMISTIC model, and the bonus's β in WITH_BONUS.
+    """
     flows.clear(solver.flows)
     from_prior = model in (POSTERIOR_MEAN, WITH_BONUS)
     for s in range(solver.states):
@@ -98,7 +105,7 @@ def reset_model(solver: Solver, model: int, family: MdpFamily, parameter: float,
             discount = 0.0 if model == OPTIMISTIC else family.discount
             set_row(solver, s, a, row, family.expected_rewards[s, a], discount)
             pair = pair_of(solver, s, a)
-            if model in (EMPIRICAL, OPTIMISTIC):  # these rows last only until the first observation
+            if model in (EMPIRICAL, OPTIMISTIC):  # With no mass, the first observation replaces the row.
                 solver.rewards[pair], solver.mass[pair] = parameter if model == OPTIMISTIC else 0.0, 0
             elif model == WITH_BONUS:
                 solver.rewards[pair] += parameter / (1 + solver.mass[pair])
@@ -110,7 +117,7 @@ def reset_model(solver: Solver, model: int, family: MdpFamily, parameter: float,
 def observe(
     solver: Solver, s: int, a: int, successor: int, reward: float, discount: float, bonus: float
 ) -> None:
-    """`bonus` is BEB's β. A pair's reward includes β/(1 + its counts)."""
+    """Add one transition to a model. `bonus` is BEB's β: a pair's stored reward includes β/(1 + its counts)."""
     pair = pair_of(solver, s, a)
     mass = solver.mass[pair]
     share = 1 / (mass + 1)
@@ -126,7 +133,10 @@ def observe(
 def sample_model(
     solver: Solver, family: MdpFamily, counts: Array, paid: Array, rows: Array, stream: Array
 ) -> None:
-    """A draw from the posterior. An unknown reward is the bound times u¹⁹, which is a twentieth of it on average."""
+    """Fill the solver with an MDP drawn from the posterior. `paid` holds each seen transition's mean reward.
+
+    An unseen reward is the reward bound times u¹⁹ for uniform u, which averages a twentieth of the bound.
+    """
     flows.clear(solver.flows)
     for s in range(solver.states):
         for a in range(solver.actions):

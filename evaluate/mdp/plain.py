@@ -1,7 +1,7 @@
 """One agent's trajectory in an unknown MDP, written plainly. Read this first: `simulator` is a fast form of it.
 
 This is the protocol of Castronovo, Maes, Fonteneau and Ernst (2012), with the variables `Q` and `n`. The other
-models only add prior counts or a bonus. It keeps to what numba can compile, so that the tests can play it often.
+models only add pseudo-counts or a bonus. The code keeps to what numba can compile, so that tests can play it often.
 """
 
 from collections.abc import Callable

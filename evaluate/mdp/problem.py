@@ -30,9 +30,9 @@ from formulasmith.formulas.variables import Variable, Variables, by_name, in_pap
 
 MAX_HORIZON = 1_000_000
 _MOST_OPTIMISM = 1e4
-"""In multiples of the largest value that an action can have."""
+"""The cap on the parameter of `Q_opt` and `Q_bonus`, in multiples of the largest value that an action can have."""
 _TRAINING_TAIL = 0.01
-"""Training episodes stop once the discount has fallen to this."""
+"""Training episodes stop once the discount to the power of the step has fallen to this."""
 _MODELS = (
     "the empirical model",
     "the posterior mean model",
@@ -48,12 +48,14 @@ class _MdpExplainer(Explainer):
 
 
 class MdpTask(Task):
+    """Exploration in an unknown finite MDP. `world` is the name of a built-in family, or the user's own MDP."""
+
     kind: Literal["mdp"] = "mdp"
     world: str | OwnMdp = "random-mdp"
     prior: str = "accurate"
-    """What the agent's posterior starts from, in the chain, the double loop and the grid."""
+    """The agent's prior over transitions, "accurate" or "flat". Only chain, double-loop and grid have the choice."""
     size: tuple[int, int] = (20, 5)
-    """A random MDP's states and actions."""
+    """The numbers of states and actions of a random MDP."""
     discount: float = 0.95
     horizon: int | None = None
     sweeps: int = 0
@@ -85,7 +87,7 @@ class MdpTask(Task):
 
     @property
     def steps(self) -> int:
-        """By default, until what is left of the return is a thousandth of the largest reward."""
+        """The horizon. By default, the rest of the return is then at most a thousandth of the largest reward."""
         return (
             math.ceil(math.log((1 - self.discount) / 1000, self.discount))
             if self.horizon is None
@@ -150,6 +152,7 @@ class MdpTask(Task):
 
     @property
     def value_bound(self) -> float:
+        """The return of receiving the largest reward at every step."""
         return float(f"{self.arrays.reward_bound / (1 - self.discount):.6g}")
 
     @property
@@ -158,6 +161,7 @@ class MdpTask(Task):
 
     @property
     def _parameters(self) -> dict[str, tuple[float, ...]]:
+        """The values that a search tries for the parameter of `Q_opt` and `Q_bonus`, by the model's suffix."""
         bonuses = (float(f"{(self.arrays.reward_bound or 1) / 3**power:.2g}") for power in range(5))
         return {"_opt": self._optimisms, "_bonus": tuple(bonuses)}
 
@@ -193,13 +197,19 @@ class MdpTask(Task):
         ]
 
     def optimism(self, formula: Formula) -> float:
+        """The value of an untried action in the formula's `Q_opt`."""
         return self._parameter(formula, "_opt", self.value_bound)
 
     def bonus(self, formula: Formula) -> float:
+        """The β of the formula's `Q_bonus`."""
         return self._parameter(formula, "_bonus", self.arrays.reward_bound or 1.0)
 
     def _parameter(self, formula: Formula, model: str, default: float) -> float:
-        """One far beyond any value explores no differently, and its rounding would swamp the real values."""
+        """The formula's parameter for the model with that suffix, or `default` if it gives none.
+
+        The parameter is clipped: a huge one explores no differently, and its rounding errors would swamp the real
+        values.
+        """
         is_given = any(
             isinstance(node, Parametrised) and node.variable.endswith(model) for node in formula.nodes
         )
@@ -240,7 +250,7 @@ class MdpTask(Task):
     def play(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
-        """Always in double precision, which the solver needs."""
+        """Play the episodes in double precision, which the solver needs. Those not reported are cut short."""
         is_reported = episodes.split in ("test", "all") or (
             episodes.split == "validation" and precision == "double"
         )
@@ -249,7 +259,7 @@ class MdpTask(Task):
 
     def cost(self, policy: Policy | None = None, precision: str = "single") -> float:
         states, actions, _ = self.arrays.weights.shape
-        # A backup meets about 25 successors for each chunk of pairs, and an update the whole inverse.
+        # A backup reads about 25 successors for each chunk of pairs, and a rank-one update touches the whole inverse.
         each = self.sweeps * states * (actions + 1) or min(states, 25) * (actions - 1) + 2 * states
         solve = 4e-8 + 6e-11 * whole_lanes(states) * each
         used = (
@@ -287,13 +297,13 @@ class MdpTask(Task):
 
     @functools.cached_property
     def _decisions(self) -> Array:
-        """The variables at real decisions, of shape (episodes, steps, variables, actions)."""
+        """The variables at decisions recorded under four simple policies: (episodes, steps, variables, actions)."""
         every_model = " + ".join(f"0*{name}" for name in simulator.VARIABLES[: 2 * len(models.SUFFIXES) : 2])
         steps, traces = min(self.steps, 500 if self.cost() < 0.1 else 100), []
         for seed, index in enumerate(("Q_mean", "Q_opt", "Q + 0.01*V/(n + 1)", "0")):
             count = 8 if self.cost() < 0.01 else 1
             trace = np.zeros((count, steps, len(self.variables), self.arrays.weights.shape[1]))
-            # The bonus takes the same parameter, so the last two have one that suits it.
+            # Q_opt and Q_bonus share one parameter, so the last two policies set it on the scale of the bonus.
             parameter = self._parameters["_opt" if seed < 2 else "_bonus"][seed]
             formula = self.policy(f"{index} + {every_model}").formula.with_parameter(
                 parameter, ("Q_opt", "Q_bonus")
@@ -303,7 +313,7 @@ class MdpTask(Task):
         return np.concatenate(traces)
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
-        """Each column holds the actions of one decision after another."""
+        """Sample recorded decisions, favouring early ones. Each column stacks the actions of several decisions."""
         rng, (episodes, steps, _, actions) = np.random.default_rng(seed), self._decisions.shape
         shape = (-(-options // actions), WIDTH)
         when = (steps * rng.random(shape) ** 2).astype(int)

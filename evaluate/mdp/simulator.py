@@ -1,4 +1,7 @@
-"""One trajectory an episode. After each step the agent solves its models, and the formula picks the action."""
+"""The fast simulator of an agent in an unknown MDP. Read `plain.py` first, which has the algorithm in plain form.
+
+An episode is one trajectory. After each step the agent solves its models, and the formula picks the action.
+"""
 
 import math
 from typing import NamedTuple
@@ -21,19 +24,21 @@ RULES = ("greedy", "epsilon", "softmax", "lowest", "sampled", "oracle", "frozen"
 _GREEDY, _EPSILON, _SOFTMAX, _LOWEST, _SAMPLED, _ORACLE, _FROZEN, _KNOWN = range(len(RULES))
 
 RESOLUTION = 1e-9
-"""Q-values are rounded to this share of their range, so that rounding errors do not break ties."""
+"""Q-values are rounded to about this share of their range, so that floating-point errors do not break ties."""
 
 
 class MdpJob(NamedTuple):
+    """The inputs and the output arrays of one call of `simulate`."""
+
     keys: Array  # (episodes,)
     horizon: int
     sweeps: int
-    """0 to converge."""
+    """The sweeps of value iteration before each decision. 0 solves each model exactly."""
     oracle_value: bool
-    """Whether the oracle is scored by the optimal value, without the luck of one trajectory."""
+    """Whether the oracle is scored by its start's optimal value, which avoids the noise of a sampled trajectory."""
     rules: Array  # (policies,)
     settings: (
-        Array  # (policies, 3): the rule's number, the value of an untried pair, and the size of the bonus
+        Array  # (policies, 3): the rule's parameter, the value of an untried pair, and the size of the bonus
     )
     returns: Array  # out: (policies, episodes)
     faults: Array  # out: (policies, 3)
@@ -41,11 +46,13 @@ class MdpJob(NamedTuple):
 
 
 class _Episode(NamedTuple):
+    """The true MDP of the current episode, and the agent's working arrays."""
+
     chances: Array  # (states, actions, states)
     rewards: Array
     counts: Array
     paid: Array
-    """With `counts`, what posterior sampling and R-max have seen of each transition: its mean reward."""
+    """Each transition's mean observed reward. Only posterior sampling and R-max keep this and `counts`."""
     tallies: Array  # (states, actions, 2): plays, and the sum of their rewards
     rows: Array  # (2, states in whole lanes), scratch
     stream: Array
@@ -55,12 +62,14 @@ class _Episode(NamedTuple):
 
 
 def quantum(family: MdpFamily) -> float:
+    """The power of two to whose multiples Q-values are rounded: about RESOLUTION times the largest possible value."""
     reach = max(np.abs(family.rewards).max(), family.reward_bound) / (1 - family.discount)
     return float(2.0 ** math.floor(math.log2(RESOLUTION * (reach or 1))))
 
 
 @kernel
 def simulate(programs: Programs, family: MdpFamily, job: MdpJob, resolution: float) -> None:
+    """Play every policy on every episode's MDP, and fill `job.returns`. `resolution` is the family's `quantum`."""
     states, actions = family.weights.shape[0], family.weights.shape[1]
     stride = (actions + WIDTH - 1) // WIDTH * WIDTH
     memory, levels = allocate(programs, len(VARIABLES), stride, job.returns), np.full(len(VARIABLES), MIXED)
@@ -113,6 +122,7 @@ def _play(
     truth: Solver,
     solvers: tuple[Solver, ...],
 ) -> float:
+    """The discounted return of one policy on episode `number`. `truth` is the oracle's solver of the true MDP."""
     key, rule, setting = job.keys[number], job.rules[policy], job.settings[policy, 0]
     memory, stride, actions = episode.memory, episode.stride, truth.actions
     used = 0
@@ -153,7 +163,7 @@ def _play(
         else:
             action = _choose(memory[plan.result :], actions, rule, setting, episode, job.faults[policy])
 
-        # The n-th play of a pair has the same outcome for every policy.
+        # Common random numbers: the n-th play of a pair has the same outcome for every policy.
         plays, pair_key = episode.tallies[state, action, 0], key + 3 + state * actions + action
         successor = _pick(episode.chances[state, action], hashed(pair_key, int(plays)))
         reward = episode.rewards[state, action, successor]
@@ -184,7 +194,7 @@ def _play(
 
 @hot
 def _learn_pair(solver: Solver, s: int, a: int, episode: _Episode, discount: float, sweeps: int) -> None:
-    """R-max takes in a pair's samples only once it has enough of them."""
+    """Add all of a pair's stored samples to the model. R-max does so only once it has enough of them."""
     for y in range(solver.states):
         for _ in range(int(episode.counts[s, a, y])):
             models.observe(solver, s, a, y, episode.paid[s, a, y], discount, 0.0)
@@ -201,6 +211,7 @@ def _begin(
     solvers: tuple[Solver, ...],
     used: int,
 ) -> None:
+    """Reset the counts and the models for a new trajectory. `used` has a bit for each model that the formula reads."""
     for s in range(solvers[0].states):
         for a in range(solvers[0].actions):
             episode.tallies[s, a, 0] = episode.tallies[s, a, 1] = 0
@@ -219,6 +230,7 @@ def _begin(
 
 @inline
 def _pick(chances: Array, u: float) -> int:
+    """The index that the uniform number `u` draws from the probabilities `chances`."""
     last = 0
     for place in range(len(chances)):
         last = place if (u >= 0) & (chances[place] > 0) else last
@@ -228,6 +240,7 @@ def _pick(chances: Array, u: float) -> int:
 
 @inline
 def _show_values(solver: Solver, state: int, episode: _Episode, row: int) -> None:
+    """Write the state's rounded Q-values to that row of the interpreter's memory, and their maximum to the next."""
     best, per_unit = -math.inf, 1 / episode.quantum
     for a in range(solver.actions):
         value = np.rint(solver.q[pair_of(solver, state, a)] * per_unit) * episode.quantum + 0.0

@@ -4,7 +4,7 @@ Value iteration needs hundreds of sweeps after each step when the discount is ne
 keeps its greedy policy and the inverse of I − γP for it. A changed row or a switched action is a
 rank-one update of that inverse (Sherman and Morrison), so the values are exact after every step.
 
-Pair (s, a) is at `a*width + s`, where `width` is the number of states in whole lanes.
+Pair (s, a) is at `a*width + s`, where `width` is the number of states rounded up to whole SIMD vectors.
 """
 
 from typing import NamedTuple
@@ -19,23 +19,28 @@ from formulasmith.formulas.simd import WIDTH, flag_bits, load, multiply_add, sto
 from formulasmith.formulas.vector_math import at_least
 
 _NARROW = 2 * WIDTH
-"""A row this short is updated sooner than a branch can skip it."""
+"""Up to this width, updating a row of the inverse is quicker than branching to skip it."""
 
 
 class Solver(NamedTuple):
+    """One model of the MDP, with its greedy policy and that policy's values."""
+
     states: int
     actions: int
     width: int
     tolerance: Array
-    """One number. It must exceed the values' rounding errors, or policy iteration never ends."""
+    """The least improvement that switches an action, in an array of one.
+
+    It must exceed the values' rounding errors, or policy iteration never ends.
+    """
     flows: Flows
-    """A pair without any ends the future."""
+    """The discounted transition probabilities. A pair with no flows is worth only its reward."""
     rewards: Array
     mass: Array
-    """The weight of each pair's row against one more observation."""
+    """Each pair's observations plus pseudo-counts: the weight of its row against one more observation."""
     q: Array
     v: Array
-    """This and `inverse` have a row for each state, and then their sum."""
+    """The states' values, followed by their sum. `inverse` likewise ends with the sum of its rows."""
     policy: Array
     inverse: Array
     scratch: Array
@@ -89,7 +94,7 @@ def _evaluate(solver: Solver, state: int) -> None:
             residual += flow * solver.v[successor]
             for i in range(0, width, WIDTH):
                 store(change, i, multiply_add(load(inverse, successor * width + i), flow, load(change, i)))
-    # The change is what `change` holds plus 1 at `state`.
+    # The row vector of the rank-one update is `change` with 1 added at `state`.
     scale = -1 / change[state]
     change[state] += 1
     for row in range(solver.states + 1):
@@ -124,6 +129,7 @@ def _improve(solver: Solver) -> None:
 
 @hot
 def _switch(solver: Solver, state: int) -> bool:
+    """Switch the policy at `state` to its best action if that is still an improvement. Return whether it was."""
     action = 0
     for other in range(1, solver.actions):
         if solver.q[pair_of(solver, state, other)] > solver.q[pair_of(solver, state, action)]:
@@ -138,7 +144,7 @@ def _switch(solver: Solver, state: int) -> bool:
 
 @hot
 def solve(solver: Solver) -> None:
-    """From nothing, once the flows and rewards are set."""
+    """Solve the model from scratch, once its flows and rewards are set."""
     for i in range(0, solver.states * solver.width, WIDTH):
         store(solver.inverse, i, 0)
     for state in range(solver.states):
@@ -152,7 +158,7 @@ def solve(solver: Solver) -> None:
 
 @hot
 def solve_again(solver: Solver, state: int, action: int) -> None:
-    """After one pair's row has changed."""
+    """Restore the optimal policy and values after one pair's flows or reward have changed."""
     if action != solver.policy[state]:
         pair = pair_of(solver, state, action)
         solver.q[pair] = _backed_up(solver, pair)
@@ -165,7 +171,7 @@ def solve_again(solver: Solver, state: int, action: int) -> None:
 
 @hot
 def sweep(solver: Solver, sweeps: int, state: int) -> None:
-    """The Q-values of `state` after a number of in-place sweeps from zero, in the order of the states."""
+    """Leave in `solver.q` the Q-values of `state` after that many in-place sweeps from zero, in state order."""
     pairs = solver.actions * solver.width
     for i in range(0, pairs, WIDTH):
         store(solver.q, i, load(solver.rewards, i))

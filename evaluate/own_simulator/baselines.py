@@ -21,6 +21,7 @@ MEANINGS = {
 
 
 def declared(texts: Mapping[str, str], variables: Variables) -> list[Family]:
+    """Parse the user's baselines. Single letters and constant names that are not variables become tuned constants."""
     families = []
     for name, text in texts.items():
         try:
@@ -36,7 +37,7 @@ def declared(texts: Mapping[str, str], variables: Variables) -> list[Family]:
 
 
 def table_name(name: str, variables: Variables) -> str:
-    """A name that `score` reads back as the baseline, and not as a formula."""
+    """The baseline's name for tables, adjusted so that `score` reads it back as the baseline and not as a formula."""
     name = " ".join(re.sub(r"[()]", " ", name).split())
     if not name or len(name) > 40 or not name.isprintable():
         raise FormulasmithError(f"{name[:60]!r} cannot name a baseline. Use up to 40 printable characters.")
@@ -48,7 +49,10 @@ def table_name(name: str, variables: Variables) -> str:
 
 
 def simple_rules(variables: Sequence[str], taken: Sequence[str]) -> list[Family]:
-    """Without those whose name the user has given to a baseline."""
+    """The generic baselines: random, largest and smallest of each variable, first option, and equal values.
+
+    A rule is left out if one of the user's baselines has `taken` its name.
+    """
     families = [baseline(RANDOM_OPTION, "0", RANDOM)]
     for name in variables:
         families.append(baseline(f"largest-{name}", Formula.of(name)))

@@ -1,7 +1,7 @@
-"""The `formula` that a simulator gets when it is compiled.
+"""The `formula` object that a simulator gets when it is compiled.
 
-Only worker processes import this, so a user's own numba is not changed. A call that is in any way unusual
-raises, and the episode is then played in Python, which deals with it or names its line.
+Only worker processes import this module, so its numba extensions do not reach the user's own process. Any unusual
+call raises. The episode is then replayed in Python, which handles the call or reports its line.
 """
 
 import functools
@@ -37,11 +37,13 @@ _NUMBER = (types.Integer, types.Float, types.Boolean)
 
 
 def link(block_address: int) -> None:
+    """Register the addresses of the block and of `decide` under the symbols that compiled code refers to."""
     binding.add_symbol(_BLOCK_SYMBOL, block_address)
     binding.add_symbol(_DECIDE_SYMBOL, decide())
 
 
 def word_of_block(builder: Any, place: int) -> Any:
+    """Emit an LLVM pointer to one integer of the block, which `deciding` describes."""
     module = builder.module
     block = module.globals.get(_BLOCK_SYMBOL) or ir.GlobalVariable(
         module, ir.ArrayType(_WORD, 0), _BLOCK_SYMBOL
@@ -109,7 +111,7 @@ def _write_number(number: float, address: int, length: int) -> None:
 
 
 def _write_lanes(start: Any, address: int, options: int) -> None:
-    """The spare lanes repeat the last option, for which `log` and `exp` then cost nothing more."""
+    """Copy a contiguous array to a row. Spare lanes repeat the last option, so `log` and `exp` cost no more on them."""
     row, array = numba.carray(pointer(address, np.float64), options), numba.carray(start, options)
     whole = (options - 1) // WIDTH * WIDTH
     for i in range(0, whole, WIDTH):
@@ -125,7 +127,10 @@ def _write_each(sequence: Any, address: int, options: int) -> None:
 
 
 def _emit_decision(context: Any, builder: Any, kinds: Any, arguments: Any) -> tuple[Any, Any]:
-    """The best option and their number. As a numba function, this would spend its time counting references."""
+    """Emit the code for one decision, and return the best option and the number of options as LLVM values.
+
+    This is written as LLVM IR because a numba function would spend its time counting references.
+    """
 
     def word(place: int) -> Any:
         return builder.load(word_of_block(builder, place))
@@ -177,7 +182,7 @@ def _best(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 def _copy_of_values(options: int) -> Any:
     block = the_block()
-    if block[NANS] or block[INFINITIES]:  # Python raises at many uses of these, where numba would go on.
+    if block[NANS] or block[INFINITIES]:  # Python often raises on such values, where numba would go on.
         raise ValueError
     return numba.carray(pointer(block[MEMORY] + 8 * block[RESULT], np.float64), options).copy()
 

@@ -29,7 +29,7 @@ def _stop_if_told(_: Any) -> Any:
 
 
 def _constant(block: Any, value: Any) -> Any:
-    """A new variable that holds it, from the start of the block."""
+    """Assign `value` to a new variable at the start of the basic block, and return that variable."""
     variable = block.scope.redefine("$constant", block.loc)
     block.body.insert(
         0, ir.Assign(ir.Global(getattr(value, "__name__", "constant"), value, block.loc), variable, block.loc)
@@ -38,7 +38,7 @@ def _constant(block: Any, value: Any) -> Any:
 
 
 def _check_in_while_loops(function: Any) -> None:
-    """No signal can interrupt compiled code, so each `while` loop raises once the block's STOP is set."""
+    """Make each `while` loop raise once `deciding.STOP` is set, because no signal can interrupt compiled code."""
     for header in compute_cfg_from_blocks(function.blocks).loops():
         block = function.blocks[header]
         if not any(block.find_exprs("iternext")):
@@ -47,6 +47,8 @@ def _check_in_while_loops(function: Any) -> None:
 
 
 def _replace_idioms(function: Any) -> None:
+    """Redirect the calls that `idioms` lists to their replacements."""
+
     def known(variable: Any) -> Any:
         try:
             value = function.infer_constant(variable.name)
@@ -99,7 +101,7 @@ class _Rewrite(compiler_machinery.FunctionPass):  # type: ignore[misc]
 class SimulatorCompiler(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        # By then, inner functions and comprehensions are part of the function.
+        # After this pass, inner functions and comprehensions are inlined, so the rewrite reaches them too.
         passes.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)
         passes.finalize()
         return [passes]

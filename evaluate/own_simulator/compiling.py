@@ -1,4 +1,4 @@
-"""Compiling a user's episode once, around the interpreter, and keeping the result on disk."""
+"""Compiling a user's episode, cached on disk. The compiled form calls the interpreter, so it serves every formula."""
 
 import functools
 import types
@@ -20,11 +20,14 @@ from formulasmith.formulas.jit import keep_compiled
 from formulasmith.formulas.kernel_cache import cache_folder
 
 episode: Any = None
-"""The copy of `_play_all` that is compiled has the user's function under this name."""
+"""A placeholder. Each compiled copy of `_play_all` finds the user's function under this global name."""
 
 
 def _play_all(rng: Any, address: int, seeds: Array, scores: Array, instance: tuple[Any, ...]) -> bool:
-    """The generator is made once, and its state is set for each episode as NumPy's own setter would."""
+    """Play one episode for each row of `seeds`, and return whether any drew from `rng`.
+
+    The generator is reused: its state, at `address`, is overwritten for each episode as NumPy's own setter would.
+    """
     block, state = the_block(), pointer(address, np.int64)
     drew = False
     for number in range(len(scores)):
@@ -44,7 +47,7 @@ def _play_all(rng: Any, address: int, seeds: Array, scores: Array, instance: tup
 
 class CompiledEpisode:
     def __init__(self, loaded: Loaded, checksum: str, error_model: str, block: Array) -> None:
-        """Raises whatever numba does, if it cannot compile the episode."""
+        """Compile the episode, or load it from the cache. numba's errors pass through to the caller."""
         link(block.ctypes.data)
         self._rng = np.random.Generator(np.random.SFC64())
         self._address = self._rng.bit_generator.ctypes.state_address
@@ -71,7 +74,7 @@ class CompiledEpisode:
             self._play = self._play.compile((*map(numba.typeof, example), kinds.pop()))
 
     def play(self, seeds: Array, scores: Array, instances: Sequence[int]) -> bool:
-        """Fill `scores` in order, until an episode raises. It says whether any drew from its generator."""
+        """Fill `scores` in order, and return whether any episode drew from `rng`. An episode's error passes through."""
         play, drew = functools.partial(self._play, self._rng, self._address), False
         if not self._instances:
             return bool(play(seeds, scores, ()))
@@ -82,7 +85,7 @@ class CompiledEpisode:
 
 
 def _as_arrays(instance: Any) -> Any:
-    """numba takes lists slowly or not at all."""
+    """Convert the lists in an instance to arrays, because numba takes lists slowly or not at all."""
     if isinstance(instance, tuple):
         return _mapped(instance, _as_arrays)
     if not isinstance(instance, list | np.ndarray | int | float | np.number | str):
@@ -93,7 +96,7 @@ def _as_arrays(instance: Any) -> Any:
 
 
 def _copied(instance: Any) -> Any:
-    """An episode may change its instance."""
+    """Copy an instance's arrays, because an episode may modify them."""
     if isinstance(instance, tuple):
         return _mapped(instance, _copied)
     return instance.copy() if isinstance(instance, np.ndarray) else instance

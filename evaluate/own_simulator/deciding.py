@@ -1,7 +1,8 @@
-"""One decision: the interpreter's values for the options in its memory, and the best of them.
+"""Making one decision: run the interpreter on the options in its memory, and pick the best.
 
-A worker process plays one episode at a time, so all that a decision needs is in one block of integers. The
-compiled and the Python form of a simulator both write their arguments to memory and call `decide`.
+A worker process plays one episode at a time, so all that a decision needs is in one array of integers, called the
+block. The compiled and the Python form of a simulator both write the formula's arguments to the interpreter's memory,
+one row for each variable, and call `decide`.
 """
 
 import functools
@@ -18,19 +19,19 @@ from formulasmith.formulas.jit import c_address, inline, kernel
 from formulasmith.formulas.simd import WIDTH, flag_bits, full, largest, load, lowest_flag
 from formulasmith.formulas.vector_math import at_least
 
-# The places in the block. Instructions follow them.
+# The indices of the block's fields. The formula's instructions follow, from CODE on.
 (
-    MEMORY,  # Its address.
-    STRIDE,  # The length of its rows, which is the most options that fit.
+    MEMORY,  # The address of the interpreter's memory.
+    STRIDE,  # The length of the memory's rows, which is the most options that fit.
     ARGUMENTS,  # How many variables there are.
     RESULT,  # The offset of the formula's values.
     USED,  # A bit for each variable that the formula reads.
     SHARED,  # A bit for each variable that must be one number for all options.
-    CALLS,  # The decisions of this episode.
+    CALLS,  # The number of decisions so far in this episode.
     MOST_CALLS,
-    RANDOM_KEY,  # If it is not 0, an option is picked at random with it.
-    EPISODES,  # How many were begun, which with CALLS shows progress.
-    STOP,  # Set from outside to end an episode that makes no progress.
+    RANDOM_KEY,  # If not 0, the key with which options are picked at random, ignoring the formula.
+    EPISODES,  # The number of episodes begun. The watchdog reads this and CALLS to see progress.
+    STOP,  # Set by the watchdog to end an episode that makes no progress.
     NANS,
     INFINITIES,
     VALUES,
@@ -47,7 +48,7 @@ ENDLESS = -1
 
 @intrinsic  # type: ignore[untyped-decorator]
 def pointer(_: Any, address: Any, like: Any) -> Any:
-    """To numbers of the NumPy type `like`."""
+    """Cast an integer address to a pointer to numbers of the NumPy type `like`."""
     kind = numba.types.CPointer(like.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
@@ -81,7 +82,7 @@ def _decide(address: int, options: int) -> int:
     code = numba.carray(pointer(address + 8 * CODE, np.int64), (LONGEST_PROGRAM, 6))
     memory = numba.carray(pointer(block[MEMORY], np.float64), block[RESULT] + options)
     block[VALUES] += options
-    # Up to 16 options are one lane's worth, like the values that they share.
+    # Up to 16 options fit one SIMD vector, as the shared values do, so one call runs both kinds of instruction.
     execute_inline(
         code,
         block[FIRST_SHARED_LINE],
@@ -110,7 +111,7 @@ def _best_of_few(memory: Array, start: int, options: int, block: Array) -> int:
 
 @inline
 def _best_of_many(memory: Array, start: int, options: int, block: Array) -> int:
-    """The last lanes overlap those before them, so that nothing past the options is read."""
+    """The first argmax of over 16 values. The last vector overlaps the one before, to read nothing past the end."""
     checksum = load(memory, start + options - WIDTH)
     highest = at_least(checksum, -math.inf)
     for i in range(0, options - WIDTH, WIDTH):
@@ -135,5 +136,8 @@ def _count_faults(memory: Array, start: int, options: int, block: Array) -> None
 
 @functools.cache
 def decide() -> int:
-    """Where a C function is, from the block's address and the number of options to the best option or ENDLESS."""
+    """The address of a C function that takes the block's address and the number of options.
+
+    That function returns the best option, or ENDLESS.
+    """
     return c_address(_decide, numba.int64(numba.int64, numba.int64))

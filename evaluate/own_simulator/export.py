@@ -25,9 +25,10 @@ def option_count(names: Sequence[str], arguments: Sequence[Any]) -> int:
 
 
 class Chooser:
-    """Give it to your simulator as its `formula`.
+    """Picks or values options by the formula. Pass an instance to your simulator as its `formula` argument.
 
-    Both methods take one argument for each name in `arguments`: a number, or a list or array with one entry an option.
+    Both methods take one argument for each name in `arguments`: a number shared by all options, or a list or array
+    with one entry for each option.
     """
 
     formula: Callable[..., float]
@@ -41,10 +42,10 @@ class Chooser:
         table = _np.empty((len(self.variables), count))
         for row, name in zip(table, self.variables, strict=True):
             row[:] = arguments[self.arguments.index(name)]
-        if count <= 16:  # NumPy is slower on so few.
+        if count <= 16:  # NumPy is slower than a loop for so few options.
             return _np.array([self.formula(*option) for option in table.T.tolist()])
         return _np.full(count, self.formula_of_arrays(*table))
 
     def best(self, *arguments: Any) -> int:
-        """The place of the largest value, and the first of equals. NaN counts as minus infinity."""
+        """The index of the option with the largest value. Ties go to the first, and NaN counts as minus infinity."""
         return int(_np.fmax(self.values(*arguments), -math.inf).argmax())

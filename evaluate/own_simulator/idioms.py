@@ -1,4 +1,4 @@
-"""Everyday Python and NumPy that numba lacks, or does differently. `compiler` puts these in place of such calls."""
+"""Replacements for everyday Python and NumPy calls that numba lacks or treats differently. `compiler` swaps them in."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=Tr
 
 
 def _by_types(choose: Callable[..., Any]) -> Callable[..., Any]:
-    """A function for compiled code, whose body `choose` gives for the types of its arguments."""
+    """Make a function for compiled code only. `choose` takes the arguments' numba types and returns the body."""
 
     def function(*arguments: Any) -> Any:
         raise NotImplementedError
@@ -24,6 +24,8 @@ def _by_types(choose: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _whole(function: Any) -> Any:
+    """Wrap a conversion to an integer so that it raises on NaN, infinity or overflow."""
+
     @_jit  # type: ignore[untyped-decorator]
     def checked(x: float) -> Any:
         if not abs(x * 1.0) < _LARGEST_WHOLE:
@@ -34,6 +36,8 @@ def _whole(function: Any) -> Any:
 
 
 def _defined(function: Any) -> Any:
+    """Wrap a `math` function so that it raises if its result is not finite."""
+
     @_jit  # type: ignore[untyped-decorator]
     def checked(x: float) -> Any:
         value = function(x)
@@ -57,7 +61,7 @@ FUNCTIONS: dict[tuple[Any, int], Any] = {
     (float, 1): _jit(lambda x: np.float64(x)),
     (np.clip, 3): _clip,
 }
-"""By the function and its number of arguments. Where Python would raise, these do too."""
+"""Replacements, keyed by the function and its number of arguments. They raise wherever Python would."""
 
 DTYPES = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -81,7 +85,7 @@ REDUCTIONS = {
     **{name: _along_axis(getattr(np, name)) for name in ("mean", "std", "var", "max", "min", "any", "all")},
     "norm": _along_axis(_jit(lambda row: np.sqrt((row * row).sum()))),
 }
-"""Of a table along an axis, as NumPy's functions and as methods."""
+"""Reductions of a 2-D array along an axis, by name. They replace both NumPy's functions and the array's methods."""
 
 
 @_by_types
@@ -94,7 +98,7 @@ def _entry(values: Any, place: Any) -> Any:
 
 
 def _broadcasting(draw: Any) -> Any:
-    """A draw of two parameters that may be arrays. It takes the same random numbers as NumPy's."""
+    """Extend a draw with two scalar parameters to 1-D arrays of them. It consumes the same random numbers as NumPy."""
 
     @_by_types
     def broadcast(rng: Any, a: Any, b: Any) -> Any:
@@ -121,12 +125,12 @@ DRAWS = {
     ("poisson", 1): _of_one(_jit(lambda rng, a, _: rng.poisson(a))),
     ("exponential", 1): _of_one(_jit(lambda rng, a, _: rng.exponential(a))),
 }
-"""By the generator's method and its number of arguments."""
+"""Replacements for a generator's methods, keyed by the method's name and its number of arguments."""
 
 
 @overload_method(types.NumPyRandomGeneratorType, "choice", strict=False)  # type: ignore[untyped-decorator]
 def _choice(rng: Any, a: Any, p: Any = None) -> Any:
-    """numba lacks it. This is one draw, and it takes the same random numbers as NumPy's."""
+    """`Generator.choice` for a single draw, which numba lacks. It consumes the same random numbers as NumPy's."""
     if not isinstance(a, types.Integer):
         return lambda rng, a, p=None: a[rng.choice(len(a), p=p)]
     if p is None or isinstance(p, types.NoneType | types.Omitted):

@@ -55,7 +55,7 @@ def load(source: Definitions | Simulator, name: str, settings: dict[str, Any]) -
 
 @contextlib.contextmanager
 def _notice(name: str) -> Iterator[None]:
-    """Shown only if there is a wait, since the result is usually in the cache."""
+    """Tell the user about the survey only if it takes some seconds, since its result is usually cached."""
     text = f"Trying {name} out, and compiling it if numba can. This is done once for each version of it."
     timer = threading.Timer(_NOTICE_AFTER, lambda: print(printable(text), file=sys.stderr))
     timer.start()

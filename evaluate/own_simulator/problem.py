@@ -32,7 +32,7 @@ from formulasmith.formulas.variables import Variable, Variables, by_name
 MAX_VARIABLES = 60
 _FIRST_STAGE_SECONDS = 2e-3
 _LONGEST_FIXED_LIST = 0.05
-"""Seconds. A search plays a sample of a list of instances that takes longer."""
+"""If playing all the training instances takes more seconds than this, a search may play a sample of them."""
 _ENDED = "the simulator's process crashed, or stopped answering."
 
 
@@ -43,7 +43,7 @@ def specification(
 
 
 class Simulation(Task):
-    """Made by `formulasmith.problem` from a Python file or a `Simulator`."""
+    """The Task for a user's simulator, which `formulasmith.problem` makes from a Python file or a `Simulator`."""
 
     incidental = ("name", "meanings", "survey")
     observed = ("fingerprint",)
@@ -56,7 +56,7 @@ class Simulation(Task):
     declared_baselines: dict[str, str] = {}
     survey: Survey
     fingerprint: str
-    """The survey's. For functions without a file it includes their checksum, which stands for their source."""
+    """The survey's fingerprint. For functions without a file, their checksum is appended in place of a source."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -102,7 +102,7 @@ class Simulation(Task):
 
     @property
     def compared_baselines(self) -> tuple[str, ...]:
-        """The rules of one variable stand in only where the user has given no baselines."""
+        """The baselines in a search's table. The one-variable rules are included only if the user declared none."""
         return tuple(
             name
             for name, family in self.baselines.items()
@@ -164,7 +164,10 @@ class Simulation(Task):
     def play(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
-        """Always in double precision. Asking for it marks a figure that will be reported."""
+        """Play the episodes in a worker process. If it dies, the policies are played singly to find the culprit.
+
+        The arithmetic is always double. `precision="double"` only marks a figure that will be reported.
+        """
         try:
             outcomes: Outcomes = processes.ask(
                 *self._specification, "play", policies, episodes, precision == "double"
@@ -182,7 +185,10 @@ class Simulation(Task):
         )
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
-        """One policy's states would make most formulas look alike. The incumbents have about half of them."""
+        """Sample decisions recorded under the baselines and, for about half of them, under the incumbents.
+
+        The states of a single policy would make most formulas look alike.
+        """
         rules = [family.policy() for family in self.baselines.values()]
         simple = [*filter(None, (_decisions(self, policy, turn) for turn, policy in enumerate(rules)))]
         best = [*filter(None, (_decisions(self, Policy(formula), 0) for formula in incumbents))]

@@ -1,6 +1,6 @@
-"""The processes in which users' simulators run.
+"""The pool of worker processes in which users' simulators run.
 
-A process can be ended when an episode never does, keeps a crash away from the search, and has the user's
+A separate process can be killed if an episode never ends, keeps a crash away from the search, and has the user's
 global variables to itself. Each thread that has a job borrows one, whether that thread is local or Dask's.
 """
 
@@ -21,7 +21,7 @@ from formulasmith.evaluate.own_simulator.records import Survey
 from formulasmith.evaluate.own_simulator.stored_code import Code
 from formulasmith.formulas.variables import Variables
 
-# Each process has one core's work, and the hash seed fixes the order of a simulator's sets.
+# Each process is limited to one thread, and the hash seed fixes the iteration order of a simulator's sets.
 _ENVIRONMENT = ONE_THREAD_EACH | {"PYTHONHASHSEED": "0"}
 _MOST_LOADED = 40
 """A process that holds this many simulators is replaced, since compiled code is never freed."""
@@ -52,7 +52,7 @@ class Specification(NamedTuple):
 
 
 class Died(Exception):
-    """The process ended while it had the job."""
+    """The worker process ended before it replied. The argument is its exit status."""
 
 
 class _Process:
@@ -86,12 +86,15 @@ _lock = threading.Lock()
 
 
 def ask(given: Specification, key: str, method: str, *arguments: Any) -> Any:
-    """Call a method of `worker.Served`. `key` is the specification's, which a caller may have kept."""
+    """Call a method of `worker.Served` in a worker, preferring an idle one that has the simulator loaded.
+
+    `key` is `given.key`, passed separately so that a caller can cache it.
+    """
     with _lock:
         _idle.sort(key=lambda process: key in process.loaded)
         waiting = _idle.pop() if _idle else None
     if waiting:
-        with contextlib.suppress(Died):  # It may have been idle for too long.
+        with contextlib.suppress(Died):  # A worker exits if it has been idle for too long.
             return _answer(waiting, given, key, method, arguments)
     return _answer(_Process(), given, key, method, arguments)
 

@@ -18,19 +18,25 @@ _SEQUENCES = frozenset((list, tuple))
 _MOST_RECORDED, _MOST_OPTIONS_RECORDED = 256, 48
 
 BLOCK = np.zeros(deciding.BLOCK_LENGTH, np.int64)
-"""The process's only one, which compiled simulators find by its address."""
+"""The process's only block (see `deciding`). Compiled simulators find it by its address."""
 
 
 class Misuse(BaseException):
-    """A wrong call of the formula. It is no Exception, so that a simulator's own handlers let it through."""
+    """A wrong call of the formula. It is not an Exception, so that a simulator's own handlers let it through."""
 
 
 class Endless(BaseException):
+    """Raised inside an episode that has passed its limit on decisions or on time."""
+
     pass
 
 
 class PythonFormula:
-    """It also owns the interpreter's memory, and widens it for compiled episodes when it replays one."""
+    """The `formula` argument of an episode that runs in Python.
+
+    It also owns the interpreter's memory. A compiled episode with too many options gives up, and its replay in Python
+    widens the memory for later ones.
+    """
 
     def __init__(self, variables: Sequence[str]) -> None:
         self._variables, self._address = variables, BLOCK.ctypes.data
@@ -42,9 +48,9 @@ class PythonFormula:
         self.recording: Recording | None = None
 
     def use(self, programs: Programs, index: int, options: int = 1) -> None:
-        """Play this formula from now on."""
+        """Play formula `index` of `programs` from now on, with room in memory for at least `options` options."""
         self._program = programs, index
-        # An odd number of lanes keeps the rows from sharing cache sets.
+        # A stride of an odd number of SIMD vectors keeps the rows from sharing cache sets.
         stride = self._stride if options <= self._stride else whole_lanes(2 * options) | WIDTH
         length = (len(self._variables) + programs.starts[index + 1] - programs.starts[index] + 1) * stride
         if stride != self._stride or length > len(self._memory):
@@ -57,6 +63,7 @@ class PythonFormula:
 
     @property
     def shared(self) -> list[str]:
+        """The variables that have so far always been given as one number for all options."""
         return [name for name, level in zip(self._variables, self._levels, strict=True) if level == STEP]
 
     def best(self, *arguments: Any, **named: Any) -> int:
@@ -82,7 +89,7 @@ class PythonFormula:
         return option, options
 
     def _written_quickly(self, arguments: tuple[Any, ...]) -> int:
-        """The number of options, or 0 if anything about the arguments is unusual."""
+        """Write the arguments to memory. Return the number of options, or 0 if `_written` must check them."""
         options, numbers = 0, []
         try:
             for row, level, argument in zip(self._rows, self._levels, arguments, strict=True):
@@ -105,6 +112,7 @@ class PythonFormula:
         return options or 1
 
     def _written(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> int:
+        """Check the arguments, write them to memory, laid out anew if need be, and return the number of options."""
         if named:
             raise Misuse(
                 f"Give the formula's arguments without names, in the order {', '.join(self._variables)}."
@@ -146,7 +154,7 @@ def _column(name: str, argument: Any) -> Array:
 
 
 class Recording:
-    """Decisions spread evenly over some episodes, each of shape (variables, options). The first is always kept."""
+    """An even sample of some episodes' decisions, each of shape (variables, options). The first is always kept."""
 
     def __init__(self, variables: Sequence[str]) -> None:
         self.decisions: list[Array] = []
@@ -155,7 +163,7 @@ class Recording:
 
     def add(self, rows: Sequence[Array], levels: Sequence[int], options: int) -> None:
         self.calls += 1
-        # A random gap, because a simulator may have a period of its own.
+        # The gaps are random, because a fixed one could coincide with a period of the simulator.
         if self._every > 1 and self._rng.random() * self._every > 1:
             return
         decision = np.empty((len(rows), options))
@@ -172,4 +180,4 @@ class Recording:
 
 
 class NotFinite(BaseException):
-    """Unlike a Misuse, a formula's own values may have led to it."""
+    """The formula was given NaN or infinity. Unlike a Misuse, this may result from the formula's own values."""

@@ -1,4 +1,4 @@
-"""What is learned about a simulator by running it. A run stores this."""
+"""The survey record that a run stores for a simulator, and the seeds and instances of its episodes."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from formulasmith.formulas.interpreter import Array
 
 FEWEST_TO_HOLD_OUT = 6
 SEED_WORDS = 4
-"""Three for the generator's state, and one for the baseline that picks at random."""
+"""The integers in an episode's seed: three for the generator's state, and one for the baseline that picks at random."""
 
 
 def seeds_of(episodes: Episodes) -> Array:
@@ -21,33 +21,40 @@ def seeds_of(episodes: Episodes) -> Array:
 
 
 class Survey(Model):
+    """What was learned about a simulator by trying it under its baselines, before any search."""
+
     fingerprint: str
-    """Of the simulator's data and of one episode. It changes with a file or package that the simulator uses."""
+    """A digest of the simulator's data and of one episode. It changes with a file or package that the simulator uses.
+    """
     checksum: str
-    """Of its bytecode and its exact data, which name its compiled form."""
+    """A digest of the episode's bytecode and exact data. It names the compiled form in the cache."""
     instances: int = Field(ge=0)
     is_random: bool
     uses_values: bool
     per_option: tuple[str, ...]
     """The variables that differ between options."""
     finishing: tuple[str, ...] = Field(min_length=1)
-    """The baselines and simple rules under which its episodes ended. The first is the reference."""
+    """The baselines and simple rules under which episodes ended.
+
+    The first is the reference policy, which gives the fingerprint and the noise, and shows whether a failure is a
+    formula's fault.
+    """
     has_endless: bool
-    """Whether an episode did not end under one of the others."""
+    """Whether an episode failed to end under some other rule."""
     most_decisions: int = Field(ge=0)
     slowest: float = Field(ge=0)
-    """Seconds for an episode in Python."""
+    """The processor seconds of the slowest episode in Python."""
     error_model: Literal["python", "numpy"] | None
-    """numba's rule for dividing by zero with which it compiled, or None if it did not."""
+    """numba's rule for division by zero in the compiled form, or None if the simulator runs in Python."""
     why_not_compiled: str
     noise: float = Field(ge=0)
-    """An episode's deviation as a share of the mean score, under the reference."""
+    """The standard deviation of an episode's score as a share of the mean score, under the reference policy."""
     seconds: float = Field(gt=0)
-    """For an episode as it is played, to the nearest power of two."""
+    """The time of one episode, compiled if it can be, rounded to a power of two."""
 
 
 def instances_of(split: Split, count: int) -> Array:
-    """The places of a split's instances: a half to train on, and a quarter each to choose on and to report on."""
+    """The indices of a split's instances: half for training, and a quarter each for validation and test."""
     if split == "all" or count < FEWEST_TO_HOLD_OUT:
         return np.arange(count)
     test, validation, train = np.split(

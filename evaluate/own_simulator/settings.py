@@ -11,7 +11,7 @@ from formulasmith.evaluate.core.kinds import Kind
 class Simulator:
     """A problem of your own, which goes wherever a problem's name or file does.
 
-    `episode(formula, rng)` plays once and returns its score. It calls `formula.best(...)` for the place of the
+    `episode(formula, rng)` plays once and returns its score. It calls `formula.best(...)` for the index of the
     best option, or `formula.values(...)` for all their values, with one argument for each of `variables`.
     Either `minimise` or `maximise` names the score. `baselines` maps names to formulas, whose single letters
     are tuned constants. With `instances`, `episode` takes one of them as its third argument.

@@ -29,22 +29,22 @@ from formulasmith.formulas.program import encode
 
 
 class Limits(NamedTuple):
-    """Past which an episode counts as endless."""
+    """The limits past which an episode counts as endless."""
 
     decisions: int
     seconds: float
-    """Between two decisions."""
+    """The most processor time between two decisions."""
 
     @staticmethod
     def after(most_decisions: int, slowest: float, tight: bool) -> "Limits":
-        """From the longest episodes seen. They are tight once an episode has run past the generous ones."""
+        """Limits scaled from the longest episodes seen. `tight` is for use once some episode has proved endless."""
         if tight:
             return Limits(max(30 * most_decisions, 2000), max(10 * slowest, 0.03))
         return Limits(max(100 * most_decisions, 300_000), max(30 * slowest, 2.0))
 
 
 class Failure(Exception):
-    """An episode gave no score."""
+    """An episode gave no score. `may_be_the_formulas` says whether the formula, not the simulator, may be at fault."""
 
     def __init__(self, message: str, may_be_the_formulas: bool) -> None:
         super().__init__(message)
@@ -62,6 +62,8 @@ class NeverEnded(Failure):
 
 
 class Player:
+    """Plays one loaded simulator under one policy at a time, in compiled form where it can."""
+
     def __init__(self, loaded: Loaded, variables: Sequence[str], watchdog: Watchdog) -> None:
         self.loaded, self.variables, self._watchdog = loaded, variables, watchdog
         self.formula = PythonFormula(variables)
@@ -75,9 +77,9 @@ class Player:
         BLOCK[deciding.RANDOM_KEY] = policy.rule == RANDOM
 
     def scores(self, seeds: Array, instances: Sequence[int], fatal: Sequence[int] = ()) -> Array:
-        """Of the policy in use. Python replays an episode that the compiled form gives up on.
+        """The score of the policy in use for each seed. Python replays an episode that the compiled form gives up on.
 
-        Once one of the block's `fatal` counts is not 0, the rest are left as NaN.
+        `fatal` lists fault counters of the block. Once one of them is not 0, the remaining scores are left as NaN.
         """
         scores, done = np.full(len(seeds), np.nan), 0
         while done < len(scores) and not any(BLOCK[place] for place in fatal):
@@ -89,7 +91,7 @@ class Player:
         return scores
 
     def compiled_scores(self, seeds: Array, scores: Array, instances: Sequence[int]) -> int:
-        """Fill `scores`, and say how many of the first are sound."""
+        """Fill `scores` with the compiled form, and return how many precede the first that is missing or not finite."""
         assert self.compiled
         BLOCK[deciding.MOST_CALLS], scores[:] = self.limits.decisions, np.nan
         try:
@@ -102,6 +104,7 @@ class Player:
         return len(scores) if sound.all() else int(sound.argmin())
 
     def python_score(self, seed: Array, instance: int) -> float:
+        """The score of one episode in Python. A fault raises a Failure that names the user's line where it can."""
         self.last_in_python = seed, instance
         try:
             result = self.run(seed, instance)
@@ -126,7 +129,7 @@ class Player:
         )
 
     def run(self, seed: Array, instance: int) -> Any:
-        """One episode in Python, whatever it returns or raises."""
+        """Run one episode in Python, without checking its result or catching its errors."""
         bits, (*state, key) = np.random.SFC64(int(seed[3]) % (1 << 64)), seed.tolist()
         words = np.array([*state, 0]).view(np.uint64)
         bits.state = {"bit_generator": "SFC64", "state": {"state": words}, "has_uint32": 0, "uinteger": 0}
@@ -141,7 +144,7 @@ class Player:
 
     @functools.cached_property
     def _pickled_instances(self) -> list[bytes]:
-        """Each episode gets a copy of its own, which it may change."""
+        """The instances as pickles, so that each episode gets a copy of its own, which it may change."""
         try:
             return [*map(cloudpickle.dumps, self.loaded.instances)]
         except Exception as error:

@@ -25,12 +25,12 @@ class Code(Model):
     incidental = ("pickled", "python")
     file: OwnCode | None = None
     pickled: str = ""
-    """In base 64."""
+    """The pickle of the episode and its instances, in base 64."""
     python: str = ""
-    """The version that wrote the pickle, which holds bytecode."""
+    """The Python version that wrote the pickle, which matters because the pickle holds bytecode."""
 
     _folder: str | None = PrivateAttr(None)
-    """Where it runs. Only code that the user gave, or a run that they trust, has one."""
+    """The folder in which the code runs. It is None, which forbids running, unless the user gave or trusts the code."""
 
     @staticmethod
     def of_program(program: Program) -> "Code":

@@ -1,4 +1,7 @@
-"""Trying a simulator before it is trusted with a search: its faults, its chance, its speed and its states."""
+"""The survey: trying a simulator under simple policies before a search relies on it.
+
+It checks that episodes end and are repeatable, compiles the simulator if it can, and measures its noise and speed.
+"""
 
 import itertools
 import math
@@ -22,14 +25,16 @@ from formulasmith.evaluate.own_simulator.simulator import Failure, Limits, Never
 from formulasmith.formulas.interpreter import Array
 
 _MOST_EPISODES, _ENOUGH_DECISIONS = 32, 600
-"""A policy is watched until it reaches either."""
+"""`watch` stops at this many episodes or this many decisions, whichever comes first."""
 _SEEDS = seeds_of(Episodes(0, "train", 1 << 50, (1 << 50) + _MOST_EPISODES))
 _FIRST_LIMITS = Limits(300_000, 3.0), Limits(20_000_000, 60.0)
-"""Until an episode has ended, nothing says how long one should take."""
+"""The limits to try in turn until a first episode has ended and shows how long one should take."""
 _TIMING_SECONDS = 0.01
 
 
 class Watched(NamedTuple):
+    """The episodes that `watch` recorded. `slowest` is in processor seconds."""
+
     scores: list[float]
     instances: list[int]
     decisions: list[Array]
@@ -40,7 +45,7 @@ class Watched(NamedTuple):
 def watch(
     player: Player, policy: Policy, instances: Sequence[int], turn: int = 0, most: int = _MOST_EPISODES
 ) -> Watched:
-    """Record a few episodes in Python. Each `turn` has other instances."""
+    """Play a few episodes in Python and record their decisions. Each `turn` starts at a different instance."""
     player.use(policy)
     recording = player.formula.recording = Recording(player.variables)
     scores, played, longest, slowest = list[float](), list[int](), 0, 0.0
@@ -65,6 +70,8 @@ def first_episode(player: Player, policy: Policy) -> str:
 
 
 class Surveyor:
+    """Makes the `Survey` of a simulator. `training` holds the indices of the instances that it may play."""
+
     def __init__(self, player: Player, declared: Sequence[Family], training: Sequence[int]) -> None:
         self.player, self.declared, self.training = player, declared, training
         self.rules = baselines.simple_rules(player.variables, [family.name for family in declared])
@@ -110,6 +117,7 @@ class Surveyor:
         )
 
     def _first_that_ends(self) -> Family:
+        """Find the reference policy: the first baseline or simple rule under which an episode ends."""
         player, failures = self.player, list[str]()
         for limits, most in zip(_FIRST_LIMITS, (5, 1), strict=True):
             # The random rule has no values, so it cannot show whether a simulator uses them.
@@ -134,6 +142,7 @@ class Surveyor:
         raise FormulasmithError(failures[0] + advice)
 
     def _is_worth_watching(self, family: Family) -> bool:
+        """Whether the rule suits the simulator, given whether that uses values and which variables are shared."""
         formula = self.player.formula
         if family in self.declared:
             return True
@@ -142,7 +151,10 @@ class Surveyor:
         return formula.gave_values or not self.watched or family.formula.variables[0] not in formula.shared
 
     def _tolerated(self, failure: Failure, family: Family, declared_too: bool = False) -> str:
-        """Its message. A failure that the formula cannot have caused is raised."""
+        """Return the failure's message if the survey can go on, and otherwise raise it.
+
+        It is fatal if the formula cannot have caused it or, unless `declared_too`, if the baseline is the user's own.
+        """
         policy = family.policy()
         message = (
             f"Under {policy}"
@@ -170,7 +182,7 @@ class Surveyor:
         )
 
     def _require_repeatable(self, policy: Policy) -> None:
-        """A simulator may use a global generator if it seeds that from `rng` first."""
+        """Raise unless `rng` determines an episode. A global generator is allowed if it is first seeded from `rng`."""
         player, episode, runs, states = self.player, self.player.loaded.episode, [], []
         for seed in (1, 2):
             random.seed(seed)
@@ -210,7 +222,11 @@ class Surveyor:
             )
 
     def _compile(self, checksum: str) -> tuple[Literal["python", "numpy"] | None, str]:
-        """Dividing by zero raises with Python's floats but not with NumPy's, and numba has one rule for both."""
+        """Compile the simulator. Return the error model with which it agrees with Python, or None and the reason.
+
+        Division by zero raises with Python's floats but not with NumPy's. numba has one rule for both, so each rule
+        is tried in turn.
+        """
         player = self.player
         for error_model in ("python", "numpy"):
             try:
@@ -223,7 +239,7 @@ class Surveyor:
         return None, "compiled, it gives other results"
 
     def _agrees(self, policy: Policy, watched: Watched) -> bool:
-        """But for the last bits, in which numba's sums and functions differ from NumPy's."""
+        """Whether the compiled form gives Python's scores, but for last bits in which numba's arithmetic differs."""
         self.player.use(policy)
         scores = np.empty(len(watched.scores))
         try:
@@ -249,7 +265,7 @@ class Surveyor:
         return deviation and float(f"{deviation / max(abs(scores.mean()), deviation / 4):.1g}")
 
     def _seconds(self) -> float:
-        """The mean over some of the watched policies, each timed at its quickest."""
+        """The seconds for one episode: the mean over some of the watched policies of each one's quickest timing."""
         each = []
         for policy, watched in list(self.watched.values())[: 16 if self.player.compiled else 3]:
             self.player.use(policy)

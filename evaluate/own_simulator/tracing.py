@@ -34,7 +34,7 @@ def _is_users(code: types.CodeType, episode: Any) -> bool:
 
 
 def place_of(error: BaseException, episode: Any) -> str:
-    """The last line of the user's own in the traceback. SimPy raises a copy, whose cause is the original."""
+    """Name the last line of the user's code in the traceback. SimPy raises a copy, so its cause is tried first."""
     if (
         type(error.__cause__) is type(error)
         and error.__cause__
@@ -80,7 +80,7 @@ def place_of_return(episode: Any, run: Callable[[], Any]) -> str:
 
 
 def global_generators() -> tuple[Any, ...]:
-    """The states of Python's and NumPy's own."""
+    """The states of Python's and NumPy's global random generators."""
     _, words, position, *_ = np.random.get_state()
     return random.getstate(), np.asarray(words).tobytes(), position
 

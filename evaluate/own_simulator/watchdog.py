@@ -19,6 +19,8 @@ _LOOK_EVERY = 0.01
 
 
 class Watchdog:
+    """A thread that stops stalled episodes, and ends the worker when it is idle for long or its parent has gone."""
+
     def __init__(self) -> None:
         self.patience = 0.0
         """Seconds of processor time without a decision after which an episode is ended. 0 outside episodes."""
@@ -39,7 +41,10 @@ class Watchdog:
 
     @contextlib.contextmanager
     def watching(self, patience: float, interrupts: bool) -> Iterator[None]:
-        """Python is interrupted with Endless, and compiled code looks at the block's STOP."""
+        """Stop the enclosed episodes if they use `patience` seconds of processor time without a decision.
+
+        Compiled code polls the block's STOP. If `interrupts` is set, Python code is interrupted with Endless.
+        """
         BLOCK[EPISODES] += 1
         BLOCK[STOP], self.patience, self._interrupts = 0, patience, interrupts
         try:
@@ -66,7 +71,10 @@ class Watchdog:
         os._exit(0)
 
     def _last_resort(self) -> None:
-        """For an episode that sleeps, or never leaves a C function: this timer ends the process, and needs no GIL."""
+        """Renew or cancel a timer that ends the process and needs no GIL.
+
+        The timer catches an episode that sleeps, or never leaves a C function.
+        """
         with self._arming:
             patience = self.patience
             if not patience and self._armed_at:

@@ -52,7 +52,7 @@ class Served:
         self._has_endless = self._survey.has_endless
 
     def _adopt(self, survey: Survey, checksum: str = "") -> bool:
-        """Play as the survey found best, if it is of this very simulator."""
+        """Set the player up from an earlier survey. Return False if the simulator no longer matches its fingerprint."""
         player = self._player
         checksum = checksum or digest(player.loaded.episode, exact=True)
         player.limits = _limits(survey)
@@ -72,7 +72,7 @@ class Served:
         return True
 
     def _surveyed(self) -> Survey:
-        """Kept on disk: a survey takes seconds, and its timing decides a search's budgets."""
+        """Survey the simulator. The result is cached: it takes seconds, and its timing sets a search's budgets."""
         given, loaded = self._given, self._player.loaded
         checksum = digest(loaded.episode, exact=True)
         versions = [importlib.metadata.version(name) for name in ("formulasmith", "numba", "numpy")]
@@ -94,7 +94,7 @@ class Served:
         return self._survey
 
     def decisions(self, policy: Policy, turn: int) -> list[Array]:
-        """Some that the policy meets on training episodes, or none if it fails there."""
+        """A sample of the decisions that the policy meets on training episodes, or an empty list if it fails there."""
         self._player.limits = _limits(self._survey)
         try:
             return watch(
@@ -104,7 +104,7 @@ class Served:
             return []
 
     def play(self, policies: Sequence[Policy], episodes: Episodes, is_reported: bool) -> Outcomes:
-        """A figure that is reported waits longer for its episodes than a candidate in a race does."""
+        """Score the policies. Reported figures always get the generous limits, and others may get the tight ones."""
         player, survey, failures = self._player, self._survey, dict[int, str]()
         share = instances_of(episodes.split, survey.instances)
         instances = (
@@ -133,7 +133,11 @@ class Served:
         return outcomes._replace(failures=failures)
 
     def _require_the_formulas(self, failure: Failure, policy: Policy) -> None:
-        """A failure costs only its candidate if the reference policy gets through the same episode."""
+        """Raise unless the failure is the formula's fault, in which case only that candidate is lost.
+
+        The formula is blamed if the episode never ended, or if it may be the cause and the reference policy gets
+        through the same episode.
+        """
         if isinstance(failure, NeverEnded):
             self._has_endless = True
             return
@@ -150,7 +154,7 @@ class Served:
 
 def main() -> None:
     requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
-    # What a simulator prints or reads must not meet the pickles.
+    # The standard streams go to the null device, so that a simulator's own I/O cannot corrupt the pickles.
     for stream in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     watchdog, loaded = Watchdog(), dict[str, Served]()

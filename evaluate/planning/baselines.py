@@ -29,7 +29,7 @@ MEANINGS = {
 
 
 def _features(task: "LookAhead") -> dict[str, str]:
-    """Each variable brought to about 1: raw ones of very different sizes defeat an optimiser."""
+    """The text of a feature for each variable, scaled to about 1, because very unequal scales defeat an optimiser."""
     names = (*task.world.state_names, *task.world.extras, "reward")
     if task.world.code == dynamics.HIV:
         return {name: f"log(max({name}, 1))" for name in names}
@@ -53,7 +53,7 @@ def _reward_above_floor(task: "LookAhead") -> str:
 
 
 def _linear(task: "LookAhead", name: str, features: dict[str, str]) -> Family:
-    """The talk's score: weights on x, on depth·x and on reward·x."""
+    """The linear score of Ernst (2011): weights on x, on depth·x and on reward·x, for each state feature x."""
     parsed = {variable: parse(text, task.variables) for variable, text in features.items()}
     factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
     groups, gap = [], "_"
@@ -68,7 +68,11 @@ def _linear(task: "LookAhead", name: str, features: dict[str, str]) -> Family:
 
 
 def look_ahead_baselines(task: "LookAhead") -> list[Family]:
-    """With costs, the scores that multiply a reward count it from the floor, so that its sign cannot flip them."""
+    """The baselines for a look-ahead problem.
+
+    If rewards can be negative, scores that multiply a reward measure it from the reward floor, so that its sign
+    cannot flip them. The exception is `linear-raw`, which uses every variable as it is.
+    """
     world, features, floor = task.world, _features(task), task.world.reward_floor
     bound = world.reward_bound
     if bound is None:

@@ -1,7 +1,9 @@
-"""The best-first planner. Each lane grows one episode's tree, and all lanes expand a node in lockstep.
+"""The fast best-first planner. Read `plain_best_first.py` first, which has the algorithm in plain form.
 
-Every expansion adds one node an action, so node numbers agree across lanes: node 1 + a is the root's
-child by action a. In a batch, episode e's child by action a is at `a*width + e`.
+Each SIMD lane grows one episode's tree, and all lanes expand a node in lockstep. Every expansion adds one node for
+each action, so node numbers agree across lanes: node 1 + a is the root's child by action a. In a batch, episode e's
+child by action a is at `a*width + e`. Throughout, `i` is the first episode of a SIMD vector, and `made` is the number
+of nodes so far.
 """
 
 import math
@@ -61,35 +63,40 @@ from formulasmith.formulas.vector_math import at_least
 
 _NODES_AT_ONCE = 4096
 _NUMBERS_IN_CACHE = 1 << 19
-"""In larger trees, a node's fields lie together. That is slower to write, but reading one misses the cache once."""
+"""Above this many numbers, a node's fields are stored together. Writing is slower, but a read misses the cache once."""
 _UNDEFINED_KEY = -sys.float_info.max
 _LOWEST_KEY = math.nextafter(_UNDEFINED_KEY, 0)
 
 # A node's fields. To save memory, `_PLACE` holds its depth times `_LEVEL`, plus the root's child that it descends from.
-# It is negative if the episode ends at that node.
+# `_PLACE` is negated if the episode ends at that node.
 _GAIN, _PLACE, _STATE = range(3)
 _LEVEL = 1024
-# Rows with one entry an episode.
+# The rows of `_Trees.rows`, with one entry for each episode. A "first" is the root's child on the path to a node.
+# `_CHEAPEST` is the highest reward of a step that does not end the episode.
 _PARENT_GAIN, _PARENT_FIRST, _WEIGHT, _BEST_GAIN, _BEST_FIRST, _FLOOR, _CHEAPEST, _ROWS = range(8)
 
 _floor_under, _span = inline(floor_under), inline(span)
 
 
 class BestFirstJob(NamedTuple):
+    """The inputs and the output arrays of one call of `plan_episodes`."""
+
     starts: Array  # (episodes, state size)
     budget: int
     horizon: int
     counts_costs: bool
-    """Whether the final choice allows for negative rewards."""
+    """Whether rewards may be negative, in which case `_first_under_costs` picks the action."""
     reward_floor: float
     cache: Array
-    """Transitions already made; may have no entries."""
+    """The entries of a `reuse.Cache` of transitions, or an empty array for no caching."""
     scratch: Array
     returns: Array  # out: (policies, episodes)
     faults: Array  # out: (policies, 3)
 
 
 class _Trees(NamedTuple):
+    """The look-ahead trees of `width` episodes that are played together, and the interpreter's memory."""
+
     width: int
     node_size: int
     field_step: int
@@ -106,7 +113,7 @@ class _Trees(NamedTuple):
 
 @kernel
 def plan_episodes(programs: Programs, model: Dynamics, job: BestFirstJob) -> bool:
-    """Play every formula from every start. False if the user's step failed."""
+    """Play every formula from every start. Return False if the user's step failed."""
     episodes, nodes = len(job.starts), 1 + model.actions * job.budget
     width = (min(max(_NODES_AT_ONCE // nodes, 1), 64, episodes) + WIDTH - 1) // WIDTH * WIDTH
     stride, node_size = width * model.actions, (_STATE + model.state_size) * width
@@ -144,6 +151,7 @@ def plan_episodes(programs: Programs, model: Dynamics, job: BestFirstJob) -> boo
 def _play(
     plan: Plan, model: Dynamics, job: BestFirstJob, policy: int, first: int, trees: _Trees, cache: Cache
 ) -> bool:
+    """Play one formula on up to `width` episodes, beginning with `first`. Return False if the user's step failed."""
     width, nodes, playing = trees.width, trees.nodes, min(trees.width, len(job.starts) - first)
     for e in range(width):
         root = trees.nodes[_start_of(trees, 0, e) :: trees.field_step]
@@ -217,6 +225,7 @@ def _write(trees: _Trees, node: int, field: int, i: int, value: Lanes) -> None:
 
 @hot
 def _note_costs(actions: int, trees: _Trees) -> None:
+    """Update each episode's reward floor and cheapest step with the rewards of the new children."""
     memory, stride = trees.memory, trees.stride
     floors, cheapest = trees.rows[_FLOOR * trees.width :], trees.rows[_CHEAPEST * trees.width :]
     for action in range(actions):
@@ -230,7 +239,7 @@ def _note_costs(actions: int, trees: _Trees) -> None:
 
 @hot
 def _first_under_costs(trees: _Trees, count: int, horizon: int, e: int) -> int:
-    """The root's child on the way to the best leaf, as `BestFirstPlanner.best` finds it."""
+    """The root's child on the path to the best leaf when rewards can be negative. See `BestFirstPlanner.best`."""
     width, floor = trees.width, trees.rows[_FLOOR * trees.width + e]
     going, going_gain, going_span, ended, ended_gain = 0, 0.0, 0.0, 0, -math.inf
     for node in range(1, count):
@@ -271,11 +280,13 @@ def _take_parent(model: Dynamics, trees: _Trees, made: int, i: int) -> None:
 
 @inline
 def _is_real(trees: _Trees, slot: int) -> Lanes:
+    """Which lanes hold a real child. A lane with no open node to expand has action -1."""
     return load(trees.memory, ACTION * trees.stride + slot) >= 0
 
 
 @inline
 def _make_children(model: Dynamics, trees: _Trees, made: int, i: int) -> None:
+    """Store the stepped batch as new nodes, and keep track of each episode's highest gain."""
     width, memory, stride, rows = trees.width, trees.memory, trees.stride, trees.rows
     best_gain, best_first = load(rows, _BEST_GAIN * width + i), load(rows, _BEST_FIRST * width + i)
     for action in range(model.actions):
@@ -298,6 +309,7 @@ def _make_children(model: Dynamics, trees: _Trees, made: int, i: int) -> None:
 
 @inline
 def _open_children(actions: int, trees: _Trees, made: int, i: int, scores: int, faults: Array) -> None:
+    """Add the new non-terminal nodes to the frontier, keyed by the formula's values. NaN ranks last."""
     for action in range(actions):
         slot = action * trees.width + i
         key, real = load(trees.memory, scores + slot), _is_real(trees, slot)

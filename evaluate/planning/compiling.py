@@ -16,7 +16,7 @@ from formulasmith.formulas.interpreter import Array
 class CompiledStep(NamedTuple):
     step: OwnStep
     function: Any
-    """A numba cfunc that works as the function at `step.address` does, or None."""
+    """A numba cfunc with the same interface as the callback at `step.address`, or None if the step runs in Python."""
     why_not: str = ""
 
     @property
@@ -25,10 +25,11 @@ class CompiledStep(NamedTuple):
 
 
 def compile_step(step: OwnStep, probes: Sequence[Transition]) -> CompiledStep:
-    """In Python, dividing by zero raises with plain floats and gives infinity with NumPy's. numba has one rule.
+    """Compile the step and check it on the recorded transitions `probes`. On failure, `why_not` gives the reason.
 
-    So the compiled step gives up at such a division, and the planner asks Python for that outcome. Only a
-    step that divides NumPy's floats by zero as a matter of course is compiled with NumPy's rule.
+    Dividing by zero raises with Python's floats and gives infinity with NumPy's, but numba has one rule for both. So
+    the compiled step gives up at such a division, and the planner asks Python for that outcome. Only a step that
+    routinely divides NumPy's floats by zero is compiled with NumPy's rule.
     """
     for error_model in ("python", "numpy"):
         try:
@@ -43,7 +44,7 @@ def compile_step(step: OwnStep, probes: Sequence[Transition]) -> CompiledStep:
 
 
 def _agrees(function: Any, step: OwnStep, probes: Sequence[Transition]) -> bool:
-    """But for the last bits, in which numba's mathematical functions differ from NumPy's."""
+    """Whether the compiled step reproduces the transitions, but for last bits in which numba differs from NumPy."""
     found, expected = np.zeros((len(probes), step.width)), np.array([probe.outcome for probe in probes])
     found[:, : step.size] = [probe.state for probe in probes]
     call = function.ctypes
@@ -53,6 +54,7 @@ def _agrees(function: Any, step: OwnStep, probes: Sequence[Transition]) -> bool:
 
 
 def _compiled(step: OwnStep, example: Transition, error_model: str) -> Any:
+    """A cfunc that overwrites a state with its outcome, or writes NaN to the first number if the step raises."""
     jit = numba.njit(boundscheck=True, nogil=True, error_model=error_model)
     function, size, width = compiled_form(step.function, jit), step.size, step.width
     numeric = all(isinstance(action, int | float | np.ndarray) for action in step.actions)

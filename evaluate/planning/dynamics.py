@@ -39,11 +39,13 @@ _NARROWEST = 1e-5
 
 
 class Dynamics(NamedTuple):
+    """What the compiled planners know of a system. `system` is one of the codes above."""
+
     system: int
     address: int
-    """Of the user's step: `void step(double *values, int64 action)`."""
+    """The address of the user's step, a C function `void step(double *values, int64 action)`."""
     python_address: int
-    """Of the same step in Python, which settles an outcome that the compiled one gives up on."""
+    """The address of a callback to the step in Python, which settles any outcome that the compiled one gives up on."""
     state_size: int
     extras: int
     actions: int
@@ -52,7 +54,7 @@ class Dynamics(NamedTuple):
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _call_step(_: Any, address: Any, values: Any, action: Any) -> Any:
-    """Through an address, because a function passed as an argument defeats numba's cache."""
+    """Call a step function by its address, because passing a function as an argument defeats numba's cache."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         data = context.make_array(signature.args[1])(context, builder, operands[1]).data
@@ -65,6 +67,7 @@ def _call_step(_: Any, address: Any, values: Any, action: Any) -> Any:
 
 @inline
 def _leave_for_report(model: Dynamics, state: Array, action: int, scratch: Array) -> bool:
+    """Leave the failing state and action in `scratch` for the error message, and return False."""
     for row in range(model.state_size):
         scratch[row] = state[row]
     scratch[model.state_size] = action
@@ -73,7 +76,7 @@ def _leave_for_report(model: Dynamics, state: Array, action: int, scratch: Array
 
 @inline
 def _step_own(model: Dynamics, state: Array, action: int, scratch: Array) -> bool:
-    """Put the outcome in `scratch`."""
+    """Put the outcome of the user's step in `scratch`, falling back on Python. Return False if it is not finite."""
     for address in (model.address, model.python_address):
         for row in range(model.state_size):
             scratch[row] = state[row]
@@ -88,7 +91,10 @@ def _step_own(model: Dynamics, state: Array, action: int, scratch: Array) -> boo
 
 @hot
 def repeats(model: Dynamics, state: Array, action: int, after: Array, reward: float, scratch: Array) -> bool:
-    """Whether a user's step does again what it did in the tree. A planner would pick a random step's best luck."""
+    """Whether the user's step gives again the state and the reward that it gave in the tree.
+
+    A random step must be refused, because a planner would pick its most favourable draws.
+    """
     if not _step_own(model, state, action, scratch):
         return False
     same = scratch[model.state_size + model.extras] == reward
@@ -227,7 +233,7 @@ def _hiv(memory: Array, stride: int, i: int, wanted: Lanes) -> None:
 
 @hot
 def landscape(x: float, function: float, shift: float, mirror: float) -> float:
-    """The chance of a reward at x in [0, 1], for one of FUNCTIONS."""
+    """The probability of a reward at x in [0, 1], for the function with that index in FUNCTIONS."""
     x = 1 - x if mirror else x
     x = x + shift - math.floor(x + shift)
     if function == 0:

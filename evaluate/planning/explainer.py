@@ -32,7 +32,7 @@ class TreeExplainer(Explainer):
 def _trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
     """The tree that each policy grows from one start, with the path to its best node."""
     budget = min(task.budget, max(_LARGEST_DRAWN_TREE // len(task.world.actions), 2))
-    # A start that pays better than most, because where nothing pays, all trees look alike.
+    # Pick a start with a better reward than most, because all trees look alike where nothing pays.
     starts = task.draw_starts(np.random.default_rng(0), "train", np.arange(16))
     start = starts[np.argsort(task.step(starts, np.zeros(16))[1])[10]]
     names = (*task.world.state_names, *task.world.extras)

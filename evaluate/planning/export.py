@@ -5,16 +5,16 @@ from typing import Any
 
 
 class Planner:
-    """What both planners know of the system, and how they call its step function."""
+    """The base of a planner: it holds the actions, the discount and the budget, and calls your step function."""
 
     formula: Callable[..., float]
     variables: tuple[str, ...]
     actions: Sequence[Any] | None
-    """None if they could not be written into this file."""
+    """The actions, or None if they could not be written into this file and must be passed to the constructor."""
     discount: float
     budget: int
     state_types: tuple[str, ...] = ()
-    """What `step` can take a state as, the first for choice. With none, it gets what it returned."""
+    """The types in which `step` accepts a state, preferred first. If empty, states keep the type that they have."""
 
     def __init__(
         self, step: Callable[[Any, Any], Any], actions: Sequence[Any] | None, budget: int | None
@@ -36,6 +36,6 @@ class Planner:
                 self.copy_of = lambda state: [float(x) for x in state]
 
     def outcome(self, state: Any, action: Any) -> tuple[Any, float, bool]:
-        """`step` may change the state that it gets and reuse the one that it gives, so both are copies."""
+        """The next state, the reward and `done`. Both states are copied, since `step` may modify or reuse them."""
         after, reward, *done = self.step(self.copy_of(state), action)
         return self.copy_of(after), float(reward), any(done)

@@ -7,6 +7,8 @@ from formulasmith.evaluate.planning.export import Planner
 
 
 class Node(NamedTuple):
+    """A node of the tree. `gain` is the discounted sum of rewards from the root, and `parent` is an index."""
+
     state: Any
     depth: int
     gain: float
@@ -17,9 +19,10 @@ class Node(NamedTuple):
 
 
 def floor_under(reward: float, done: bool) -> float:
-    """A little below a negative reward, so that a longer path beats its own beginning.
+    """The reward floor that one reward implies: slightly below a negative reward, and otherwise 0.
 
-    A reward that ends the episode is paid only once, so it counts for that little alone.
+    The margin makes a path beat its own prefix. A reward that ends the episode is paid only once, so it contributes
+    only the margin.
     """
     return min(reward * (1e-6 if done else 1.000001), 0.0)
 
@@ -41,7 +44,10 @@ class BestFirstPlanner(Planner):
     state_names: tuple[str, ...]
     horizon: int
     reward_floor: float | None = None
-    """The least that a step is taken to pay, unless the tree holds less. None compares gains as they are."""
+    """The reward assumed for each step beyond a leaf, so that paths of different lengths can be compared.
+
+    It is lowered if the tree holds a lower reward. If it is None, nodes are compared by their gain alone.
+    """
 
     def __init__(
         self,
@@ -78,12 +84,12 @@ class BestFirstPlanner(Planner):
         return nodes
 
     def best(self, nodes: Sequence[Node]) -> int:
-        """The place of the node to head for. Of equals, the oldest."""
+        """The index in `nodes` of the node to head for. Ties go to the oldest."""
         places = range(1, len(nodes))
         lowest = min(floor_under(node.reward, node.done) for node in nodes)
         if self.reward_floor is None or not (floor := min(self.reward_floor, lowest)):
             return max(places, key=lambda place: nodes[place].gain)
-        # With costs a shorter path has the larger gain, so each step that it lacks is charged the floor.
+        # Negative rewards favour short paths, so a shorter path is charged the floor for each step that it lacks.
         expanded, going = {node.parent for node in nodes}, 0
         spans = [span(self.discount, node.depth) for node in nodes]
         for place in places:
@@ -95,7 +101,8 @@ class BestFirstPlanner(Planner):
         ended = max((p for p in places if nodes[p].done), key=lambda p: nodes[p].gain, default=0)
         if not (going and ended):
             return going or ended
-        # Charged the floor, any path would lose to a crash. Against an ending, it is charged the cheapest step.
+        # At the floor's rate, any continuing path would lose to one that ends early, even in a crash. So for this
+        # comparison, its remaining steps are charged the cost of the cheapest step in the tree.
         cheapest = min(max(node.reward for node in nodes[1:] if not node.done), 0.0)
         outlook = nodes[going].gain + cheapest * (span(self.discount, self.horizon) - spans[going])
         return ended if nodes[ended].gain >= outlook else going

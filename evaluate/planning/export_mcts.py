@@ -38,6 +38,7 @@ class MonteCarloPlanner(Planner):
         self._random = random.Random(seed)
 
     def tree(self, state: Any) -> Node:
+        """Run `budget` simulations from the state, and return the root of the search tree."""
         root = Node(state)
         for _ in range(self.budget):
             path = [root]

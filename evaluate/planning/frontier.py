@@ -1,10 +1,11 @@
-"""A priority queue in each lane, without branches: of the highest keys, the node added first is taken.
+"""The open nodes, as a branch-free priority queue in each SIMD lane. Ties go to the node that was added first.
 
-Nodes are the leaves of a few binary trees of maxima. The trees' roots are scanned, so a small queue is a
-plain scan. Tree g has its root at `g*2*leaves + 1`, and place p has its children at 2p and 2p + 1.
+Nodes are the leaves of a few tournament trees, in which each place holds the maximum below it. The trees' roots are
+scanned, so a small queue is a plain scan. Tree g has its root at `g*2*leaves + 1`, and place p has its children at 2p
+and 2p + 1.
 
-A large queue would miss the processor's cache at each of its last levels. There a leaf stands for a bucket of
-nodes, whose keys fill one cache line for each lane.
+A large queue would miss the processor's cache at each of its last levels. In such a queue a leaf stands for a bucket
+of nodes, whose keys fill one cache line for each lane.
 """
 
 import math
@@ -25,11 +26,12 @@ _BUCKET, _MOST_WITHOUT_BUCKETS = 8, 4096
 class Frontier(NamedTuple):
     width: int
     depth: int
-    """Of each tree."""
+    """The depth of each tournament tree."""
     keys: Array
     passed: Array
-    """The keys of the branches not taken on the way down."""
+    """The keys of the branches that `take_best` did not follow, from which it recomputes the maxima."""
     bucket: int
+    """The number of nodes to a leaf. If it is more than 1, `bucketed` holds the nodes' own keys."""
     bucketed: Array
 
 
@@ -91,7 +93,7 @@ def is_open(frontier: Frontier, node: int, episode: int) -> bool:
 
 @inline
 def take_best(frontier: Frontier, nodes: int, i: int) -> tuple[Lanes, Lanes]:
-    """Close each lane's best of the first `nodes`. Returns its number, and whether the lane had any open."""
+    """Close each lane's best node among the first `nodes`. Return its number, and whether the lane had an open node."""
     keys, width, depth = frontier.keys, frontier.width, frontier.depth
     tree_size, last_leaf = (2 << depth) * width, (nodes - 1) // _BUCKET if frontier.bucket > 1 else nodes - 1
     best, tree = load(keys, width + i), full(0, np.int32)
@@ -116,7 +118,7 @@ def take_best(frontier: Frontier, nodes: int, i: int) -> tuple[Lanes, Lanes]:
 
 @inline
 def _take_from_bucket(frontier: Frontier, bucket: Lanes, i: int) -> tuple[Lanes, Lanes]:
-    """The node that it closes, and the best key that remains."""
+    """Close the best node in each lane's bucket. Return that node, and the best key left in the bucket."""
     start = (bucket * frontier.width + lane_numbers() + i) * _BUCKET
     best, second, slot = gather(frontier.bucketed, 0, start), full(CLOSED, frontier.keys), full(0, np.int32)
     for other in range(1, _BUCKET):

@@ -29,7 +29,7 @@ def load(source: Any, name: str, settings: dict[str, Any]) -> Task:
 
 
 def _definitions(source: Any, settings: dict[str, Any]) -> Definitions:
-    """A bare step function takes the rest of its System from the settings."""
+    """The names that a `System` defines. A bare step function takes the rest of its `System` from the settings."""
     if not isinstance(source, System):
         if not settings.keys() & {"state_names", "starts"}:
             raise FormulasmithError(
@@ -42,7 +42,11 @@ def _definitions(source: Any, settings: dict[str, Any]) -> Definitions:
 
 
 def _step_seconds(system: OwnSystem) -> float | None:
-    """A slow step's time. It decides a search's budgets, so it is coarse, and is kept on disk to stay the same."""
+    """The measured seconds for one step, or None unless the step is far slower than the default estimate.
+
+    A search's budgets depend on this figure, so it is rounded down to a power of 4 and cached on disk to stay the
+    same.
+    """
     path = (
         cache_folder()
         / "systems"

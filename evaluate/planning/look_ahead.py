@@ -28,10 +28,15 @@ _NO_CACHE = np.empty((0, 0))
 _LONGEST_WALK = 300
 _per_thread = threading.local()
 _DOUBLE_INTEGRATOR_OPTIMUM = 5.716719
-"""By dynamic programming on the lattice that the grid's starts never leave; a test repeats it."""
+"""The optimal mean return from the grid of starts, by dynamic programming on the lattice that they never leave.
+
+A test repeats the computation.
+"""
 
 
 class LookAhead(PlanningTask):
+    """Planning with a best-first look-ahead tree, which is grown afresh for each decision."""
+
     kind: Literal["best-first"] = "best-first"
     budget: int = 5
     """Expansions for each decision, the root's included."""
@@ -87,7 +92,7 @@ class LookAhead(PlanningTask):
 
     @functools.cached_property
     def batching(self) -> Batching:
-        # The other systems' steps are most of the work, and idle lanes skip them.
+        # Only the double integrator needs full vectors. Elsewhere the steps dominate, and idle lanes skip them.
         together = WIDTH if self.world.code == dynamics.DOUBLE_INTEGRATOR else 1
         return Batching(
             64 if self.cost() < 3e-5 else 16 if self.cost() < 2e-4 else max(together, 4), together
@@ -118,7 +123,7 @@ class LookAhead(PlanningTask):
 
     @functools.cached_property
     def _visited(self) -> Array:
-        """States along random walks that hold each action for a while, and so travel far."""
+        """States along random walks, of shape (steps + 1, walks, state size). Walks repeat actions, to travel far."""
         rng, size = np.random.default_rng(0), self.model.state_size
         starts = self.draw_starts(rng, "train", np.arange(4 * WIDTH))
         states, actions, visited = starts, np.zeros(len(starts)), [starts]
@@ -135,7 +140,7 @@ class LookAhead(PlanningTask):
         return (states + 4 * WIDTH * min(self.steps, _LONGEST_WALK)) * self.world.step_seconds
 
     def probes(self, options: int, seed: int, incumbents: Sequence[Formula] = ()) -> ProbeStates:
-        """Each column is a random tree. Its first rows are one path, as deep as the budget allows."""
+        """Each column holds the nodes of a random tree. Its first rows form a path, as deep as the budget allows."""
         rng, columns, size = np.random.default_rng(seed), np.arange(WIDTH), self.model.state_size
         when = (len(self._visited) * rng.random(WIDTH) ** 4).astype(int)
         nodes = np.zeros((options + 1, WIDTH, size + self.model.extras))

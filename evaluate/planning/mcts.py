@@ -1,4 +1,7 @@
-"""Monte Carlo tree search. Episodes descend their trees side by side, so that the formula runs on whole rows."""
+"""Fast Monte Carlo tree search. Read `plain_mcts.py` first, which has the algorithm in plain form.
+
+Several episodes descend their trees side by side, so that one run of the interpreter scores the children of all.
+"""
 
 import math
 from typing import NamedTuple
@@ -32,6 +35,8 @@ _NODES_AT_ONCE = 1 << 19
 
 
 class MctsJob(NamedTuple):
+    """The inputs and the output arrays of one call of `search_episodes`."""
+
     starts: Array  # (episodes, state size)
     keys: Array  # (episodes,)
     budget: int
@@ -44,22 +49,23 @@ class MctsJob(NamedTuple):
 
 class _SearchTrees(NamedTuple):
     states: Array  # (episodes, nodes, state size)
-    values: Array  # (episodes, nodes, 5), by the first columns below
-    links: Array  # (episodes, nodes, 4 + actions), by the second
-    counts: Array  # (episodes, 3), by the third
+    values: Array  # (episodes, nodes, 5): columns _VISITS to _DONE
+    links: Array  # (episodes, nodes, 4 + actions): columns _PARENT to _NAME, then the children
+    counts: Array  # (episodes, 3): the current node, the nodes made, and the simulations left
     streams: Array  # (episodes, 2)
     batch: Array
-    """Where single states are stepped."""
+    """A batch in the layout of `dynamics`, used to step one state at a time."""
 
 
 _VISITS, _TOTAL, _SQUARES, _REWARD, _DONE = range(5)
+# `_NAME` is a hash of the node's path, and is the key of the node's random numbers.
 _PARENT, _DEPTH, _TRIED, _NAME, _CHILDREN = range(5)
 _AT, _MADE, _LEFT = range(3)
 
 
 @kernel
 def search_episodes(programs: Programs, model: Dynamics, job: MctsJob) -> bool:
-    """Play every formula from every start. False if the user's step failed."""
+    """Play every formula from every start. Return False if the user's step failed."""
     episodes, nodes = len(job.starts), 1 + job.budget
     width = min(max(_NODES_AT_ONCE // nodes, 1), 16, episodes)
     stride = (width * model.actions + WIDTH - 1) // WIDTH * WIDTH
@@ -94,6 +100,7 @@ def _play(
     memory: Array,
     stride: int,
 ) -> bool:
+    """Play one formula on `width` episodes, beginning with `first`. Return False if the user's step failed."""
     for e in range(width):
         trees.streams[e, 0], trees.streams[e, 1], trees.values[e, 0, _DONE] = job.keys[first + e], 0, 0
         for row in range(model.state_size):
@@ -152,6 +159,7 @@ def _clear(trees: _SearchTrees, e: int, node: int, parent: int, depth: int, acti
 def _describe_children(
     actions: int, trees: _SearchTrees, e: int, memory: Array, stride: int, with_std: int
 ) -> None:
+    """Write the formula's variables for the children of episode e's current node to the interpreter's memory."""
     node = trees.counts[e, _AT]
     for action in range(actions):
         i, child = e * actions + action, trees.links[e, node, _CHILDREN + action]
@@ -173,7 +181,7 @@ def _simulate(model: Dynamics, job: MctsJob, trees: _SearchTrees, e: int) -> boo
     """Add one untried child, roll out from it, and back the result up. A terminal node is only revisited."""
     node, batch, size = trees.counts[e, _AT], trees.batch, model.state_size
     if not trees.values[e, node, _DONE]:
-        # Luck follows a node's path and not the order of visits, so that two formulas share most of it.
+        # Common random numbers: draws depend on a node's path, not the order of visits, so formulas share most of them.
         name, tried = trees.links[e, node, _NAME], trees.links[e, node, _TRIED]
         skip, action = int(hashed(name, -1 - tried) * (model.actions - tried)), 0
         while skip or trees.links[e, node, _CHILDREN + action]:
@@ -223,6 +231,7 @@ def _simulate(model: Dynamics, job: MctsJob, trees: _SearchTrees, e: int) -> boo
 
 @inline
 def _height(trees: _SearchTrees, e: int, node: int, place: float) -> float:
+    """The searched function's value at the fraction `place` of the node's interval."""
     low, length = trees.states[e, node, 0], trees.states[e, node, 1]
     return landscape(
         low + place * length, trees.states[e, node, 2], trees.states[e, node, 3], trees.states[e, node, 4]
@@ -251,7 +260,10 @@ def _repeats(model: Dynamics, trees: _SearchTrees, e: int, child: int, scratch: 
 
 @hot
 def _act(model: Dynamics, trees: _SearchTrees, e: int, node: int) -> float:
-    """Move to that child of the root, and return its reward. A function search goes on to a leaf."""
+    """Move the root to its child `node`, and return the reward.
+
+    A function search instead follows the most visited children down, and returns the function's value there.
+    """
     if model.system == FUNCTION_SEARCH:
         while trees.links[e, node, _TRIED] == model.actions:
             node = _most_visited(model.actions, trees, e, node)

@@ -28,11 +28,13 @@ from formulasmith.formulas.variables import Variables, by_name, in_paper_notatio
 
 
 class MonteCarlo(PlanningTask):
+    """Planning by Monte Carlo tree search, with a new tree for each decision."""
+
     kind: Literal["mcts"] = "mcts"
     budget: int = 50
     """Simulations for each decision."""
     rollout: int = 10
-    """Random steps that value a new node."""
+    """The number of random steps in the rollout that values a new node."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,7 +57,7 @@ class MonteCarlo(PlanningTask):
 
     @functools.cached_property
     def sample_values(self) -> Array:
-        """What rollouts return, which gives the scale of `mean`."""
+        """The returns of random rollouts from training starts, which give the scale of `mean`."""
         rng = np.random.default_rng(0)
         states = self.draw_starts(rng, "train", np.arange(256))
         starts, values, alive = states, np.zeros(256), np.ones(256, bool)
@@ -129,14 +131,14 @@ class MonteCarlo(PlanningTask):
 
 
 class FunctionSearch(MonteCarlo):
-    """Halve [0, 1] again and again to find where a noisy function is highest. The return is its height there."""
+    """MCTS that bisects [0, 1] to maximise a noisy function. The return is the true value at the chosen point."""
 
     kind: Literal["function-search"] = "function-search"  # type: ignore[assignment]
     system: Literal["function-search"] = "function-search"
     budget: int = 500
     rollout: int = 0
     function: str | None = None
-    """One of the functions as it stands. By default each episode draws one, and shifts and mirrors it."""
+    """The one function to play, unchanged. By default episodes cycle through all, shifted and mirrored at random."""
 
     @model_validator(mode="after")
     def _check_function(self) -> Self:
@@ -165,6 +167,7 @@ class FunctionSearch(MonteCarlo):
         return np.array([0.0, 1.0])
 
     def draw_starts(self, rng: np.random.Generator, split: Split, numbers: Array) -> Array:
+        """A state is an interval's low end and width, then the function's index, shift and mirror flag."""
         starts = np.zeros((len(numbers), 5))
         starts[:, 1] = 1
         if self.function is None:

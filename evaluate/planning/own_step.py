@@ -14,7 +14,7 @@ _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), ctypes.c_int
 
 
 def without_numpy_scalars(value: Any) -> Any:
-    """So that an exported planner, which writes actions as literals, passes what the simulator passes."""
+    """Replace NumPy scalars by Python's, so that the step gets the same actions here as from an export's literals."""
     if type(value) in (list, tuple):
         return type(value)(map(without_numpy_scalars, value))
     if type(value) is dict:
@@ -23,7 +23,7 @@ def without_numpy_scalars(value: Any) -> Any:
 
 
 class OwnStep:
-    """An outcome is a list of numbers: the next state, the extra variables, the reward and `done`."""
+    """Calls a user's step and checks its outcome: a flat list of the next state, the extras, the reward and `done`."""
 
     def __init__(self, program: Definitions, size: int) -> None:
         self.program, self.size, self.file_name = program, size, program.title
@@ -36,12 +36,12 @@ class OwnStep:
         self.width = size + len(extras) + 2
         self._callback = _CALLBACK(self._call_back)
         self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
-        """Of a C function that replaces a state by its outcome, or by NaN if the step fails."""
+        """The address of a C callback that overwrites a state with its outcome, or with NaN if the step fails."""
 
     def outcome(
         self, state: Sequence[float], action: int, as_state: Callable[[Any], Any] = np.array
     ) -> list[float]:
-        """Anything wrong with the step is reported with the state and the action."""
+        """The outcome of the action with that index. Any fault raises an error that names the state and the action."""
         try:
             result = self.function(as_state(state), self.actions[action])
         except (Exception, SystemExit) as error:
@@ -69,7 +69,7 @@ class OwnStep:
         return values + ending
 
     def failure_at(self, state: Sequence[float], action: int) -> FormulasmithError:
-        """Why a planner stopped there: the step fails, or else it did not repeat itself."""
+        """The error for a planner that stopped at this state and action: the step fails, or is not deterministic."""
         try:
             self.outcome(state, action)
         except FormulasmithError as error:
@@ -92,7 +92,7 @@ class OwnStep:
     def _call_back(self, values: Any, action: int) -> None:
         try:
             results = self.outcome(values[: self.size], action)
-        except BaseException:  # It cannot pass through the kernel, which stops at the NaN.
+        except BaseException:  # An exception cannot pass through compiled code, so NaN stops the planner.
             results = [math.nan]
         for place, value in enumerate(results):
             values[place] = value

@@ -35,23 +35,23 @@ MAX_STATE_SIZE = 200
 NAMES = ("step", "state_names", "actions", "discount", "starts", "variables", "horizon", "reward_bound")
 
 _COMPILED: dict[str, CompiledStep] = {}
-"""By the system's code and behaviour, so that a process compiles each system once."""
+"""Compiled steps, keyed by the system's code and fingerprint, so that a process compiles each system once."""
 
 
 class OwnSystem(OwnCode):
-    """A run stores this, and can be shown and exported without running it."""
+    """A user's system as a run stores it, with enough to show and export the run without executing the user's code."""
 
     incidental = ("compiles", "step_seconds", "pickled", "python")
     observed = ("survey", "checksum")
     pickled: str = ""
-    """A system that was given as objects has this pickle of them in place of a source."""
+    """A pickle of the system's objects, if it was given as objects and so has no source file."""
     python: str = ""
     checksum: str | None = None
-    """Identifies those objects' code and data, since equal objects can have different pickles."""
+    """A digest of the pickled objects' code and data, since equal objects can have different pickles."""
     state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
     extras: tuple[str, ...] = Field(max_length=50)
     actions: tuple[Any, ...]
-    """As JSON can show them. The step gets the file's own objects."""
+    """The actions in a form that JSON can hold. The step itself gets the user's original objects."""
     discount: float
     horizon: int
     reward_bound: float | None
@@ -59,12 +59,12 @@ class OwnSystem(OwnCode):
     samples_starts: bool
     compiles: bool = True
     step_seconds: float | None = Field(None, gt=0)
-    """Measured, if a step takes far longer than most."""
+    """The measured time of a step, if it is far above the default estimate."""
     survey: StepSurvey | None = None
-    """Runs of format 1 have none."""
+    """What random walks showed of the system. Runs of format 1 have no survey."""
 
     _folder: str | None = PrivateAttr(None)
-    """Where it runs. Only a file that the user named, or a run that they trust, has one."""
+    """The folder in which the code runs. It is None, which forbids running, unless the user gave or trusts the code."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +99,7 @@ class OwnSystem(OwnCode):
         return system.model_copy(update={"compiles": not system._compile(step, walked).why_not})
 
     def trusted(self) -> "OwnSystem":
-        """The stored code, run in the working folder."""
+        """A runnable copy of the system. Its stored code is run in the working folder, and must behave as it did."""
         code = self.model_dump(include={*OwnCode.model_fields, "pickled", "python", "checksum"})
         loaded = OwnSystem._surveyed(self._executed("."), code, os.getcwd())
         assert loaded.survey
@@ -110,7 +110,7 @@ class OwnSystem(OwnCode):
             )
         if self.survey or loaded.survey.reward_floor:
             return loaded.model_copy(update={"step_seconds": self.step_seconds})
-        # Without costs, a run of format 1 plans as it did, so its figures stay those of its problem.
+        # A run of format 1 with no negative rewards is left without a survey, so that its stored figures still hold.
         trusted = self.model_copy()
         trusted._folder = loaded._folder
         return trusted
@@ -132,6 +132,7 @@ class OwnSystem(OwnCode):
         return f"{self.survey and self.survey.fingerprint} {hash((self.source, self.checksum, *self.modules.items()))}"
 
     def _tried(self, program: Definitions) -> tuple[OwnStep, list[Transition]]:
+        """The user's step, and the transitions of its random walks."""
         step = OwnStep(program, len(self.state_names))
         if self.samples_starts:
             starts, again = (_drawn(step, np.random.default_rng(0), WALKS).tolist() for _ in range(2))
@@ -158,10 +159,10 @@ class OwnSystem(OwnCode):
 
     @property
     def written_actions(self) -> tuple[Any, ...] | None:
-        """The actions themselves, if an export can hold them."""
+        """The actions as an exported file can write them, or None if they have no literal form."""
         if self.survey:
             return self.survey.written_actions and ast.literal_eval(self.survey.written_actions)  # type: ignore[return-value]
-        # Format 1 kept only numbers and words as they were.
+        # Runs of format 1 stored an action faithfully only if it was a number or plain words.
         kept = all(re.fullmatch(r"(?!None$)[-+.\w ]+", str(action)) for action in self.actions)
         return self.actions if kept else None
 
@@ -224,6 +225,7 @@ def _drawn(step: OwnStep, rng: np.random.Generator, count: int) -> Array:
 
 
 def _shown(value: Any) -> Any:
+    """The value in a form that JSON can hold. Objects of other types become their repr."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, list | tuple):
         return [_shown(item) for item in value]

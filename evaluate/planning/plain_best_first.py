@@ -1,6 +1,6 @@
 """Planning with a look-ahead tree, written plainly. Read this first: `best_first` is a fast form of it.
 
-It leaves out the rule for negative rewards, which `export_best_first` spells out.
+This version leaves out the rule for negative rewards, which `export_best_first` spells out.
 """
 
 import math

@@ -26,7 +26,7 @@ from formulasmith.formulas.jit import kernel
 from formulasmith.formulas.program import encode, whole_lanes
 
 MAX_TREE_NUMBERS = 8_000_000
-"""Budget × actions × (state size + 8). A thread holds 16 such trees of doubles."""
+"""The limit on budget × actions × (state size + 8). A thread holds 16 trees of that many doubles."""
 MAX_HORIZON = 1_000_000
 FEWEST_TO_HOLD_OUT = 12
 _BLOCK = 64
@@ -126,7 +126,7 @@ class PlanningTask(Task):
         return self
 
     def listed_starts(self, split: Split) -> Array | None:
-        """None if the split's starts are drawn at random."""
+        """The split's fixed starts, of shape (count, state size), or None if they are drawn at random."""
         world, reported = self.world, split in ("test", "all")
         if self.initial == "random" or (world.sample and not reported):
             return None
@@ -143,7 +143,7 @@ class PlanningTask(Task):
         return np.array(listed[{"train": turn < 2, "validation": turn == 2, "test": turn == 3}[split]])
 
     def sampling(self, split: Split) -> Sampling:
-        """A share of the user's list is a sample of it."""
+        """A split that holds only part of the user's list of starts is treated as a sample of problems."""
         listed, every = self.listed_starts(split), self.listed_starts("all")
         is_share = listed is not None and every is not None and not np.array_equal(listed, every)
         return Sampling(periods=(len(listed),) if listed is not None and is_share else ())
@@ -193,6 +193,7 @@ class PlanningTask(Task):
         return np.zeros(self.model.state_size + self.model.extras + 4)
 
     def require_success(self, succeeded: bool, scratch: Array) -> None:
+        """Raise the error of the user's step if a kernel failed, from the state and action it left in `scratch`."""
         if not succeeded:
             assert isinstance(self.system, OwnSystem)
             size = self.model.state_size
@@ -200,7 +201,7 @@ class PlanningTask(Task):
 
     @np.errstate(all="ignore")
     def step(self, states: Array, actions: Array) -> tuple[Array, Array, Array]:
-        """For states of shape (count, size): the next states with their extras, the rewards, and which ended."""
+        """Step states of shape (count, size). Return the next states with their extras, the rewards, and `done`."""
         model, count, scratch = self.model, len(states), self.new_scratch()
         batch = np.zeros((STATE_ROW + model.state_size + model.extras + 1, whole_lanes(count)))
         batch[ACTION, :count], batch[STATE_ROW : STATE_ROW + model.state_size, :count] = actions, states.T
@@ -208,7 +209,7 @@ class PlanningTask(Task):
         return batch[STATE_ROW:-1, :count].T, batch[REWARD, :count], batch[DONE, :count] != 0
 
     def planner_settings(self) -> dict[str, Any]:
-        """What both exported planners need."""
+        """The class attributes that both exported planners need."""
         world, own = self.world, self.system if isinstance(self.system, OwnSystem) else None
         takes_lists = not world.survey or world.survey.takes_lists
         return {
@@ -230,7 +231,7 @@ class PlanningTask(Task):
     def play(
         self, policies: Sequence[Policy], episodes: Episodes, precision: str, reduce_variance: bool
     ) -> Outcomes:
-        """Always in double precision: a planner's ties and a chaotic system would not survive a change."""
+        """Play the episodes, always in double precision: rounding would change ties and chaotic trajectories."""
         scores = Outcomes.blank(len(policies), episodes.length)
         scratch = self.new_scratch()
         self.require_success(

@@ -1,4 +1,4 @@
-"""A cache of dear transitions. They recur from one decision to the next, and between candidates."""
+"""A cache of expensive transitions, which recur from one decision to the next and between candidate formulas."""
 
 import math
 from typing import NamedTuple
@@ -13,10 +13,12 @@ _STATES = (1 << 16) - 15
 
 
 class Cache(NamedTuple):
+    """A direct-mapped cache, indexed by a hash of the state and by the action."""
+
     entries: Array  # (states × actions, 2 × state size + 1): the state, the next state and the reward
     batch: Array
-    """Where the missing transitions are packed into full lanes."""
-    missing: Array  # (slots, 2): each one's slot and entry
+    """The cache misses, packed together so that they are stepped in full SIMD vectors."""
+    missing: Array  # (slots, 2): each miss's slot in the caller's batch, and its row of `entries`
 
 
 def empty_entries(model: Dynamics) -> Array:
@@ -25,7 +27,7 @@ def empty_entries(model: Dynamics) -> Array:
 
 @hot
 def step_with_cache(model: Dynamics, cache: Cache, memory: Array, stride: int, scratch: Array) -> None:
-    """As `step_batch`, for a system that neither fails nor ends."""
+    """Step a batch as `step_batch` does, computing only the cache misses. The system must neither fail nor end."""
     size, entries, batch, count = model.state_size, cache.entries, cache.batch, 0
     for slot in range(stride):
         action = int(memory[ACTION * stride + slot])

@@ -15,7 +15,10 @@ class PlanningStressTest(StressTest):
     task: "PlanningTask"
 
     def scenarios(self) -> dict[str, Task]:
-        """One more expansion is among them, because a partly expanded level can change which action wins."""
+        """Vary the budget, the horizon and the starts.
+
+        One more expansion is among the budgets, because a partly expanded level can change which action wins.
+        """
         task, scenarios = self.task, dict[str, Task]()
         budgets = {max(task.budget // 2, 2), task.budget + 1, 2 * task.budget, 5 * task.budget} - {
             task.budget

@@ -1,4 +1,4 @@
-"""What is learned about a user's system by running it along random walks."""
+"""The survey of a user's system: running its step along random walks to check it and to learn about its rewards."""
 
 import ast
 import contextlib
@@ -27,18 +27,24 @@ class Transition(NamedTuple):
 
 class StepSurvey(Model):
     reward_floor: float
-    """Just below the lowest reward, or 0 if none is negative."""
+    """The lowest `floor_under` of the rewards seen: just below the lowest, or 0 if none is negative.
+
+    The best-first planner assumes this reward for steps beyond a leaf. Rewards that end an episode barely count.
+    """
     highest_reward: float
     takes_lists: bool
     """Whether `step` does the same with a list as with an array, so that an export can do without NumPy."""
     written_actions: str | None
     """The actions as a Python literal, if they have one."""
     fingerprint: str
-    """It changes with the system's data, whichever file or package that comes from."""
+    """A hash that changes with the system's data, whichever file or package the data comes from."""
 
 
 def random_walks(step: OwnStep, starts: Sequence[Sequence[float]], horizon: int) -> list[Transition]:
-    """Each holds an action for a while, and so travels far. A step that does not repeat itself is refused."""
+    """The transitions of one random walk from each start. Raises if the step is not deterministic.
+
+    A walk tends to repeat its last action, so that it travels far.
+    """
     rng, walked = np.random.default_rng(0), list[Transition]()
     for start in starts:
         state, stickiness, action = list(start), 0.95 * rng.random(), 0
@@ -90,7 +96,7 @@ def _literal(actions: list[Any]) -> str | None:
 
 
 def _fingerprint(step: OwnStep, outcomes: Array) -> str:
-    """Of the walks and of the modules' tables, in single precision, so that the last bits do not count."""
+    """Hash the walks' outcomes and the tables in the user's modules. Single precision hides the last bits."""
     digest = hashlib.sha256()
     for table in (outcomes, *(value for module in step.program.modules for value in vars(module).values())):
         if isinstance(table, list | tuple) or hasattr(type(table), "__array__"):

@@ -14,6 +14,8 @@ Sampler = Callable[[np.random.Generator, int], Array]
 
 
 class World(NamedTuple):
+    """A system's description. `code` is its number in `dynamics`, and `extras` names further functions of the state."""
+
     code: int
     state_names: tuple[str, ...]
     actions: tuple[Any, ...]
@@ -22,12 +24,12 @@ class World(NamedTuple):
     reward_bound: float | None
     step_seconds: float
     sample: Sampler | None
-    """Of the starts that a search trains on."""
+    """Draws the starts that a search trains on. None if the starts are only listed."""
     starts: Mapping[str, Array]
     """Named lists of starts. Scores are reported on the first."""
     extras: tuple[str, ...] = ()
     start_size: int = 0
-    """Of the simulator's state, if that is more than the named part."""
+    """The size of the simulator's state if it has more numbers than `state_names`, and otherwise 0."""
     survey: StepSurvey | None = None
     """What random walks showed of a user's system. The built-in ones have none, and no negative rewards."""
     meanings: Mapping[str, str] = {}
@@ -73,7 +75,7 @@ BUILT_IN = {
         300,
         3.6e8,
         2e-7,
-        # Most lie close to the known start, and some up to 20% from it.
+        # Most training starts lie close to the known start, and some up to 20% from it.
         _around(UNHEALTHY, 0.2, vary_reach=True),
         {
             "unhealthy": np.array([UNHEALTHY]),
