@@ -36,6 +36,7 @@ SHORT = 12
 
 
 def scaled(**changes):
+    """Return a patch that applies these changes to every entry of `scales.SCALES`."""
     return mock.patch.dict(
         scales.SCALES, {limit: scale._replace(**changes) for limit, scale in scales.SCALES.items()}
     )
@@ -61,10 +62,11 @@ SETTINGS = {
     "with-best-other": {"variables": "mean,std,n,t,left,total,post_mean,post_std,best_other"},
     "no-bonus": {"forbid": "Q_bonus,V_bonus"},
 }
-"""Variants that are only other settings. The last four suit one kind of problem, and run only when named."""
+"""Variants that change settings and patch nothing. The last four suit one kind of problem, and run only when named."""
 
 
 def search(case):
+    """Run one search, and return its log entry: the true scores of its best formula and of its best short one."""
     variant, problem, seed, seconds = case
     name, options = PROBLEMS[problem]
     task = formulasmith.problem(name, **options)

@@ -9,7 +9,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def best_time(function, repeats=5):
-    """Seconds for the quickest of a few calls, after one that may compile."""
+    """Return the seconds taken by the quickest of `repeats` calls, after a warm-up call that may compile."""
     function()
     times = []
     for _ in range(repeats):
@@ -20,7 +20,7 @@ def best_time(function, repeats=5):
 
 
 def true_score(task, formula, seconds=3.0, workers=None):
-    """Exact where that is quick, and otherwise on many episodes that no search has seen."""
+    """Score a formula exactly where that is quick, and otherwise on many episodes that no search has seen."""
     import formulasmith
 
     if task.exact.cost < 0.1:

@@ -29,6 +29,7 @@ NAMES = ("mean", "std", "n", "t", "left", "total")
 
 
 def ours(method, seed, seconds):
+    """Run one of our search methods, and yield the processor time and the best formula after each generation."""
     with Threads(TASK, 1) as workers:
         settings = Settings(method=method, seed=seed, max_size=7 if method == "exhaustive" else 20)
         search = Evolution(TASK, settings, workers, Checkpoint())
@@ -39,6 +40,7 @@ def ours(method, seed, seconds):
 
 
 def numpy_regret(function, rng, episodes=1000):
+    """Return the mean regret of an index function on two Bernoulli arms over 100 pulls, or 1e9 if it is not finite."""
     means = rng.random((2, episodes))
     n, total = np.ones_like(means), 1.0 * (rng.random(means.shape) < means)
     for t in range(2, 100):
@@ -77,7 +79,7 @@ PRIMITIVES.addEphemeralConstant("constant", constant)
 
 
 def stock_evolution(primitives, seed, seconds):
-    """DEAP's tutorial recipe. It yields each tree that needs a fitness."""
+    """Run the genetic programming of DEAP's tutorial, and yield each tree for the caller to set its fitness."""
     random.seed(seed)
     toolbox = base.Toolbox()
     toolbox.register("mate", gp.cxOnePoint)
@@ -99,7 +101,7 @@ def stock_evolution(primitives, seed, seconds):
 
 
 def stock_deap(_, seed, seconds):
-    """On 1,000 common episodes."""
+    """Search with stock DEAP on the same 1,000 episodes for every tree. Yield the time and each new best formula."""
     symbols, started, least = sympy.symbols(NAMES, real=True), time.process_time(), 1e9
     for tree in stock_evolution(PRIMITIVES, seed, seconds):
         try:
@@ -120,7 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--deap-seconds", type=float, default=300)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    list(ours("evolution", 0, 0.1))  # it may compile
+    list(ours("evolution", 0, 0.1))  # This warm-up may compile.
     header("method", *(f"{seconds} s" for seconds in TIMES))
     for method in given.methods:
         search, limit = (stock_deap, given.deap_seconds) if method == "deap" else (ours, given.seconds)

@@ -1,4 +1,7 @@
-"""The model of past tests on generated logs: the even split's regret, as a share of its true value."""
+"""How well the model of past tests recovers the truth from generated logs.
+
+Each figure is the even split's regret under the fitted model, divided by its true regret.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,10 @@ SEEDS = 8
 
 
 def log(rng, effect, count=200, visitors=lambda rng: 2000, rate=0.05, giants=0, refunds=None):
-    """Experiments of two to four variants, and what the even split truly loses for each visitor."""
+    """Generate a log of tests with two to four variants. Return it, and the even split's true regret per visitor.
+
+    `giants` is the number of extra tests with 20 million visitors a variant and an effect of 0.2%.
+    """
     rows, losses = [], []
     for test in range(count + giants):
         n = visitors(rng) if test < count else 20_000_000

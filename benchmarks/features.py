@@ -1,4 +1,4 @@
-"""Whole features, through the command line and through Python."""
+"""The time and memory that whole features take, through the command line and through Python."""
 
 import contextlib
 import os
@@ -23,9 +23,9 @@ def in_scratch_folder():
 
 
 def command(*words):
-    """Wall seconds and peak megabytes."""
+    """Run a formulasmith command, and return its wall-clock seconds and peak megabytes."""
     started = time.perf_counter()
-    # Through a shell, so that the child's peak memory does not start at this process's.
+    # The command runs through a shell, so that it does not inherit this process's peak memory.
     script = f'"{sys.executable}" -c "$0" "$@"; exit $?'
     measured = (
         "import resource, subprocess, sys; subprocess.run([sys.executable, "
@@ -40,7 +40,7 @@ def command(*words):
 
 
 def both_ways(name, *given, **options):
-    """A row for one command, and for the function of the same name once its kernels are loaded."""
+    """Print a row that times a command, and the Python function of the same name once its kernels are loaded."""
     words = [name, *given, *(word for key, value in options.items() for word in (f"--{key}", value))]
     words = [word for word in words if word is not True]
     quiet = {"progress": False} if name == "tune" else {}
@@ -57,7 +57,7 @@ def commands():
     with in_scratch_folder():
         formulasmith.discover("bernoulli", time=15, out="run", progress=False)
         for name in ("hiv", "random-mdp", "function-search"):
-            formulasmith.score(name, "0", episodes=2)  # it may compile
+            formulasmith.score(name, "0", episodes=2)  # This warm-up may compile.
         seconds, megabytes = command("--help")
         row("`--help`", f"{seconds:.2f}", f"{megabytes:.0f}", "")
         both_ways("score", "bernoulli", "ucb1", episodes=1000)
@@ -83,7 +83,7 @@ def commands():
 
 
 def first_runs():
-    """With an empty cache, and then again."""
+    """Time each command with an empty kernel cache and then again, to show the wait for compilation."""
     header("command", "first run, s", "second run", "the wait")
     for words in (
         "score bernoulli ucb1",
@@ -98,7 +98,7 @@ def first_runs():
 
 
 def scaling():
-    """Each command at a size and at ten times that size, less what it takes to start."""
+    """Time `score` at one size and at ten times that size, without its start-up time."""
     header("size", "s", "s at ten times", "work grows", "time grows", "MB", "MB at ten times")
     cases = {
         "episodes": ("bernoulli ucb1 --horizon 1000 --episodes {}", 1_000_000, 10),
@@ -125,6 +125,7 @@ def scaling():
 
 
 def deployment():
+    """Time one decision of an exported policy, and `score` on large raw logs."""
     header("what", "figure")
     with in_scratch_folder():
         formulasmith.export(
@@ -165,7 +166,7 @@ def enumeration():
 
 
 def memory():
-    """A search, and one ten times as long."""
+    """Compare the peak memory of a search with that of one ten times as long."""
     header("seconds asked for", "taken", "peak MB")
     with in_scratch_folder():
         for asked in (30, 300):

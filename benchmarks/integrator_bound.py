@@ -15,12 +15,13 @@ Y, V = np.meshgrid(np.arange(-2600, 2601), np.arange(-75, 76), indexing="ij")
 
 
 def after(values, push):
+    """Return `values` at the successor of each lattice state under the action `push`."""
     return values[np.clip(Y + V + 2600, 0, 5200), np.clip(V + push + 75, 0, 150)]
 
 
 def bound(budget):
     reward = np.maximum(1 - ((Y + V) / 100) ** 2, 0)
-    # On the boundary, rounding can leave a trace of reward, so that counts as being in sight too.
+    # On the boundary, rounding can leave a trace of reward, so the boundary counts as rewarding too.
     in_sight = pays = abs(Y + V) <= 100
     for _ in range(budget - 1):
         in_sight = pays | after(in_sight, -1) | after(in_sight, 1)

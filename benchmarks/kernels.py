@@ -1,4 +1,4 @@
-"""The simulators on one core, beside their peers."""
+"""The simulators' speed on one core, beside that of the other implementations in `peers`."""
 
 import contextlib
 import functools
@@ -30,7 +30,10 @@ def one_core():
 
 
 def episode_seconds(task, text, precision="single", episodes=None, work=0.04):
-    """Through `score` on one thread. Each call has a new seed, so it draws its episodes as a user's does."""
+    """Return the seconds that `score` takes for one episode, on one thread.
+
+    Each call has a new seed, so the time includes drawing the episodes, as it does for a user.
+    """
     seeds = itertools.count()
     count = (
         task.sampling("all").fixed or episodes or whole_lanes(int(work / task.cost(task.policy(text))) + 1)
@@ -50,7 +53,7 @@ def pull_nanoseconds(text, precision="single", episodes=None, name="bernoulli", 
 
 
 def against_jax():
-    """Each peer gets its better batch size, and JAX its better layout."""
+    """Time a bandit pull against JAX and NumPy. Each gets its better batch size, and JAX its better array layout."""
     header("case", "formula", "precision", "`score`, ns a pull", "JAX", "NumPy")
     cases = {
         "2 arms": {},
@@ -90,7 +93,7 @@ def against_jax():
 
 
 def overhead():
-    """The kernel's time is that of episodes which are already drawn."""
+    """Compare `score` with the bare kernel, which is timed on episodes that are already drawn."""
     header("horizon", "kernel, ns an episode", "with variance reduction", "`score`", "ratios")
     with one_core():
         for horizon in (30, 100, 1000):
@@ -117,7 +120,7 @@ def _repeat_instruction(code, memory, length, times):
 
 
 def operators():
-    """The interpreter's loop for one operator, on rows in the L1 cache."""
+    """Time the interpreter's loop for each operator, on rows that fit in the L1 cache."""
     header("operator", "single, ns", "in divisions", "double, ns", "in divisions")
     length, times, rng = 1024, 2000, np.random.default_rng(0)
 
@@ -164,7 +167,10 @@ def bandits():
 
 
 def against_smpybandits():
-    """Set SMPYBANDITS_PYTHON to an interpreter that has it. It needs scipy<1.14, so it cannot share ours."""
+    """Time a bandit pull against SMPyBandits, if SMPYBANDITS_PYTHON names a Python that has it installed.
+
+    SMPyBandits needs scipy<1.14, so it cannot share our environment.
+    """
     if python := os.environ.get("SMPYBANDITS_PYTHON"):
         header("policy", "ours in double, ns a pull", "SMPyBandits")
         for ours, theirs in (("thompson", "Thompson"), ("kl-ucb", "klUCB"), ("ucb1", "UCB")):

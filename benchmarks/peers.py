@@ -1,4 +1,7 @@
-"""What we are timed against. The JAX and NumPy bandit simulators pay for neither random ties nor NaN."""
+"""Independent simulators that ours are timed against.
+
+The JAX and NumPy bandit simulators spend no time on breaking ties at random or on handling NaN, as ours do.
+"""
 
 import functools
 import heapq
@@ -8,7 +11,7 @@ import numpy as np
 
 
 def numpy_ucb1(means, horizon, dtype=np.float32):
-    """`means` has shape (arms, episodes). Returns each episode's regret."""
+    """Play UCB1 on Bernoulli arms, and return each episode's regret. `means` has shape (arms, episodes)."""
     rng = np.random.default_rng(0)
     arms, episodes = means.shape
     means = means.astype(dtype)
@@ -22,7 +25,7 @@ def numpy_ucb1(means, horizon, dtype=np.float32):
     return (n * (means.max(0) - means)).sum(0)
 
 
-# A textbook index, a short one, and one that a search found. Each is a function of NumPy's kind of library.
+# These are a textbook index, a short one, and one that a search found. `xp` is `numpy` or `jax.numpy`.
 INDICES = {
     "ucb1": lambda xp, total, n, t, left: total / n + xp.sqrt(2 * xp.log(t) / n),
     "mean + 2/n": lambda xp, total, n, t, left: total / n + 2 / n,
@@ -34,10 +37,10 @@ INDICES = {
 
 @functools.cache
 def jax_bandit(horizon, arms_first, formula, name="bernoulli", batch=1, delay=0, drift=0):
-    """A compiled function of `means`, which has shape (arms, episodes).
+    """Return a compiled function from `means`, of shape (arms, episodes), to each episode's regret.
 
-    `formula` is one of `INDICES`. Rewards come from an integer hash, which is several times
-    quicker than `jax.random`, and like ours they are made in single precision.
+    `formula` is a key of `INDICES`. Rewards come from an integer hash, which is several times quicker than
+    `jax.random`, and like ours they are made in single precision.
     """
     import jax
     import jax.numpy as jnp
@@ -62,7 +65,7 @@ def jax_bandit(horizon, arms_first, formula, name="bernoulli", batch=1, delay=0,
         counters = jnp.expand_dims(jnp.arange(episodes, dtype=jnp.uint32) * horizon, axis)
 
         def pull(known, t):
-            """What the pull at time t adds to the counts and to the totals, and the means then."""
+            """Return what the pull at time t adds to the counts and totals, and the arms' true means at that time."""
             n, total = known
             time = t.astype(means.dtype)
             index = INDICES[formula](jnp, total, n, time, horizon - time)
@@ -87,10 +90,10 @@ def jax_bandit(horizon, arms_first, formula, name="bernoulli", batch=1, delay=0,
                 )
                 return (after[0], extra), None
             more, now = pull(counts, t)
-            if delay:  # `extra` is a ring of the rewards awaited
+            if delay:  # `extra` is a ring buffer of the pulls and rewards that are not yet seen.
                 ring = tuple(old.at[t % (delay + 1)].set(new) for old, new in zip(extra, more, strict=True))
                 return (added(counts, [old[(t + 1) % (delay + 1)] for old in ring]), ring), None
-            if drift:  # `extra` is the regret so far
+            if drift:  # `extra` is the regret so far.
                 extra += more[0] * (now.max(axis, keepdims=True) - now)
             return (added(counts, more), extra), None
 
@@ -111,10 +114,11 @@ def jax_bandit(horizon, arms_first, formula, name="bernoulli", batch=1, delay=0,
 
 @functools.cache
 def jax_traffic(periods, visitors, effect_size, binomial, min_share=0.01):
-    """A compiled function of `rates`, which has shape (variants, episodes), for the formula 4.5*(z - share)/left.
+    """Return a compiled function from `rates`, of shape (variants, episodes), to each episode's regret.
 
-    Without `binomial`, clicks are rounded normal draws, which is quicker but wrong for a variant at the minimum
-    share. With it they are drawn as ours are. Neither form ships a winner.
+    Traffic is weighted by the formula 4.5*(z - share)/left. Without `binomial`, clicks are rounded normal draws,
+    which is quicker but wrong for a variant at the minimum share. With it they are drawn as ours are. Neither form
+    ships a winner.
     """
     import jax
     import jax.numpy as jnp
@@ -223,7 +227,7 @@ print((time.perf_counter() - started) / episodes / 1000)
 
 
 def plain_planner(starts, budget, horizon):
-    """The same planner in plain Python, with the step and the score as functions."""
+    """The planner of `compiled_planner` in plain Python, with the step and the score as functions."""
 
     def step(state, push):
         y, v = state[0] + 0.1 * state[1], state[1] + 0.1 * push

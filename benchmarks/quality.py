@@ -15,13 +15,15 @@ from formulasmith.evaluate.core.episodes import Episodes
 
 
 def uniform_bin_packing():
+    """Return the bin-packing example with a capacity of 150 and 500 items of uniform sizes from 20 to 100."""
     example = runpy.run_path(EXAMPLES / "bin_packing.py")
     example["episode"].__globals__.update(CAPACITY=150, items=lambda rng: rng.integers(20, 101, 500))
     declared = {name: example[name] for name in ("variables", "minimise", "baselines")}
     return formulasmith.Simulator(example["episode"], **declared)
 
 
-# Problem, its settings, seconds, the largest size, and the target. Without one, it is the best baseline.
+# Each case has a problem, its settings, the seconds to search, the largest formula size and the target score.
+# A target of None means the best baseline's score.
 CASES = {
     "horizon-10": ("bernoulli", {"horizon": 10}, 30, 20, 0.7177),
     "horizon-100": ("bernoulli", {}, 60, 20, 1.802),

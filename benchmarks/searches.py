@@ -20,7 +20,7 @@ CASES = {
 
 
 def timed_search(name, settings, generations, **where):
-    """Seconds in all, and processor seconds in this process and in its workers."""
+    """Run a search. Return the run, its wall-clock seconds, and the processor seconds here and in the workers."""
 
     def clocks():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -33,7 +33,7 @@ def timed_search(name, settings, generations, **where):
 
 
 def searches():
-    """The same search on one worker, on two, and on two Dask processes."""
+    """Time the same search on one worker, on two, and on two Dask processes."""
     import distributed
 
     header(
@@ -48,7 +48,7 @@ def searches():
     )
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     for label, (name, settings, generations) in CASES.items():
-        timed_search(name, settings, 1, max_size=3)  # It may compile.
+        timed_search(name, settings, 1, max_size=3)  # This warm-up may compile.
         run, one, *_ = timed_search(name, settings, generations, workers=1)
         shared, two, own, others = timed_search(name, settings, generations, workers=2)
         with (
@@ -81,7 +81,7 @@ LARGE = (
 
 
 def time_limits():
-    """The whole command with `--time 30`, or how soon it is refused."""
+    """Time `discover --time 30` on large problems, until it finishes or refuses the problem."""
     header("problem", "s", "outcome")
     for case in LARGE:
         with in_scratch_folder():

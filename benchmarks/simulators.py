@@ -18,7 +18,7 @@ STEPS = 2000
 
 
 def bandit(choose, options):
-    """Next to nothing happens between two decisions, which is the worst case for an interpreter."""
+    """Return a bandit's episode function. It does almost nothing between decisions: an interpreter's worst case."""
 
     def episode(formula, rng):
         chances, draws = rng.random(options), rng.random(STEPS)
@@ -34,6 +34,8 @@ def bandit(choose, options):
 
 
 def dispatcher(choose, options):
+    """Return an episode function that sends each job to one of `options` servers, and returns the mean wait."""
+
     def episode(formula, rng):
         speeds, sizes = rng.uniform(0.5, 2, options), rng.exponential(options, STEPS)
         work, waited = np.zeros(options), 0.0
@@ -53,7 +55,7 @@ def ask(formula, a, b, c):
 
 
 def written_in(value):
-    """The formula in a loop over the options, and on whole arrays. numba compiles both."""
+    """Return two choosers with the formula `value` written in, for numba to compile: a loop, and one on arrays."""
     value = numba.njit(inline="always", error_model="numpy")(value)
 
     def in_a_loop(_, a, b, c):
@@ -78,6 +80,7 @@ CASES = {
 
 
 def compiled_simulators():
+    """Time a decision through our interpreter against the same simulator with the formula compiled in."""
     header("simulator", "options", "`score`, ns a decision", "written in", "ratio")
     for name, (make, text, value) in CASES.items():
         assert formulasmith.parse(text).size == 12
@@ -107,6 +110,8 @@ def _plain(episode, count):
 
 
 class _OfArrays:
+    """Gives a NumPy function the `best` method that a simulator calls on its formula."""
+
     def __init__(self, function):
         self.function = function
 
@@ -116,7 +121,7 @@ class _OfArrays:
 
 
 def _stock_deap(simulator, episodes, seed, seconds):
-    """DEAP's tutorial recipe, with trees compiled to NumPy, on common episodes. It gives the best tree's text."""
+    """Search with stock DEAP, scoring trees in NumPy on common random numbers. Return the best tree's text."""
     primitives = gp.PrimitiveSet("index", len(simulator.variables))
     primitives.renameArguments(**{f"ARG{place}": name for place, name in enumerate(simulator.variables)})
     for name, function in NUMPY_OPERATORS.items():
@@ -139,7 +144,7 @@ NUMPY_OPERATORS = {
 
 
 def simulators_against_deap(seconds=100, seed=0):
-    """One core each, and neither side is given baselines to start from."""
+    """Compare the formulas that `discover` and stock DEAP find, on one core each, with no baselines to start from."""
     header(
         "simulator", f"stock DEAP after {seconds} s", f"`discover` with `time={seconds // 10}`", "which took"
     )
@@ -167,11 +172,11 @@ FOUND = {
     "simpy_queue": "0.9*speed - 0.97*queue/size**2",
     "mountain_car": "push*(velocity - 8e-06*push)",
 }
-"""What searches found. They are timed here, and no search starts from them."""
+"""Formulas that searches found for the examples. They are only timed here, and no search starts from them."""
 
 
 def example_simulators(seconds=8):
-    """Each example through `score`, and in a plain loop with the exported class."""
+    """Time each example through `score`, and in a plain Python loop with the exported class."""
     header("example", "`score`", "µs an episode", "the export in a plain loop", "µs an episode")
     for name, text in FOUND.items():
         task, episode = (

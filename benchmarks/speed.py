@@ -5,7 +5,7 @@ python benchmarks/speed.py [SECTION ...]
 
 import sys
 
-import common  # noqa: F401, it must set up the environment before NumPy loads
+import common  # noqa: F401, this import sets up the environment before NumPy loads.
 import features
 import kernels
 import searches

@@ -1,4 +1,4 @@
-"""Traffic weights on one core, through `score`."""
+"""The speed of the traffic-weights simulator on one core, measured through `score`."""
 
 import functools
 
@@ -13,7 +13,7 @@ FORMULA = "4.5*(z - share)/left"
 
 
 def traffic_against_jax():
-    """JAX gets its better batch size, and its rates are drawn off the clock."""
+    """Time an episode against JAX, which gets its better batch size and is not timed while its rates are drawn."""
     header(
         "visitors a period",
         "`score`, µs an episode",

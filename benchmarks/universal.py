@@ -41,6 +41,7 @@ def search(seconds, unknown_horizon):
 
 
 def test(formulas):
+    """Print each formula's regret on the held-out problems, as a multiple of Thompson sampling's and of Gittins's."""
     ratios = {}
     for case in HELD_OUT:
         board = formulasmith.score(

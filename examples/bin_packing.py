@@ -14,7 +14,7 @@ variables = {
 minimise = "excess bins in percent"
 baselines = {
     "best fit": "-rest",
-    # Csirik and others: keep the sum of the squared counts of open bins least.
+    # The rule of Csirik and others minimises the sum of the squared counts of open bins with each free room.
     "sum of squares": "min(here, 1)*(2*here - 1) - min(rest, 1)*(2*there + 1)",
 }
 
@@ -25,7 +25,7 @@ def items(rng):
 
 def episode(formula, rng):
     sizes = items(rng)
-    open_bins = np.zeros(CAPACITY + 1, np.int64)  # How many have each free room.
+    open_bins = np.zeros(CAPACITY + 1, np.int64)  # The counts are indexed by free room.
     used = 0
     for item in sizes:
         # Bins with the same free room are alike. The last option is a new bin.

@@ -14,7 +14,7 @@ reward_bound = 1.0
 
 
 def starts(rng):
-    """A list of states would do too."""
+    """Draw an initial state. `starts` may also be a list of states."""
     return rng.uniform(-2, 2), rng.uniform(-1, 1)
 
 

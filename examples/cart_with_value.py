@@ -25,7 +25,7 @@ def step(state, action):
 
 
 def rough_return(state):
-    """Of a crude controller that pushes towards the origin."""
+    """The discounted return from `state` of a crude controller that pushes towards the origin."""
     total = 0.0
     for time in range(horizon):
         state, reward = step(state, -1.0 if state[0] + state[1] > 0 else 1.0)

@@ -72,7 +72,10 @@ def _common(
 
 
 def _given(settings: dict[str, Any], *formulas: str | None) -> dict[str, Any]:
-    """The options that the user gave, as the Python functions take them."""
+    """Return the options that the user gave, as keywords for the Python functions.
+
+    `formulas` are checked too, because a command that takes formulas receives a mistyped option as one.
+    """
     for text in formulas:
         if text and re.match(r"--[a-z]", text):
             raise FormulasmithError(f"There is no option {text.partition('=')[0]}. See --help.")

@@ -1,4 +1,4 @@
-"""Options that several commands share, made from the declarations that the Python functions use too."""
+"""Options that several commands share, built from the same `Setting` declarations as the Python keywords."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def _options(settings: Mapping[str, Setting]) -> dict[str, Any]:
+    """Return an annotated typer option for each setting that is available on the command line."""
     options: dict[str, Any] = {}
     for name, setting in settings.items():
         if setting.option_type is not None:
@@ -49,7 +50,7 @@ READERS = {name: setting.read for kind in KINDS for name, setting in kind.settin
 
 
 def with_options(*groups: Mapping[str, Any]) -> Callable[[F], F]:
-    """Declare these options in place of a command's `**options`."""
+    """Return a decorator that shows typer these groups of options in place of a command's `**settings`."""
 
     def declare(command: F) -> F:
         own = list(inspect.signature(command).parameters.values())[:-1]

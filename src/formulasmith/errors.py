@@ -9,12 +9,12 @@ class FormulasmithError(ValueError):
 
 
 def printable(text: str) -> str:
-    """With line breaks and control characters escaped, so that a user's text stays on its line."""
+    """Escape line breaks and control characters, so that a user's text stays on one line."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FormulasmithError:
-    """The error for a name that is not among `known`, with its nearest match."""
+    """Return the error for a name that is not among `known`. It suggests the nearest match."""
     spellings = {option.lower(): option for option in known}
     nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
     guess = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

@@ -1,4 +1,4 @@
-"""What all public functions do with their arguments: check their types, and show them to `help()`."""
+"""The `public` decorator, which checks a function's arguments and shows its settings to `help()`."""
 
 import functools
 import inspect
@@ -30,7 +30,7 @@ _adapter = functools.cache(TypeAdapter)
 
 
 def checked(name: str, value: Any, hint: Any) -> Any:
-    """`value` as the type that `hint` names. Values of other types than the simple ones pass as they are."""
+    """Convert `value` to the type `hint`, or raise a FormulasmithError. Only the types in `_CHECKED` are checked."""
     if hint not in _CHECKED:
         return value
     kind, words = _CHECKED[hint]
@@ -41,10 +41,10 @@ def checked(name: str, value: Any, hint: Any) -> Any:
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Make a function part of the interface. None stands for any keyword's default.
+    """Decorate a public function so that its arguments are checked, and a keyword given as None takes its default.
 
-    Editors read the settings from `**settings: Unpack[...]`. `help()` and Jupyter do not, so they are written
-    into the signature and the docstring.
+    Editors read the settings from `**settings: Unpack[...]`. `help()` and Jupyter do not, so the settings are also
+    written into the signature and the docstring.
     """
     signature = inspect.signature(function)
     named = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}

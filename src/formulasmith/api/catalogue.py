@@ -1,4 +1,4 @@
-"""`problems`: the built-in problems, and what a problem offers to its formulas."""
+"""The `problems` function, which lists the built-in problems or one problem's settings, variables and baselines."""
 
 from collections import ChainMap
 from dataclasses import dataclass
@@ -100,6 +100,7 @@ def _variables(task: Task) -> Table:
 
 
 def _call(family: Family) -> str:
+    """Return a baseline's name, followed by its default parameters if they are short enough to show."""
     defaults = ", ".join(f"{name}={parameter.default:.4g}" for name, parameter in family.parameters.items())
     return f"{family.name}({defaults})" if 0 < len(defaults) < 40 else family.name
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 
 def quoted(word: str | PurePath) -> str:
-    """The word as one argument. Most words get double quotes, which Unix shells, cmd and PowerShell read alike."""
+    """Quote `word` as one shell argument. Most words get double quotes, which sh, cmd and PowerShell read alike."""
     text = word if isinstance(word, str) else word.as_posix()
     if re.fullmatch(r"[\w./:=+-]+", text):
         return text

@@ -1,4 +1,4 @@
-"""`discover`."""
+"""The `discover` function, which starts or resumes a search, or returns the stored run of an identical one."""
 
 import math
 import os
@@ -102,7 +102,10 @@ def discover(
 
 
 def _stored_run(folder: Path, resume: bool) -> Record | None:
-    """Without `resume`, a run that never finished a generation does not count, since replacing it loses nothing."""
+    """Return the record of the run in `folder`, or None if there is none.
+
+    Without `resume`, a run that never finished a generation is ignored, since replacing it loses nothing.
+    """
     if not os.path.exists(folder / FILE):
         return None
     record = read_record(folder)
@@ -110,7 +113,10 @@ def _stored_run(folder: Path, resume: bool) -> Record | None:
 
 
 def _repeated_run(folder: Path, stored: Record, asked: Record, progress: bool) -> Run:
-    """A notebook's cell that is run again gets its earlier result, provided that it asks for the same search."""
+    """Return the stored run if it is the finished result of the search that is asked for, and raise an error if not.
+
+    This lets a notebook's cell be run again without repeating its search.
+    """
     limits = [{"time": run.time_limit, "generations": run.generation_limit} for run in (stored, asked)]
     change = first_change(stored.problem, asked.problem) or first_change(stored.settings, asked.settings)
     if change:
@@ -127,12 +133,13 @@ def _repeated_run(folder: Path, stored: Record, asked: Record, progress: bool) -
             printable(f"{folder} already holds this search, finished. These are its results."),
             file=sys.stderr,
         )
-    # The problem that was just given is the stored one, and is allowed to execute the user's code.
+    # The two problems match, but only the one that was just given is trusted to execute the user's code.
     problem = asked.problem.resuming(stored.problem)
     return Run(folder, stored.model_copy(update={"problem": problem}), stored.report)
 
 
 def _prepare(task: Task, settings: Settings, progress: bool) -> None:
+    """Check the grammar and the starting formulas before any work is done, and print the problem's notes."""
     settings.grammar(task)
     if settings.start:
         starts = [settings.read(text, task.variables) for text in settings.start]
@@ -142,7 +149,7 @@ def _prepare(task: Task, settings: Settings, progress: bool) -> None:
 
 
 def _advice(pace: Pace, record: Record) -> Iterator[str]:
-    """What a user should hear before the search, even without its progress."""
+    """Yield warnings about too short a time limit or idle workers. They are printed even if progress is off."""
     workers, width = pace.scorer.workers.count, record.settings.width
     if record.time_limit and (too_short := pace.advice(record.time_limit - record.seconds)):
         yield too_short
@@ -168,6 +175,7 @@ def _require_unchanged(record: Record, task: Task, settings: Settings) -> None:
 
 
 def _with_limits(record: Record, time: float | None, generations: int | None) -> Record:
+    """Return the record with its new limits. An unfinished run keeps its old ones unless others are given."""
     if time is None and generations is None:
         if record.status == "unfinished" and (record.time_limit or record.generation_limit):
             return record

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` function, which writes a policy as standalone Python, or a formula as NumPy, sympy or LaTeX."""
 
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -49,6 +49,7 @@ def export(
 
 
 def exported(about: Subject, to: str = "python") -> str:
+    """Return the text of the exported file: a checksum line, a commented header and the code."""
     task, policy = about.task, about.policy
     if policy.rule != GREEDY and not task.can_export(policy):
         names = [name for name, family in task.baselines.items() if task.can_export(family.policy())]
@@ -73,6 +74,7 @@ def exported(about: Subject, to: str = "python") -> str:
 
 
 def _header(about: Subject) -> list[str]:
+    """Return the lines of an export's opening comment, which say what the policy is and how it was tested."""
     task = about.task
     exact = task.exact.covers(about.policy) and task.exact.cost < QUICK_EXACT
     found, split = (

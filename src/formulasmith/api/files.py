@@ -1,4 +1,4 @@
-"""Writing what the user asked for, without destroying what they made."""
+"""Writing output files without overwriting a user's own work."""
 
 import contextlib
 import csv
@@ -12,6 +12,7 @@ from formulasmith.errors import FormulasmithError, require_choice
 
 @contextlib.contextmanager
 def output_file(out: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
+    """Yield the path to write to, after making its folder. Any OSError in the block becomes a FormulasmithError."""
     path = Path(out)
     try:
         if path.exists() and not overwrite:
@@ -25,7 +26,7 @@ def output_file(out: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
 
 
 def require_picture(out: str | os.PathLike[str], overwrite: bool) -> None:
-    """For checking before a long computation."""
+    """Check a picture's format and path, so that a mistake can be reported before a long computation."""
     require_choice("picture format", Path(out).suffix.lower(), (".png", ".svg", ".pdf"))
     with output_file(out, overwrite):
         pass
@@ -34,7 +35,7 @@ def require_picture(out: str | os.PathLike[str], overwrite: bool) -> None:
 def write_csv(
     out: str | os.PathLike[str], overwrite: bool, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
-    """A spreadsheet runs text that begins like a formula, so an apostrophe goes before it."""
+    """Write a CSV file. Text that a spreadsheet would run as a formula is prefixed with an apostrophe."""
     with output_file(out, overwrite) as path, path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
@@ -48,7 +49,10 @@ def write_csv(
 
 
 def signed(text: str, comment: str) -> str:
-    """With a first line that shows whether the rest was edited. `comment` has {} where its words go."""
+    """Prefix `text` with a checksum line, by which `is_unedited` detects later edits.
+
+    `comment` is the format of a comment in the file's language, such as "# {}".
+    """
     return (
         comment.format(f"Written by formulasmith, checksum {hashlib.sha256(text.encode()).hexdigest()[:12]}.")
         + "\n"
@@ -57,7 +61,7 @@ def signed(text: str, comment: str) -> str:
 
 
 def is_unedited(path: Path) -> bool:
-    """Whether replacing the file would lose nothing that a person wrote."""
+    """Whether the file is empty or still matches the checksum from `signed`, so that replacing it loses nothing."""
     try:
         first, _, rest = path.read_text("utf-8").partition("\n")
     except (OSError, UnicodeError):

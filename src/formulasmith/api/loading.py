@@ -1,4 +1,4 @@
-"""`problem`: from whatever a user gives as a problem, a run included, to a Task."""
+"""The `problem` function, which turns whatever a user gives as a problem, including a run, into a Task."""
 
 import os
 from collections.abc import Mapping
@@ -28,6 +28,7 @@ def problem(source: Problem, **settings: Unpack[ProblemSettings]) -> Task:
 
 
 def load_problem(source: Problem, settings: Mapping[str, Any]) -> Task:
+    """Return the Task for `source`. A user's code that was read from a run's folder may run only with `trust_code`."""
     settings = dict(settings)
     trusted = checked("trust_code", settings.pop("trust_code", False), bool)
     if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
@@ -37,6 +38,7 @@ def load_problem(source: Problem, settings: Mapping[str, Any]) -> Task:
 
 
 def is_run(source: object) -> bool:
+    """Whether `source` is a Run, a run's folder or the path of its record file."""
     return isinstance(source, Run) or (
         isinstance(source, str | os.PathLike)
         and (os.path.exists(Path(source, FILE)) or Path(source).name == FILE)

@@ -27,7 +27,7 @@ def save(figure: Figure, out: str | os.PathLike[str], overwrite: bool) -> None:
 
 
 def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) -> Figure:
-    """Each panel maps a policy to its return at each budget."""
+    """Plot return against planning budget. `panels` is indexed by a panel's title, then by policy, then by budget."""
     figure = Picture(4.4, max(4.2 * len(panels), 7))
     for axes, (title, lines) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
@@ -50,7 +50,7 @@ def against_budget(panels: Mapping[str, Mapping[str, Mapping[float, float]]]) ->
 
 
 def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step: str = "pull") -> Figure:
-    """`first` is "regret" or "reward"; the share of best-arm pulls goes below it."""
+    """Plot the curve named `first` ("regret" or "reward") over time, and below it the share of best-arm pulls."""
     figure = Picture(6, 7)
     top, bottom = figure.subplots(2, sharex=True)
     horizon = curves.regret.shape[1]
@@ -67,7 +67,7 @@ def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step
 
 
 def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
-    """A bar for each scenario, with its name above it so that the figure stays narrow."""
+    """Plot the lead over the strongest baseline in each stress scenario. Names go above the bars to save width."""
     figure = Picture(0.42 * len(found) + 0.9)
     axes = figure.subplots()
     reach = min(max(max(abs(lead.share) + lead.half_width for lead in found), 0.02), _LONGEST_BAR)
@@ -82,7 +82,7 @@ def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
         axes.text(
             0, row - 0.22, plain(textwrap.shorten(lead.scenario, 58, placeholder="…")), fontsize=9.5, **words
         )
-        # The figure goes on the side that the bar leaves free.
+        # The percentage is written on the side that the bar leaves free.
         side, against = int(lead.share < 0), plain(lead.baseline, 22)
         figures = f"{100 * lead.share + 0:+.{int(abs(lead.share) < 0.095)}f}% vs {against}".replace(
             "-", "−", side

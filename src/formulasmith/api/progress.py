@@ -10,6 +10,7 @@ _PLAIN_EVERY = 3.0
 
 @contextlib.contextmanager
 def progress_line(wanted: bool) -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows a line of progress, or that does nothing if progress is not `wanted`."""
     if not wanted:
         yield lambda text: None
     elif sys.stderr.isatty():

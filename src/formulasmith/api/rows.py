@@ -33,6 +33,7 @@ def results_frame(results: Sequence[Result]) -> "pandas.DataFrame":
 
 
 def heading(task: Task, criterion: str) -> list[str]:
+    """Return the lines above a table: the problem's title, its notes, and the criterion unless that is the mean."""
     title = f"{task.name}: {task.describe()}" if task.name else task.describe()
     return [
         title,
@@ -42,12 +43,16 @@ def heading(task: Task, criterion: str) -> list[str]:
 
 
 class Rows:
-    """Formats results with one number of decimals. Columns that would be empty are left out."""
+    """Formats results as table rows, all with the same number of decimals. Empty columns are left out.
+
+    `best_possible` is the score that no policy can expect to beat: the "floor" of a loss or the "ceiling" of a
+    return. `reference` names the row from which differences are measured.
+    """
 
     def __init__(
         self, results: Sequence[Result], task: Task, best_possible: float | None, reference: str
     ) -> None:
-        # An exact figure deserves more digits than a rough baseline's error would leave it.
+        # An exact result counts as having an error of 0.1%, so that a noisy baseline does not cost it digits.
         errors = [
             found.high - found.value if found.episodes else 1e-3 * abs(found.value) for found in results
         ]
@@ -88,7 +93,7 @@ class Rows:
         )
 
     def source_note(self, split: Split) -> str:
-        """What the figures rest on, and what their errors mean."""
+        """Return a note that says how many episodes the figures come from, and what ± means."""
         sampled = [found for found in self._results if found.episodes]
         if not sampled:
             return "The figures are exact."
@@ -104,6 +109,7 @@ class Rows:
         return note + " The others are exact." * (len(sampled) < len(self._results))
 
     def bound_lines(self) -> list[str]:
+        """Return the line that states the best possible score, or no line if that score is unknown."""
         if self.best_possible is None:
             return []
         line = f"The {self.bound} is {self.best_possible:{self.style}}: no policy can expect better."

@@ -1,4 +1,4 @@
-"""A finished or interrupted search, and its table."""
+"""`Run`, the results of a finished or interrupted search, and the `show` function, which opens one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +51,10 @@ class Run(Tabular):
 
     @property
     def recommended(self) -> Formula | Policy:
-        """The smallest formula that is nearly as good as the best, or a baseline that is clearly better than that."""
+        """The smallest formula that is nearly as good as the best, unless a baseline clearly beats that formula.
+
+        In that case it is the baseline, as a Policy.
+        """
         row = self.recommended_row
         if not row.is_baseline:
             return self.formula(self.report.recommended_rank)
@@ -62,7 +65,7 @@ class Run(Tabular):
 
     @property
     def recommended_row(self) -> Result:
-        """The figures of `recommended`."""
+        """The row of results for `recommended`, with its score and confidence interval."""
         return self.report.recommended_row
 
     def formula(self, rank: int | None = None, *, size: int | None = None) -> Formula:
@@ -155,6 +158,7 @@ class Run(Tabular):
         ]
 
     def _key(self, rows: Rows, any_tie: bool) -> list[str]:
+        """Return the sentences that explain the table in a LaTeX caption."""
         marks = {
             "* marks the recommended row.": not self.problem.why_no_winner,
             "= marks formulas that do not differ significantly from rank 1.": any_tie,
@@ -172,7 +176,7 @@ class Run(Tabular):
 
     @property
     def advice(self) -> str:
-        """Where the run was saved, and the command that exports what is worth using."""
+        """A line that says that the run was saved, with the command that exports the recommended policy, if any."""
         if self.problem.why_no_winner:
             return f"Saved in {self.path}."
         row = self.recommended_row

@@ -1,4 +1,4 @@
-"""`score`, `tune` and `curves`."""
+"""The `score`, `tune` and `curves` functions, which measure policies that the user names."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -73,6 +73,7 @@ class Scoreboard(Tabular):
 def _episodes(
     task: Task, count: int | None, seed: int, split: str = "all", criterion: str = "mean"
 ) -> Episodes:
+    """Choose the episodes to score on. The default is about 0.1 s of simulation, and a fixed set is played whole."""
     require_sampling(seed, count)
     require_choice("split", split, SPLITS)
     sampling = task.sampling(cast(Split, split))
@@ -136,7 +137,7 @@ def score(
     chosen, played = _policies(task, policies), _episodes(task, episodes, seed, split, criterion)
     with Scorer(task, Criterion.read(criterion), workers, scheduler) as scorer:
         comparison = Comparison(scorer, played, precision)
-        # One at a time, so that only two rows of episodes are held.
+        # Policies are measured one at a time, so that only two policies' episode scores are held at once.
         measured = (
             (
                 comparison.exactly([policy])

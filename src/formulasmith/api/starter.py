@@ -1,4 +1,4 @@
-"""`init`: a commented file to start from."""
+"""The `init` function, which writes a commented problem file to start from."""
 
 from pathlib import Path
 

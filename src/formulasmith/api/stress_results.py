@@ -1,4 +1,4 @@
-"""The results of `stress`: its table, and what they mean."""
+"""The results of `stress`: a table and warnings. A scenario is the problem as given, or a variant of it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 AS_GIVEN = "the problem as given"
 _FEWEST_FOR_TAIL = 64
 _WORSE_TAIL = 0.25
-"""The share by which the worst episodes must be worse than a baseline's to be worth a warning."""
+"""A policy gets a warning if its `worst_5_percent` is worse than a baseline's by more than this fraction."""
 
 
 class Outcome(NamedTuple):
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
     """The chance that the last pull, or the variant that is shipped, is not the best."""
     nan_share: float
     formula_minus_this: Estimate | None
-    """The paired difference of the scores, on the episodes that both played."""
+    """The tested policy's score minus this policy's, paired on shared episodes. None in the tested policy's own row."""
     episodes: int
 
 
@@ -44,11 +44,11 @@ class Lead(NamedTuple):
     baseline: str
     share: float
     half_width: float
-    """Half the width of a 95% interval."""
+    """The half-width of a 95% confidence interval for `share`."""
 
 
 def _bare(baseline: str) -> str:
-    """The table has its parameters, which would clutter a sentence."""
+    """Return a baseline's name without its parameters, which are in the table and would clutter a sentence."""
     return baseline.partition("(")[0]
 
 
@@ -62,7 +62,7 @@ class Stress(Tabular):
 
     problem: Task
     formula: Formula | None
-    """None for a baseline that is not a formula."""
+    """The formula under test, or None if the policy is a baseline that is not a formula."""
     outcomes: Sequence[Outcome]
     """In each scenario, the policy under test comes first and the baselines follow."""
 
@@ -71,7 +71,7 @@ class Stress(Tabular):
         return self.problem.parts[0].objective
 
     def as_json(self) -> list[dict[str, Any]]:
-        """What `--json` prints. The score's key is its name, such as `regret`."""
+        """What `--json` prints: one dict for each outcome, whose score has the objective's name, such as `regret`."""
         return [
             {
                 self._objective.name if name == "score" else name: value._asdict()
@@ -93,7 +93,10 @@ class Stress(Tabular):
         return [[outcome for outcome in self.outcomes if outcome.scenario == name] for name in names]
 
     def _against_strongest(self) -> Iterator[tuple[Outcome, list[Outcome], Lead]]:
-        """Baselines play different numbers of episodes, so the strongest is found by the paired differences."""
+        """For each scenario, yield the tested policy's outcome, the baselines' outcomes and the lead.
+
+        Baselines play different numbers of episodes, so the strongest is found by paired differences, not by means.
+        """
         sign = self._objective.sign
         for ours, *baselines in self._by_scenario():
             if gaps := {o.policy: o.formula_minus_this for o in baselines if o.formula_minus_this}:
@@ -107,12 +110,12 @@ class Stress(Tabular):
 
     @property
     def leads(self) -> list[Lead]:
-        """One for each scenario."""
+        """The policy's lead over the strongest baseline, for each scenario in which a baseline was played."""
         return [lead for _, _, lead in self._against_strongest()]
 
     @property
     def warnings(self) -> list[str]:
-        """Each way in which the policy fell short, the gravest first."""
+        """A sentence for each way in which the policy fell short, the most serious first."""
         found: list[tuple[float, str]] = []
         name, sign, given = self._objective.name, self._objective.sign, self.outcomes[0].score
         for ours, baselines, lead in self._against_strongest():

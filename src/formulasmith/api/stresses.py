@@ -1,4 +1,4 @@
-"""`stress`: play a policy and the best baselines in changed circumstances."""
+"""The `stress` function, which plays a policy and the best baselines on variants (scenarios) of their problem."""
 
 import contextlib
 import math
@@ -22,7 +22,7 @@ from formulasmith.formulas.interpreter import Array
 
 SECONDS_A_SCENARIO = 0.15
 _USUAL_SCENARIOS = 9
-"""A problem with fewer scenarios spends as much in all."""
+"""A problem with fewer scenarios than this gets the same total time, and so more for each."""
 _MOST_EPISODES = 50_000
 _FEWEST_EPISODES = 4
 
@@ -30,7 +30,10 @@ _FEWEST_EPISODES = 4
 def _episodes(
     task: Task, policy: Policy, precision: str, seconds: float, seed: int, count: int | None
 ) -> Episodes:
-    """As many as the policy can play in that much work, so that one slow baseline does not hold up the rest."""
+    """Choose `count` episodes, or else as many as the policy can play in about `seconds`.
+
+    Each policy gets its own number, so that one slow baseline does not hold up the rest.
+    """
     sampling, together = task.sampling("all"), task.batching.together
     if not count:
         affordable = np.clip(seconds / task.cost(policy, precision), _FEWEST_EPISODES, _MOST_EPISODES)
@@ -50,9 +53,11 @@ def _play(_: None, task: Task, policy: Policy, episodes: Episodes, precision: st
 
 
 def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcomes) -> Outcome:
+    """Summarise one policy's episodes, `own`, and pair them with `first`, the episodes of the policy under test."""
+
     def mean(values: Array) -> Estimate:
         clusters = task.sampling("all").clusters(Episodes(0, "all", 0, len(values)))
-        # Where the episodes are all that exist, their mean has no error.
+        # If these episodes are the whole population, their mean has no sampling error.
         return estimate(values.mean(keepdims=True)) if clusters is None else estimate(values, clusters)
 
     scores, shared = own.values[0], min(own.values.size, first.values.size)
@@ -69,7 +74,10 @@ def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcom
 
 
 def _policies(about: Subject, part: Task, workers: int | None) -> dict[str, Policy]:
-    """The subject, the two best other baselines, and the one that most people would deploy, by their labels."""
+    """Return the policies to play, by label: the subject, the two best other baselines and the standard one.
+
+    The standard baseline is the one that most people would deploy, if the problem names one.
+    """
     standard = part.stress_test.standard_policy()
     taken = (standard and standard.baseline, about.policy.baseline)
     tuned = [policy for policy in about.tuned_baselines(workers) if policy.baseline not in taken][:2]
@@ -81,6 +89,7 @@ def _policies(about: Subject, part: Task, workers: int | None) -> dict[str, Poli
 
 
 def stress_of(about: Subject, episodes: int | None, seed: int, workers: int | None) -> Stress:
+    """Play the subject and its baselines in every scenario. A baseline is left out of any in which it fails."""
     parts = about.task.parts
     jobs = [
         (
@@ -95,7 +104,7 @@ def stress_of(about: Subject, episodes: int | None, seed: int, workers: int | No
     plays = {}
     for named, scenario, task in jobs:
         for row, (label, policy) in enumerate(named.items()):
-            # A baseline is not exported from here, so single precision will do for it.
+            # The subject plays in double precision, as its export would. Single precision will do for baselines.
             precision = "single" if row else "double"
             played = _episodes(task, policy, precision, seconds / len(named), seed, episodes)
             plays[scenario, label] = task, policy, played, precision

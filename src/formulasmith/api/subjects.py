@@ -1,4 +1,4 @@
-"""The formula that a command is about: a rank of a run, or one that the user typed, with its problem."""
+"""The subject of `export`, `inspect`, `stress` or `report`: a row of a run, or a policy that the user typed."""
 
 import contextlib
 import functools
@@ -22,13 +22,15 @@ _TUNING_WORK = 0.8
 
 
 class Subject(NamedTuple):
+    """The policy that a command is about, with its problem and, if it comes from a run, its row of results there."""
+
     task: Task
     policy: Policy
     run: Run | None
-    """The run, if the formula is one of its rows and the problem is its own."""
+    """The run, if the policy is one of its rows and no setting changed its problem."""
     result: Result | None
     note: str = ""
-    """Why this is the subject, if a user who named only a run might expect another."""
+    """A sentence that says which policy was chosen, if the user named only a run and it recommends a baseline."""
 
     @property
     def formula(self) -> Formula:
@@ -44,7 +46,7 @@ class Subject(NamedTuple):
 
     @property
     def rank(self) -> int | None:
-        """The rank in its run, if it is one of the run's formulas."""
+        """The policy's rank in its run, or None if it is not one of a run's formulas."""
         return (
             self.run.formulas.index(self.result) + 1
             if self.run and self.result in self.run.formulas
@@ -74,9 +76,9 @@ def _quickly_tuned(task: Task, workers: int | None) -> list[Policy]:
 def subject(
     source: Problem, formula: Any, rank: int | None, settings: Mapping[str, Any], needs_formula: bool = False
 ) -> Subject:
-    """What the user means, which by default is a run's recommended row.
+    """Resolve a command's arguments to a Subject. The default is the run's recommended row.
 
-    With `needs_formula`, a recommended baseline that is not a formula gives way to the run's simplest good formula.
+    With `needs_formula`, a recommended baseline that is not a formula is replaced by the run's simplest good formula.
     """
     if formula is None:
         if not is_run(source) and (

@@ -1,4 +1,4 @@
-"""A table with lines above and below it, for a terminal or a notebook. All its text stays text."""
+"""Tables for a terminal, a notebook or LaTeX. Their text is escaped, and is never read as markup."""
 
 import html
 import io
@@ -14,13 +14,14 @@ from formulasmith.formulas.latex import latex_text
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
-    """A format that shows two digits of the smallest error, or seven of an exact value."""
+    """Return a format spec that shows two digits of the smallest error, or about seven digits of exact values."""
     largest = max(map(abs, values), default=0) or 1
     finest = min((error for error in errors if error > 1e-9 * largest), default=largest * 1e-5)
     return f".{max(0, 1 - math.floor(math.log10(finest)))}f" if largest < 1e7 else ".4g"
 
 
 def interval(estimate: Estimate | None, style: str, signed: bool = False) -> str:
+    """Format an estimate as "value ± half-width", or as the value alone if it has no standard error."""
     if estimate is None:
         return ""
     value = format(estimate.value, "+" * signed + style)
@@ -28,7 +29,7 @@ def interval(estimate: Estimate | None, style: str, signed: bool = False) -> str
 
 
 class Typeset(str):
-    """A formula's text in a terminal, and its mathematics on a page."""
+    """A table cell that holds a formula: plain text in a terminal, and typeset mathematics in HTML or LaTeX."""
 
     formula: Formula
 
@@ -45,13 +46,15 @@ def _cell_html(cell: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """A table whose rows of cells are grouped into `sections`, with lines of text `above` and `below` it."""
+
     above: list[str]
     columns: list[str]
-    """A name that starts with > is right-aligned."""
+    """The column headings. A leading > right-aligns its column, and is not shown."""
     sections: list[list[list[str]]]
     below: list[str] = field(default_factory=list)
     key: list[str] = field(default_factory=list)
-    """Sentences that explain the marks and the figures, for a caption."""
+    """Sentences that explain the marks and the figures, for the LaTeX caption."""
 
     def __str__(self) -> str:
         import rich.box
@@ -132,7 +135,7 @@ class Table:
 
 
 class Tabular:
-    """Something that prints as its `tables`, in a terminal and in Jupyter."""
+    """A base class for results that print as their `tables`, in a terminal and in Jupyter."""
 
     @property
     def tables(self) -> list[Table]:

@@ -13,12 +13,14 @@ _NARROWING = {"max_size", "variables", "forbid", "operators", "constants", "temp
 
 
 class Verdicts:
+    """Writes the sentences below a run's table: how rank 1 compares with the baselines, and what is recommended."""
+
     def __init__(self, path: Path, record: Record, report: Report) -> None:
         self.path, self.settings, self.problem, self.report = path, record.settings, record.problem, report
         self.formulas, self.baselines = report.formulas, report.baselines
 
     def _lead_over(self, baseline: Result, rank: int = 1) -> tuple[float, float]:
-        """By how much that rank beats the baseline, and the half-width of a 95% interval for that lead.
+        """Return how far the formula at `rank` beats the baseline, and the half-width of a 95% interval for that lead.
 
         Only the best baseline's episodes are paired with the formula's, so other intervals are conservative.
         """
@@ -30,7 +32,7 @@ class Verdicts:
 
     @property
     def better_baseline(self) -> Result | None:
-        """The first baseline that beats rank 1 by more than chance, if any does."""
+        """The recommended baseline if there is one, or else the first that significantly beats rank 1, or None."""
         if self.report.recommended_row.is_baseline:
             return self.report.recommended_row
         return next((found for found in self.baselines if sum(self._lead_over(found)) < 0), None)

@@ -14,6 +14,8 @@ _MOST_WARNINGS = 4
 
 
 class Answer(NamedTuple):
+    """The text of a report's opening section. `breaks` holds the warnings and verdicts on where the formula fails."""
+
     title: str
     meanings: dict[str, str]
     """What each of the formula's variables means."""
@@ -32,7 +34,10 @@ class _Comparison(NamedTuple):
 
 
 def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list[_Comparison]]:
-    """The formula's score and its gaps, the strongest baseline first. A run's own figures are used where they exist."""
+    """Return the formula's score and its difference from each baseline, the strongest baseline first.
+
+    If the formula is from a run, the score and the first difference are the run's own, as its table shows them.
+    """
     sign, row = about.task.objective.sign, about.result
     gaps = sorted(map(_Comparison._make, inspection.against.items()), key=lambda each: -sign * each.gap.value)
     if not (about.run and row and row.difference and about.rank):
@@ -43,7 +48,7 @@ def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list
 
 
 def _gain(about: Subject, score: Estimate, comparison: _Comparison) -> tuple[str, str]:
-    """The tone, and words such as "7.1% lower regret than moss"."""
+    """Return an `Answer.tone` for the comparison, and a phrase such as "7.1% lower regret than moss"."""
     objective, (baseline, gap) = about.task.objective, comparison
     if gap.low == 0 == gap.high:
         return "level", f"exactly the same {objective.name} as {baseline}"
@@ -70,7 +75,7 @@ def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
             f"a difference of {interval(gap, style, signed=True)}{' (95% interval)' * bool(gap.stderr)}."
         )
         others = {each.baseline: _gain(about, score, each) for each in comparisons[1:]}
-        # A win over the strongest baseline must not hide that another is level with the formula.
+        # A win over the strongest baseline must not hide that the formula fails to beat another.
         level = [name for name, (other_tone, _) in others.items() if tone == "good" != other_tone][:2]
         familiar = [name for name in task.explainer.landmarks if name in others]
         details += [f"It has {others[name][1]}." for name in dict.fromkeys([*level, *familiar])]

@@ -1,4 +1,4 @@
-"""What a formula does, found by numerical probes: its trends and its limits."""
+"""A formula's monotonicity and limits, found by evaluating it at probes, which are sample states of its problem."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,14 @@ from formulasmith.formulas.program import evaluate
 
 
 def written_out(formula: Formula, task: Task) -> Formula:
+    """Return the formula with user-defined operators expanded, and derived variables replaced by their identities."""
     identities = {name: parse(found.identity) for name, found in task.variables.items() if found.identity}
     # One identity may use a variable that has another.
     return formula.expand().substitute(identities).substitute(identities)
 
 
 def trends(formula: Formula, task: Task) -> list[str]:
+    """Return a sentence for each variable, which says whether the formula rises or falls with it at the probes."""
     states, plain, lines = task.probes(256, 0).states, written_out(formula, task), []
     before = evaluate(plain, states)
     for name in plain.variables:
@@ -43,6 +45,10 @@ def trends(formula: Formula, task: Task) -> list[str]:
 def limit_lines(
     formula: Formula, task: Task, growing: Sequence[str], from_sympy: Sequence[Sequence[Formula]]
 ) -> list[str]:
+    """Return a sentence for each variable in `growing`, on the formula's limit as that variable tends to infinity.
+
+    `from_sympy` has candidate limits for each variable. One is reported only if it agrees with the numerical values.
+    """
     plain, lines = written_out(formula, task), []
     states = {name: values[EDGE_ROWS:] for name, values in task.probes(64, 0).states.items()}
     for name, claims in zip(growing, from_sympy, strict=True):
@@ -52,6 +58,7 @@ def limit_lines(
 
 
 def _limit(far: Array, claims: Sequence[Formula], states: dict[str, Array], task: Task) -> str:
+    """Describe a limit from `far`, the formula's values at three ever larger values of one variable."""
     if np.isnan(far).all():
         return "it becomes undefined"
     with np.errstate(invalid="ignore"):

@@ -33,7 +33,7 @@ CAPTIONS = {
 
 
 def front(run: Run) -> Figure:
-    """Score against size, with the baselines and the floor."""
+    """Plot the Pareto front of test score against size, with the baselines and the best possible score."""
     task, figure = run.problem, Picture(4.2)
     axes, sign = figure.subplots(), task.objective.sign
     sizes, values = [found.size or 0 for found in run.formulas], [found.value for found in run.formulas]
@@ -63,7 +63,7 @@ def front(run: Run) -> Figure:
     bound = run.report.best_possible
     if bound is not None:
         axes.axhline(bound, color="black", linewidth=1, label="floor" if sign > 0 else "ceiling")
-    # The smallest formulas are often so bad that they would flatten all that matters.
+    # The axis range ignores the smallest formulas, which are often so bad that they would flatten the rest.
     losses = sign * np.array(
         [
             values[0],
@@ -93,6 +93,7 @@ def front(run: Run) -> Figure:
 
 
 def progress(run: Run) -> Figure:
+    """Plot the training score of the best formula so far against the search's running time."""
     figure = Picture(3.6)
     axes, milestones = figure.subplots(), run.record.milestones
     seconds, values = (
@@ -117,6 +118,7 @@ def progress(run: Run) -> Figure:
 def _score_by_setting(
     task: Task, policies: Sequence[Policy], setting: str, trained: int, workers: int | None
 ) -> tuple[Array, Array]:
+    """Return values of `setting` up to twice `trained`, and each policy's mean score at each of them."""
     steps = np.unique(np.ceil(trained * np.array([0.03, 0.08, 0.16, 0.3, 0.5, 0.75, 1, 1.5, 2])).astype(int))
     count = int(np.clip(_CURVE_WORK / (6 * sum(task.cost(policy, "double") for policy in policies)), 4, 2000))
     columns = []
@@ -130,7 +132,10 @@ def _score_by_setting(
 def over_time(
     about: Subject, setting: str, trained: int, baselines: Sequence[Policy], workers: int | None
 ) -> Figure:
-    """Past the horizon, too. A function search has no time, so its budget takes that place."""
+    """Plot the scores of the formula and two baselines over time, up to and past the `trained` horizon.
+
+    A function search has no time, so its budget is on that axis instead.
+    """
     task = about.task.parts[0]
     policies = [Policy(about.formula), *(task.policy(baseline) for baseline in baselines[:2])]
     if traced := task.explainer.over_time(policies, _CURVE_WORK):
@@ -157,7 +162,7 @@ def over_time(
 
 
 def index_map(about: Subject) -> Figure:
-    """Over two variables, with the others held at typical values."""
+    """Draw a contour map of the formula's value over two variables, with the others held at typical values."""
     task, explainer = about.task.parts[0], about.task.explainer
     formula, states = written_out(about.formula, task), task.probes(256, 0).states
     across, up = list(dict.fromkeys([*explainer.map_axes, *formula.variables, *task.variables]))[:2]

@@ -11,7 +11,7 @@ _SIGNS = {"-": "−", "*": "×", "/": "÷", "square": "x²", "neg": "−x", "inv
 
 
 def expression_graph(formula: Formula) -> nx.DiGraph:
-    """Nodes are places in prefix order. A repeated subexpression is one node with several parents."""
+    """Return the formula as a graph whose nodes are indices in prefix order. A repeated subexpression is one node."""
     graph, first_place = nx.DiGraph(), dict[Formula, int]()
 
     def add(place: int) -> int:

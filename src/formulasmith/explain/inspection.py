@@ -1,4 +1,4 @@
-"""`inspect`."""
+"""The `inspect` function: a formula's ablations, its sensitivity to its constants, and how it behaves."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
@@ -27,6 +27,8 @@ _FACTORS = (0.8, 1.25)
 
 
 class Change(NamedTuple):
+    """A variant of the formula, with one part removed or one constant scaled, and the effect on the score."""
+
     what: str
     formula: Formula
     difference: Estimate | None
@@ -45,16 +47,16 @@ class Inspection(Tabular):
     constants: list[Change]
     findings: list[str]
     warnings: list[str]
-    """The findings that tell against the formula."""
+    """The findings that describe a way in which the formula can fail."""
     families: list[list[int]]
-    """Ranks of the run that behave alike."""
+    """The run's ranks, in groups whose formulas decide alike and score alike."""
 
     @property
     def formula(self) -> Formula:
         return self.about.formula
 
     def figures(self) -> dict[str, Any]:
-        """matplotlib figures by their titles, as the report shows them."""
+        """Return the report's matplotlib figures of this formula, by their titles."""
         from formulasmith.explain.figures import all_figures
 
         return all_figures(self.about)
@@ -106,6 +108,7 @@ class Inspection(Tabular):
 
 
 def _removals(formula: Formula) -> dict[Formula, str]:
+    """Map each formula that results from removing one operand or unary operator to the text of what was removed."""
     found: dict[Formula, str] = {}
     for pruned, removed in prunings(formula):
         changed = pruned.simplify()
@@ -120,6 +123,7 @@ def _removals(formula: Formula) -> dict[Formula, str]:
 
 
 def _moved_constants(formula: Formula) -> dict[Formula, str]:
+    """Map each formula that results from scaling one constant by one of `_FACTORS` to a label such as "2 → 2.5"."""
     found = {}
     for factor in _FACTORS if formula.parameter else ():
         assert formula.parameter
@@ -136,6 +140,7 @@ def _moved_constants(formula: Formula) -> dict[Formula, str]:
 
 
 def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
+    """Score the subject, its variants and the baselines on common random numbers, and probe its behaviour."""
     task, formula = about.task, about.formula
     used = behaviour.written_out(formula, task).variables
     growing = [name for name, found in task.variables.items() if found.unbounded and name in used]

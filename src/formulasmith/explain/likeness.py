@@ -1,4 +1,4 @@
-"""How alike formulas are, judged by how they order pairs of options."""
+"""How alike formulas are, judged by how they order pairs of options (such as arms) in sample states, the probes."""
 
 from collections.abc import Sequence
 
@@ -17,27 +17,33 @@ _UNRELATED = 0.2
 _SAME_ORDER = 0.05
 """The share of pairs that two formulas of a family may order differently."""
 _SAME_SCORE = 0.05
-"""How far their scores may differ, as a share of the best score or of the table's range, whichever is less."""
+"""How far scores in a family may differ, as a share of the best score or of the scores' range, whichever is less."""
 
 
 class Comparisons:
+    """Compares formulas by how they order pairs of options at one task's probes."""
+
     def __init__(self, task: Task) -> None:
         self.task, (self.states, decisions, self._acts_on) = task, task.probes(_OPTIONS, 0)
         self._first, self._second = np.triu_indices(_OPTIONS, 1)
         self._compete = ... if decisions is None else decisions[self._first] == decisions[self._second]
 
     def orders(self, formula: Formula) -> Array:
+        """Return 1, -1 or 0 for each pair of competing options, as the first scores higher, lower or the same."""
         values = evaluate(formula, self.states)
         with np.errstate(invalid="ignore"):
             gaps, slack = values[self._first] - values[self._second], 1e3 * TIE * np.abs(values[self._first])
             return np.asarray((gaps > slack).astype(np.int8) - (gaps < -slack))[self._compete]
 
     def disguise(self, formula: Formula) -> list[str]:
-        """Says which known formula it is, or else which is nearest."""
+        """Return a sentence naming the known formula that ranks options as `formula` does, or else the nearest one.
+
+        There is no sentence if the task's choices depend on more than the order of the formula's values.
+        """
         orders, known = self.orders(formula), {}
         if (
             self._acts_on != "order" or not orders.size
-        ):  # Then formulas that rank options alike need not behave alike.
+        ):  # On such a task, formulas that rank options alike need not behave alike.
             return []
         for name, family in self.task.baselines.items():
             if (
@@ -70,6 +76,8 @@ class Comparisons:
         ]
 
     def _fit(self, shape: Formula, orders: Array) -> tuple[float, float]:
+        """Fit the constant `#c` of `shape` to `orders`. Return the share of mismatched pairs, and the constant."""
+
         def mismatch(constant: float) -> float:
             return float((self.orders(shape.substitute({"#c": constant})) != orders).mean())
 
@@ -84,9 +92,10 @@ class Comparisons:
         )
 
     def families(self, scored: Sequence[tuple[Formula, float]]) -> list[list[int]]:
-        """Places in `scored`, in groups of which every two members decide alike and score alike.
+        """Group the indices of `scored` into families, in which every two formulas decide alike and score alike.
 
-        The few probes on which two formulas differ may be those that an episode turns on, so both are needed.
+        Both tests are needed, because the few probes on which two formulas differ may be those that decide an
+        episode.
         """
         orders, values = [self.orders(formula) for formula, _ in scored], [value for _, value in scored]
         close = _SAME_SCORE * min(abs(values[0]), float(np.ptp(values))) if scored else 0.0

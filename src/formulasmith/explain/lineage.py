@@ -40,7 +40,10 @@ class Step(NamedTuple):
 
 
 def lineage_graph(run: Run) -> nx.DiGraph:
-    """Every listed formula's ancestors. Nodes are (generation, text), and an edge has its `move`."""
+    """Return the ancestry of all the run's formulas as a graph.
+
+    A node is a (generation, text) pair with the `move` that produced it. The run's formulas also have their `rank`.
+    """
     graph = nx.DiGraph()
     for rank, chain in enumerate(run.report.lineages, 1):
         steps = [(generation, text) for generation, _, text in chain]
@@ -51,7 +54,7 @@ def lineage_graph(run: Run) -> nx.DiGraph:
 
 
 def lineage_steps(run: Run, rank: int) -> list[Step]:
-    """From the first ancestor to the formula. The middle of a long line is left out."""
+    """Return the steps from the first ancestor to the formula at `rank`, without the middle of a long lineage."""
     graph, chain = lineage_graph(run), run.report.lineages[rank - 1]
     path = [(generation, text) for generation, _, text in chain]
     branches = graph.copy()

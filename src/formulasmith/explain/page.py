@@ -1,4 +1,4 @@
-"""`report`: one HTML file that needs no network."""
+"""The `report` function, which writes one HTML file that needs no network."""
 
 import base64
 import importlib.metadata
@@ -28,12 +28,13 @@ from formulasmith.explain.lineage import lineage_steps
 
 
 def _data_address(figure: Figure) -> str:
+    """Return the figure as an SVG data URL, to embed in the page."""
     figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def repeating_command(run: Run) -> str:
-    """A run's folder holds its problem, so it can stand for that problem."""
+    """Return the command that repeats the run exactly. The run's folder stands for the problem stored in it."""
     words = ["discover", run.path.as_posix(), "--generations", str(run.report.generations)]
     settings = {"seed": run.record.settings.seed} | run.record.settings.model_dump(exclude_defaults=True)
     for name, value in settings.items():

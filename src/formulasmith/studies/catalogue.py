@@ -1,4 +1,4 @@
-"""`reproduce`."""
+"""The `reproduce` function, and the table of the studies that it can run."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Our figures beside published ones."""
+"""What the studies share: their arguments, and tables of our figures beside the published ones."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -11,6 +11,8 @@ TOLERANCE = 0.05
 
 
 class Request(NamedTuple):
+    """The arguments of `reproduce`, as each study receives them."""
+
     episodes: int | None
     effort: float | None
     seed: int
@@ -18,10 +20,12 @@ class Request(NamedTuple):
     out: str | os.PathLike[str] | None
     force: bool
     show: Callable[[str], None]
-    """For progress."""
+    """Shows a line of progress."""
 
 
 class Cell(NamedTuple):
+    """One cell of a study's table: our estimate, and the published figure if there is one."""
+
     table: str
     row: str
     column: str
@@ -33,7 +37,10 @@ class Cell(NamedTuple):
 
     @property
     def matches(self) -> bool | None:
-        """Within 5%, or within two standard errors of the difference."""
+        """Whether our figure is within 5% of the published one, or within two standard errors of their difference.
+
+        It is None if no figure was published.
+        """
         if self.published is None:
             return None
         noise = 2 * (self.stderr**2 + self.published_stderr**2) ** 0.5
@@ -48,6 +55,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Tabular):
+    """What `reproduce` returns. It prints as tables, with the published figures in brackets."""
+
     cells: Sequence[Cell]
     notes: Sequence[str]
 

@@ -5,7 +5,7 @@ from formulasmith.studies.comparison import Cell, Reproduction, Request
 
 _AUTHORS_EPISODES = 2000
 _SWEEPS = 2
-# Each row's policy, its published return, and whether it matches only with shallow planning.
+# Each row has a policy, its published return, and whether that matches only when planning stops after `_SWEEPS`.
 _ROWS = {
     "Optimal": ("optimal", 65.3, False),
     "Random": ("random", 10.1, False),

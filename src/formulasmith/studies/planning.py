@@ -1,4 +1,7 @@
-"""The talk's look-ahead trees: return against budget. Its plots are lost, so there is no published figure to match."""
+"""The look-ahead tree experiments of Ernst (2011): return against planning budget.
+
+The original plots are lost, so there are no published figures to match.
+"""
 
 import tempfile
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from formulasmith.api.scores import score, tune
 from formulasmith.studies.comparison import Cell, Reproduction, Request
 
 _BASELINES = ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic")
-# Each problem's budgets, the budget that the formula is discovered at, and the starts that it is scored from.
+# Each problem has the budgets to score at, the budget to search at, and the initial states to score from.
 _PROBLEMS = {
     "double-integrator": ((2, 3, 5, 10, 20, 50, 100), 5, ("grid",)),
     "hiv": ((2, 3, 5, 10, 20, 50, 100), 10, ("unhealthy", "acute")),
@@ -16,10 +19,11 @@ _PROBLEMS = {
 _LARGEST_TUNED_BUDGET = 20
 _EFFORT = {"double-integrator": 4.0, "hiv": 20.0}
 _LEAST_SECONDS = 15
-"""A shorter search of HIV could be refused."""
+"""The shortest search. With less time, `discover` could refuse the HIV problem as too slow."""
 
 
 def figure(problems: Sequence[str], request: Request) -> Reproduction:
+    """Score the baselines, a tuned linear score and a discovered formula at each budget, and plot them if asked."""
     cells, notes = [], ["No returns were published, so these figures stand alone."]
     for problem in problems:
         budgets, searched_at, starts = _PROBLEMS[problem]

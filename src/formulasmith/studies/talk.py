@@ -1,4 +1,7 @@
-"""The bandit tables of Ernst (2011), "Learning for exploration-exploitation in reinforcement learning"."""
+"""The bandit tables of Damien Ernst's 2011 talk, "Learning for exploration-exploitation in reinforcement learning".
+
+Other modules cite this talk as Ernst (2011).
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +19,7 @@ _AUTHORS_EPISODES = 10_000
 _EPISODES = 100_000
 
 Figures = tuple[float, float, float]
+"""A policy's published regret at each of `HORIZONS`."""
 
 DEFAULT: dict[str, Figures] = {
     "ucb1": (1.07, 5.57, 20.1),
@@ -25,7 +29,7 @@ DEFAULT: dict[str, Figures] = {
     "ucb-v": (1.45, 8.59, 25.5),
     "epsilon-n-greedy": (1.07, 3.21, 11.5),
 }
-# The talk's parameters for each training horizon, with its Bernoulli and its Gaussian figures.
+# Each baseline appears as Ernst (2011) tuned it for each horizon, with its regrets on Bernoulli and Gaussian arms.
 TUNED: dict[str, tuple[Figures, Figures]] = {
     "ucb1(c=0.170)": ((0.74, 2.05, 4.85), (1.05, 6.05, 32.1)),
     "ucb1(c=0.173)": ((0.74, 2.05, 4.84), (1.05, 6.06, 32.3)),
@@ -40,6 +44,7 @@ TUNED: dict[str, tuple[Figures, Figures]] = {
     "epsilon-n-greedy(c=1.096, d=1.349)": ((0.95, 3.19, 14.8), (1.12, 6.38, 46.6)),
     "epsilon-n-greedy(c=0.845, d=0.738)": ((1.23, 3.48, 9.93), (1.32, 6.28, 37.7)),
 }
+# These are the learned POWER-2 policy's regrets on Bernoulli and Gaussian arms, by its training horizon.
 LEARNED: dict[int, tuple[Figures, Figures]] = {
     10: ((0.72, 2.37, 15.7), (0.97, 6.16, 55.5)),
     100: ((0.76, 1.82, 5.81), (1.05, 5.03, 29.6)),
@@ -69,6 +74,7 @@ def _table(
     request: Request,
     **settings: bool,
 ) -> list[Cell]:
+    """Score each row at each horizon. `rows` maps a label to the policy's text and its published regrets, if any."""
     cells = []
     episodes = Episodes(request.seed, "test", 0, request.episodes or _EPISODES)
     for column, horizon in enumerate(HORIZONS):
@@ -78,7 +84,7 @@ def _table(
                 request.show(f"{title}: {label}, T = {horizon}")
                 policy = task.policy(text)
                 ours = estimate(scorer.losses([policy], episodes, "double").values[0])
-                # The authors averaged plain regrets, which are noisier than our estimate.
+                # The authors used no variance reduction, so their standard error is estimated without it.
                 plain = task.play([policy], episodes._replace(stop=min(episodes.stop, 8192)), "double", False)
                 theirs = float(plain.values.std()) / math.sqrt(_AUTHORS_EPISODES)
                 cells.append(
@@ -96,6 +102,7 @@ def _table(
 
 
 def tables(wanted: Sequence[str], request: Request) -> Reproduction:
+    """Reproduce the `wanted` tables: "default", "tuned" or "gaussian". POWER-2 is trained first unless effort is 0."""
     learned = {}
     for horizon in LEARNED if request.effort != 0 else ():
         request.show(f"training POWER-2 for T = {horizon}")

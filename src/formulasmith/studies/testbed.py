@@ -3,7 +3,8 @@
 from formulasmith.api.scores import curves
 from formulasmith.studies.comparison import Cell, Reproduction, Request
 
-# The figure has no numbers. These were read off a public replication near step 1000, to ±0.02 and ±2 points.
+# Each epsilon has its mean reward and its percentage of best-arm pulls near step 1000. The figure gives no numbers,
+# so these were read off a public replication, to ±0.02 and ±2 points.
 PUBLISHED = {0.0: (1.04, 37), 0.01: (1.31, 60), 0.1: (1.38, 80)}
 _LAST_STEPS = 20
 
