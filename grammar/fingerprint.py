@@ -31,7 +31,7 @@ TIE = 1e-12
 """Values this close, relative to their size, are tied: `3*(a + b)` and `3*a + 3*b` round differently."""
 _LARGEST = 1e30
 """Values of this magnitude count as infinite, which leaves a margin below overflow in a search's single precision."""
-_RIVALS = 24
+_WINDOW = 24
 """To hash a ranking, each state is compared with this many of the states that follow it in its column."""
 _PRIME = 0x5851F42D4C957F2D
 
@@ -124,7 +124,7 @@ def _order_hash(memory: Array, start: int, states: int) -> int:
         value = load(memory, start + i)
         slack = TIE * absolute(value)
         high, low = value + slack, value - slack
-        for j in range(i + WIDTH, min(i + (_RIVALS + 1) * WIDTH, states), WIDTH):
+        for j in range(i + WIDTH, min(i + (_WINDOW + 1) * WIDTH, states), WIDTH):
             other = load(memory, start + j)
             digest = digest * _PRIME + (flag_bits(other > high) << WIDTH | flag_bits(other < low))
         digest ^= digest >> 29

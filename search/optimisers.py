@@ -82,7 +82,9 @@ class GaussianProcess:
         try:
             from bayes_opt import BayesianOptimization
         except ImportError:
-            raise FormulasmithError('Gaussian-process tuning needs an extra: pip install ".[gp]".') from None
+            raise FormulasmithError(
+                "This method needs a further package: pip install bayesian-optimization"
+            ) from None
         self.iterations = min(15 + 10 * dimensions, 120)
         self._bounds = {f"x{i:03}": (-3 * spread, 3 * spread) for i in range(dimensions)}
         self._make: Any = BayesianOptimization

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class BanditExplainer(IndexExplainer):
     landmarks = ("thompson",)
     all_clear = (
-        "It came back to an unlucky arm in every probe, so it does not seem to abandon one for ever.",
+        "In every case tried, it came back to an arm that began badly, so it does not seem to abandon one for ever.",
     )
 
     def __init__(self, task: "BanditTask") -> None:

@@ -22,7 +22,7 @@ from formulasmith.evaluate.bandit.layout import (
     place_of,
 )
 from formulasmith.evaluate.bandit.turns import best_arm, of_pulled, set_pulled
-from formulasmith.evaluate.bandit.updates import bernoulli_deviation, bernoulli_reward, luck_of
+from formulasmith.evaluate.bandit.updates import bernoulli_deviation, bernoulli_reward, reward_variate
 from formulasmith.formulas.jit import inline
 from formulasmith.formulas.simd import WIDTH, load, store, store_where
 
@@ -49,7 +49,7 @@ def pull(counting: int, block: Block, work: Work, head: int, tail: int, to_spare
         n, total, chance = of_pulled(
             memory, block.arms, arm, (counts + home, totals + home, LOCATION * stride + home)
         )
-        reward = bernoulli_reward(chance, luck_of(episode_keys(work.keys, block, i), arm, n))
+        reward = bernoulli_reward(chance, reward_variate(episode_keys(work.keys, block, i), arm, n))
         for k in range(0 if counting == AT_ONCE else block.arms):
             store_where(memory, counts + home + k * WIDTH, arm == k, n + 1)
             if counting == BY_BATCH:

@@ -66,7 +66,7 @@ def has_streaks(plan: Plan, setup: BanditSetup, counting: int) -> bool:
 
 
 @inline
-def suits_one_pass(
+def suits_few_arms(
     plan: Plan, setup: BanditSetup, counting: int, arms: int, horizon: int, is_greedy: bool
 ) -> bool:
     """Whether `few_arms` can play this policy, and is quicker than the general way."""
@@ -77,7 +77,7 @@ def suits_one_pass(
 
 
 @separate(Moves(*[np.empty((0, 3), np.int64)] * 4), allocates=True)
-def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, in_one_pass: bool) -> Moves:
+def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, as_few_arms: bool) -> Moves:
     """Work out which rows this formula needs copied to the spare arm and back."""
     marks, pulled = zeros(len(plan.kept), np.int64), _BEFORE_PULL | _AFTER_PULL
     marks[LOCATION] = _BEFORE_PULL
@@ -98,7 +98,7 @@ def moves_for(plan: Plan, setup: BanditSetup, stride: int, counting: int, in_one
         marks[RECENT_N] = marks[RECENT_MEAN] = counted * uses_recent(plan)
         for row in range(len(marks)):
             marks[row] |= _AFTER_COUNT * plan.kept[row]
-    if in_one_pass:
+    if as_few_arms:
         marks[N] = marks[TOTAL] = marks[MEAN] = 0
     return Moves(
         _in_threes(marks, _BEFORE_PULL, stride),

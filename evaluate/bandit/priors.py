@@ -13,7 +13,7 @@ from formulasmith.formulas.printing import number_text
 _EXAMPLES = {
     "uniform": "uniform(0.02, 0.05), with the lower end first",
     "beta": "beta(2, 50), with two numbers from 0.001 to 1e9",
-    "normal": "normal(0, 1), with a mean and a positive deviation",
+    "normal": "normal(0, 1), with a mean and a positive standard deviation",
     "fixed": "fixed(0.4, 0.6), with a mean for each of two or more arms",
 }
 _DEFAULTS = {"uniform": (0.0, 1.0), "beta": (1.0, 1.0), "normal": (0.0, 1.0), "fixed": ()}

@@ -44,7 +44,7 @@ from formulasmith.evaluate.bandit.layout import (
 from formulasmith.evaluate.bandit.moves import (
     has_streaks,
     moves_for,
-    suits_one_pass,
+    suits_few_arms,
     uses_recent,
     way_of_counting,
 )
@@ -131,15 +131,15 @@ def simulate(programs: Programs, job: BanditJob, setup: BanditSetup, like: Array
         plan = lay_out(programs, policy, levels, memory, stride)
         counting = way_of_counting(plan, setup, arm_count, ragged)
         is_greedy = job.rules[policy] == rules.GREEDY
-        in_one_pass = not ragged and suits_one_pass(plan, setup, counting, arm_count, horizon, is_greedy)
-        moves = moves_for(plan, setup, stride, counting, in_one_pass)
+        as_few_arms = not ragged and suits_few_arms(plan, setup, counting, arm_count, horizon, is_greedy)
+        moves = moves_for(plan, setup, stride, counting, as_few_arms)
         work = Work(policy, memory, keys, pulled, paid, variates, moves, groups, ragged, counting)
         for first in range(0, episodes, width):
             block = Block(arm_count, min(width, episodes - first), stride, first)
             longest = _reset(job, block, memory, keys)
             run(plan, STATE, memory, 0, arm_count * block.episodes)
             _set_clock(plan, block, work, setup.opening, longest)
-            if in_one_pass:
+            if as_few_arms:
                 _play_few_arms(2 * counting + (arm_count == 2), plan, job, setup, block, work, longest)
             else:
                 _play(plan, job, setup, block, work, longest)

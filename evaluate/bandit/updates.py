@@ -52,7 +52,7 @@ RECENT_FLOOR = 1e-9
 
 
 @inline
-def luck_of(keys: noise.Keys, arm: Lanes, earlier_pulls: Lanes) -> Lanes:
+def reward_variate(keys: noise.Keys, arm: Lanes, earlier_pulls: Lanes) -> Lanes:
     """The uniform variate behind a pull's reward.
 
     It depends only on the episode, the arm and the arm's earlier pulls, so policies share common random numbers.
@@ -71,8 +71,8 @@ def bernoulli_deviation(mean: Lanes) -> Lanes:
 
 
 @inline
-def _luck(block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
-    return luck_of(episode_keys(work.keys, block, i), load(work.pulled, slot + i), earlier)
+def _pulled_arms_variate(block: Block, work: Work, i: int, slot: int, earlier: Lanes) -> Lanes:
+    return reward_variate(episode_keys(work.keys, block, i), load(work.pulled, slot + i), earlier)
 
 
 @inline
@@ -86,7 +86,7 @@ def draw_rewards(rewards: int, block: Block, work: Work, head: int) -> None:
     memory, spare = work.memory, block.arms * block.episodes
     counted = (N if work.counting == AT_ONCE else COMING_N) * block.stride
     for i in range(0, block.episodes, WIDTH):
-        u = _luck(block, work, i, head, load(memory, counted + spare + i))
+        u = _pulled_arms_variate(block, work, i, head, load(memory, counted + spare + i))
         if rewards == BERNOULLI:
             store(work.paid, head + i, _bernoulli_reward(memory, block, i, u))
         else:
@@ -101,7 +101,9 @@ def draw_and_count(rewards: int, block: Block, work: Work) -> None:
     memory = work.memory
     if rewards == BERNOULLI:
         for i in range(0, block.episodes, WIDTH):
-            u = _luck(block, work, i, 0, load(memory, N * block.stride + block.arms * block.episodes + i))
+            u = _pulled_arms_variate(
+                block, work, i, 0, load(memory, N * block.stride + block.arms * block.episodes + i)
+            )
             _count(memory, block, i, 1, _bernoulli_reward(memory, block, i, u))
     else:
         draw_rewards(rewards, block, work, 0)
@@ -118,7 +120,9 @@ def draw_and_hold(rewards: int, block: Block, work: Work, with_squares: bool) ->
     for i in range(0, block.episodes, WIDTH):
         n, total = COMING_N * stride + spare + i, COMING_TOTAL * stride + spare + i
         if rewards == BERNOULLI:
-            reward = _bernoulli_reward(memory, block, i, _luck(block, work, i, 0, load(memory, n)))
+            reward = _bernoulli_reward(
+                memory, block, i, _pulled_arms_variate(block, work, i, 0, load(memory, n))
+            )
         else:
             reward = load(work.paid, i)
         pulls, earlier = load(memory, n) + 1, load(memory, total)

@@ -24,7 +24,7 @@ from formulasmith.evaluate.core.workers import Abandoned, Job, Workers
 try:
     import distributed
 except ImportError:
-    raise FormulasmithError('A scheduler needs an extra: pip install ".[dask]".') from None
+    raise FormulasmithError("A scheduler needs a further package: pip install distributed") from None
 
 T = TypeVar("T")
 

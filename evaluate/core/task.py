@@ -69,7 +69,6 @@ class Task(Model):
     @abstractmethod
     def objective(self) -> Objective:
         """The name of an episode's score, and whether it is minimised."""
-        ...
 
     @abstractmethod
     def play(
@@ -100,12 +99,10 @@ class Task(Model):
     @abstractmethod
     def make_baselines(self) -> Iterable[Family]:
         """Build the known policies that formulas are compared with. Callers use the cached `baselines`."""
-        ...
 
     @abstractmethod
     def describe(self, split: Split = "all") -> str:
         """A short phrase that describes the split's problems to a reader of the results."""
-        ...
 
     # A kind may refine how it is searched and reported.
 

@@ -66,7 +66,9 @@ def _made(name: str) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise FormulasmithError('Gymnasium environments need an extra: pip install ".[gym]".') from None
+        raise FormulasmithError(
+            "Gymnasium environments need a further package: pip install gymnasium"
+        ) from None
     try:
         return gymnasium.make(gymnasium.spec(name))  # An id with a colon would import a module.
     except gymnasium.error.Error as error:

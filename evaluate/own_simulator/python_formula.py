@@ -147,7 +147,7 @@ def _column(name: str, argument: Any) -> Array:
     if column is None or column.ndim > 1:
         shape = f" of shape {column.shape}" if column is not None else ""
         raise Misuse(
-            f"{name} must be a number, or a list or array with one number an option, "
+            f"{name} must be a number, or a list or array with one number for each option, "
             f"not this {type(argument).__name__}{shape}."
         )
     return column

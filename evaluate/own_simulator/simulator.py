@@ -44,11 +44,11 @@ class Limits(NamedTuple):
 
 
 class Failure(Exception):
-    """An episode gave no score. `may_be_the_formulas` says whether the formula, not the simulator, may be at fault."""
+    """An episode gave no score. `may_be_the_formulas_fault` says whether the formula, not the simulator, may be at fault."""
 
-    def __init__(self, message: str, may_be_the_formulas: bool) -> None:
+    def __init__(self, message: str, may_be_the_formulas_fault: bool) -> None:
         super().__init__(message)
-        self.may_be_the_formulas = may_be_the_formulas
+        self.may_be_the_formulas_fault = may_be_the_formulas_fault
 
 
 class NeverEnded(Failure):
@@ -121,11 +121,11 @@ class Player:
         is_number = isinstance(result, numbers.Real | np.bool_) or getattr(result, "shape", None) == ()
         if is_number and math.isfinite(result):
             return float(result)
-        may_be_the_formulas = is_number and (self.formula.gave_values or math.isinf(result))
+        may_be_the_formulas_fault = is_number and (self.formula.gave_values or math.isinf(result))
         place = tracing.place_of_return(self.loaded.episode, lambda: self.run(seed, instance))
         shown = str(result).replace("nan", "NaN") if is_number else tracing.described(result)
         raise Failure(
-            f"`episode` returned {shown}{place}. It must return one finite number.", may_be_the_formulas
+            f"`episode` returned {shown}{place}. It must return one finite number.", may_be_the_formulas_fault
         )
 
     def run(self, seed: Array, instance: int) -> Any:

@@ -36,8 +36,8 @@ def episode(formula, rng):
     waiting = np.arange(20)
     while len(waiting):
         slacks = due[waiting] - time - lengths[waiting]
-        # Each argument is one number, or has one entry an option. `best` gives the place of the largest value,
-        # and `formula.values` would give all of them.
+        # Each argument is one number, or has one entry for each option. `best` gives the index of the
+        # largest value, and `formula.values` would give all of them.
         job = waiting[formula.best(lengths[waiting], weights[waiting], slacks)]
         time += lengths[job]
         tardiness += weights[job] * max(time - due[job], 0.0)

@@ -77,7 +77,7 @@ def listed_instances(given: Any) -> list[Any]:
         or not hasattr(given, "__len__")
     ):
         raise FormulasmithError(
-            f"`instances` must be a list with one entry an instance, not a {type(given).__name__}."
+            f"`instances` must be a list with one entry for each instance, not a {type(given).__name__}."
         )
     if not len(given):
         raise FormulasmithError("`instances` is empty. Leave it out, or list some.")

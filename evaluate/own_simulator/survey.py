@@ -96,7 +96,8 @@ class Surveyor:
         ):
             raise FormulasmithError(
                 f"In `episode`{tracing.place_of_definition(player.loaded.episode)}, formula.best never had more than "
-                "one option. Give it lists with one entry an option, or use formula.values for one option's value."
+                "one option. Give it lists with one entry for each option, or use formula.values for one "
+                "option's value."
             )
         error_model, why_not = self._compile(checksum)
         return Survey(
@@ -161,7 +162,7 @@ class Surveyor:
             + f", that is {policy.formula}" * (family.rule != baselines.RANDOM)
             + f", {failure}"
         )
-        if not failure.may_be_the_formulas or (family in self.declared and not declared_too):
+        if not failure.may_be_the_formulas_fault or (family in self.declared and not declared_too):
             raise FormulasmithError(message)
         return message
 

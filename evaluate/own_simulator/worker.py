@@ -124,7 +124,7 @@ class Served:
                     [deciding.NANS, deciding.INFINITIES, deciding.VALUES]
                 ]
             except Failure as failure:
-                self._require_the_formulas(failure, policy)
+                self._require_the_formulas_fault(failure, policy)
                 outcomes.values[row], failures[row] = np.nan, str(failure)
         if player.drew and not (survey.is_random or survey.instances):
             raise FormulasmithError(
@@ -132,7 +132,7 @@ class Served:
             )
         return outcomes._replace(failures=failures)
 
-    def _require_the_formulas(self, failure: Failure, policy: Policy) -> None:
+    def _require_the_formulas_fault(self, failure: Failure, policy: Policy) -> None:
         """Raise unless the failure is the formula's fault, in which case only that candidate is lost.
 
         The formula is blamed if the episode never ended, or if it may be the cause and the reference policy gets
@@ -141,7 +141,7 @@ class Served:
         if isinstance(failure, NeverEnded):
             self._has_endless = True
             return
-        if failure.may_be_the_formulas:
+        if failure.may_be_the_formulas_fault:
             policy = self._given.policy(self._survey.finishing[0])
             self._player.use(policy)
             try:

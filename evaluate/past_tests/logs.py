@@ -1,4 +1,4 @@
-"""Reading past A/B tests from a file or a DataFrame: summaries, or one row a visitor."""
+"""Reading past A/B tests from a file or a DataFrame: summaries, or one row for each visitor."""
 
 import contextlib
 import csv

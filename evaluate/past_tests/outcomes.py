@@ -50,7 +50,7 @@ def read_outcomes(
     readings, failures = [], list[tuple[tuple[int, float], Exception]]()
     for mark in marks:
         try:
-            reading = _Reading(cells, roles, mark)
+            reading = _Attempt(cells, roles, mark)
             readings.append((reading, reading.outcomes(experiments, variants)))
         except (BadRow, FormulasmithError) as failure:
             # The error to report is that of the mark which reads most cells or, on a tie, which got furthest.
@@ -71,7 +71,7 @@ def read_outcomes(
     return outcomes
 
 
-class _Reading:
+class _Attempt:
     """One attempt to read the table's numbers, under one decimal mark."""
 
     def __init__(self, cells: Cells, roles: Mapping[str, int], mark: str) -> None:
@@ -233,7 +233,7 @@ class _Reading:
                 "which does not show how rewards vary. Give --column std=, variance=, squares= or clicks=NAME"
             )
             hint = f", or say that it is a rate with --column rate={self.name!r}" * bool(values.max() <= 1)
-            self.refuse(self.outcome, visitors > 1, cause + (hint or ", or give one row a visitor"))
+            self.refuse(self.outcome, visitors > 1, cause + (hint or ", or give one row for each visitor"))
             squares, hits = total * total, 1.0 * (total != 0)
         return RowOutcomes(self.rows, visitors, total, hits, squares, rounding, tuple(self.remarks))
 

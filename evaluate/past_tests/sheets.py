@@ -29,7 +29,7 @@ _BLOCK_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 17
 _LARGEST_HELD_WORKBOOK = 20 << 20
 """The most unpacked bytes of a workbook that is loaded whole. Larger ones are streamed, which hides merged cells."""
-_TOO_LARGE = f"it holds over {MAX_BYTES >> 30} GB. Sum it to one row a variant first."
+_TOO_LARGE = f"it holds over {MAX_BYTES >> 30} GB. Sum it to one row for each variant first."
 
 Batch = list[Any]
 """One Arrow array a column."""

@@ -24,8 +24,8 @@ class CompiledStep(NamedTuple):
         return int(self.function.address) if self.function else self.step.address
 
 
-def compile_step(step: OwnStep, probes: Sequence[Transition]) -> CompiledStep:
-    """Compile the step and check it on the recorded transitions `probes`. On failure, `why_not` gives the reason.
+def compile_step(step: OwnStep, walked: Sequence[Transition]) -> CompiledStep:
+    """Compile the step and check it on the recorded transitions `walked`. On failure, `why_not` gives the reason.
 
     Dividing by zero raises with Python's floats and gives infinity with NumPy's, but numba has one rule for both. So
     the compiled step gives up at such a division, and the planner asks Python for that outcome. Only a step that
@@ -35,21 +35,24 @@ def compile_step(step: OwnStep, probes: Sequence[Transition]) -> CompiledStep:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                function = _compiled(step, probes[0], error_model)
+                function = _compiled(step, walked[0], error_model)
         except Exception as error:  # numba has no one error for code that it cannot compile.
             return CompiledStep(step, None, why_not_compiled(error))
-        if _agrees(function, step, probes):
+        if _agrees(function, step, walked):
             return CompiledStep(step, function)
     return CompiledStep(step, None, "compiled, it gives other results")
 
 
-def _agrees(function: Any, step: OwnStep, probes: Sequence[Transition]) -> bool:
+def _agrees(function: Any, step: OwnStep, walked: Sequence[Transition]) -> bool:
     """Whether the compiled step reproduces the transitions, but for last bits in which numba differs from NumPy."""
-    found, expected = np.zeros((len(probes), step.width)), np.array([probe.outcome for probe in probes])
-    found[:, : step.size] = [probe.state for probe in probes]
+    found, expected = (
+        np.zeros((len(walked), step.width)),
+        np.array([transition.outcome for transition in walked]),
+    )
+    found[:, : step.size] = [transition.state for transition in walked]
     call = function.ctypes
-    for row, probe in zip(found, probes, strict=True):
-        call(row.ctypes.data_as(call.argtypes[0]), probe.action)
+    for row, transition in zip(found, walked, strict=True):
+        call(row.ctypes.data_as(call.argtypes[0]), transition.action)
     return np.allclose(found, expected, rtol=1e-9, atol=1e-12 * np.median(np.abs(expected), axis=0))
 
 

@@ -51,8 +51,8 @@ class LookAhead(PlanningTask):
             *(Variable(name, "A function of the node's state.") for name in self.world.extras),
             Variable("depth", "The node's depth.", unbounded=True),
             Variable("reward", "The reward of the step into the node."),
-            Variable("gain", "The discounted sum of the rewards along its path."),
-            Variable("discount", "The discount factor to the power of its depth."),
+            Variable("gain", "The discounted sum of the rewards from the root to the node."),
+            Variable("discount", "The discount factor to the power of the node's depth."),
         )
 
     @property

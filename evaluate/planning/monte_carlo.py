@@ -45,9 +45,9 @@ class MonteCarlo(PlanningTask):
     def variables(self) -> Variables:
         return by_name(
             in_paper_notation("mean", "The mean of the returns through the child."),
-            in_paper_notation("std", "Their standard deviation."),
-            in_paper_notation("n", "The child's visits.", unbounded=True),
-            in_paper_notation("t", "Its parent's visits.", unbounded=True),
+            in_paper_notation("std", "The standard deviation of those returns."),
+            in_paper_notation("n", "The number of visits to the child.", unbounded=True),
+            in_paper_notation("t", "The number of visits to the child's parent.", unbounded=True),
             in_paper_notation("depth", "The child's depth.", unbounded=True),
         )
 

@@ -65,7 +65,7 @@ BUILT_IN = {
         2e-10,
         _box((-1, -2), (1, 2)),
         {"grid": _GRID},
-        meanings={"y": "The cart's position in the node's state.", "v": "Its velocity."},
+        meanings={"y": "The cart's position in the node's state.", "v": "The cart's velocity."},
     ),
     "hiv": World(
         dynamics.HIV,
@@ -103,7 +103,7 @@ BUILT_IN = {
         {"hanging": np.array([(-math.pi, 0)])},
         meanings={
             "a": "The pendulum's angle from upright, in the node's state.",
-            "w": "Its angular velocity.",
+            "w": "The pendulum's angular velocity.",
         },
     ),
 }

@@ -5,7 +5,7 @@ from formulasmith.formulas.printing import rounded
 
 MEANINGS = {
     "thompson": "Thompson sampling: each variant's share is its probability of being best.",
-    "tempered-thompson": "Thompson sampling with each posterior's deviation multiplied by `temper`.",
+    "tempered-thompson": "Thompson sampling with each posterior's standard deviation multiplied by `temper`.",
     "top-two": "Shares follow the probability of being best or second, once all have `fewest` visitors.",
     "inverse-gap": "A variant that is behind gets 1/(K + gamma*gap), and the leader gets the rest.",
     "exploration-sampling": "Shares follow p(1 - p), where p is the probability of being best.",

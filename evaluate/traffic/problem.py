@@ -41,16 +41,14 @@ _PER_VISITOR = {"horizon": None, "batch": 1, "drift": 0, "step_size": 0, "memory
 """A bandit's settings that mean nothing here, each with the value that leaves it off."""
 _NO_TRACE = np.zeros((0, 0, 0, 0), np.float32)
 _VARIABLES = by_name(
-    Variable(
-        "z", "The variant's posterior mean less the best other's, in standard errors of that difference."
-    ),
-    Variable("share", "Its share of the visitors counted so far."),
-    Variable("done", "The share of the planned periods that are over."),
-    Variable("left", "The share that remain."),
+    Variable("z", "The variant's lead over the best other variant, in standard errors."),
+    Variable("share", "The variant's fraction of the visitors counted so far."),
+    Variable("done", "The fraction of the planned periods that are over."),
+    Variable("left", "The fraction of the planned periods that remain."),
     Variable("arms", "The number of variants."),
     Variable("mean", "The variant's posterior mean."),
-    Variable("n", "Its visitors.", unbounded=True),
-    Variable("error", "The deviation of its posterior."),
+    Variable("n", "The variant's number of visitors.", unbounded=True),
+    Variable("error", "The variant's posterior standard deviation."),
 )
 
 

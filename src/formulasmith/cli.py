@@ -179,7 +179,13 @@ def score(
     )
     if curves:
         formulasmith.curves(
-            board.problem, policies, episodes=episodes, seed=given.get("seed", 0), out=curves, force=force
+            board.problem,
+            policies,
+            episodes=episodes,
+            split=split,
+            seed=given.get("seed", 0),
+            out=curves,
+            force=force,
         )
     _print(board, as_json)
 

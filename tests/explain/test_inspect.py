@@ -3,7 +3,7 @@ import pytest
 
 from formulasmith import inspect, parse, problem
 from formulasmith.explain import behaviour, graphs
-from formulasmith.explain.likeness import Comparisons
+from formulasmith.explain.likeness import Likeness
 from formulasmith.explain.lineage import lineage_graph
 
 TASK = problem("bernoulli")
@@ -29,7 +29,7 @@ def test_what_is_left_without_a_part_keeps_its_sign():
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("bernoulli", "exp(mean + 2/n)", "disguise: it ranks every probe as mean + c/n with c = 2 "),
+        ("bernoulli", "exp(mean + 2/n)", "disguise: it ranks all sample states as mean + c/n with c = 2 "),
         ("bernoulli", "log(total + 0.37) - log(n)", "as mean + c/n with c = 0.37 "),
         (
             "bernoulli",
@@ -41,7 +41,7 @@ def test_what_is_left_without_a_part_keeps_its_sign():
     ],
 )
 def test_known_formulas_are_recognised(name, text, words):
-    assert words in Comparisons(problem(name)).disguise(parse(text))[0]
+    assert words in Likeness(problem(name)).disguise(parse(text))[0]
 
 
 def test_only_a_bonus_that_keeps_growing_never_abandons_an_arm():
@@ -56,7 +56,7 @@ def test_a_wrong_limit_from_sympy_is_not_repeated():
 
 def test_families():
     texts = ["mean + 1/n", "mean + 1.02/n", "mean + 1.04/n", "-n", "std/1000 - n", "mean/999 - n"]
-    formulas, families = [parse(text) for text in texts], Comparisons(TASK).families
+    formulas, families = [parse(text) for text in texts], Likeness(TASK).families
     assert families(list(zip(formulas, [24, 24.1, 24.2, 90, 90, 90], strict=True))) == [[0, 1, 2], [3, 4, 5]]
     assert families(list(zip(formulas[:3], [24, 24.1, 41], strict=True))) == [[0, 1], [2]]
 

@@ -221,6 +221,7 @@ def curves(
     problem: Problem,
     *policies: Policies,
     episodes: int | None = None,
+    split: str = "all",
     seed: int = 0,
     out: PathText | None = None,
     force: bool = False,
@@ -236,7 +237,7 @@ def curves(
     if task.tracer is None:
         raise FormulasmithError("Curves need a single problem: a bandit, or traffic weights.")
     chosen = _policies(task, policies)
-    found, labels = task.tracer.curves(chosen, _episodes(task, episodes, seed)), list(map(str, chosen))
+    found, labels = task.tracer.curves(chosen, _episodes(task, episodes, seed, split)), list(map(str, chosen))
     if out is not None and Path(out).suffix.lower() == ".csv":
         rows = (
             [label, step, *values]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from formulasmith.api.rows import heading
-from formulasmith.api.tables import Table, Tabular, decimals, interval
+from formulasmith.api.tables import Table, Tabular, decimals, interval, percent
 from formulasmith.evaluate.core.policies import short_name
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.task import Objective, Task
@@ -20,7 +20,7 @@ _WORSE_TAIL = 0.25
 """A policy gets a warning if its `worst_5_percent` is worse than a baseline's by more than this fraction."""
 
 
-class Outcome(NamedTuple):
+class ScenarioScore(NamedTuple):
     """How one policy did in one scenario."""
 
     scenario: str
@@ -52,7 +52,7 @@ def _bare(baseline: str) -> str:
     return baseline.partition("(")[0]
 
 
-def _style(outcomes: Sequence[Outcome]) -> str:
+def _style(outcomes: Sequence[ScenarioScore]) -> str:
     return decimals([o.score.value for o in outcomes], [o.score.high - o.score.value for o in outcomes])
 
 
@@ -63,7 +63,7 @@ class Stress(Tabular):
     problem: Task
     formula: Formula | None
     """The formula under test, or None if the policy is a baseline that is not a formula."""
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[ScenarioScore]
     """In each scenario, the policy under test comes first and the baselines follow."""
 
     @property
@@ -88,11 +88,11 @@ class Stress(Tabular):
 
         return plots.leads(self.leads, self._objective.name)
 
-    def _by_scenario(self) -> list[list[Outcome]]:
+    def _by_scenario(self) -> list[list[ScenarioScore]]:
         names = dict.fromkeys(outcome.scenario for outcome in self.outcomes)
         return [[outcome for outcome in self.outcomes if outcome.scenario == name] for name in names]
 
-    def _against_strongest(self) -> Iterator[tuple[Outcome, list[Outcome], Lead]]:
+    def _against_strongest(self) -> Iterator[tuple[ScenarioScore, list[ScenarioScore], Lead]]:
         """For each scenario, yield the tested policy's outcome, the baselines' outcomes and the lead.
 
         Baselines play different numbers of episodes, so the strongest is found by paired differences, not by means.
@@ -125,7 +125,8 @@ class Stress(Tabular):
             tail_excess = sign * (ours.worst_5_percent - safest.worst_5_percent)
             if lead.share + lead.half_width < 0 < sign * (ours.score.value - best.score.value):
                 figures = f"its {name} is {ours.score.value:{style}} against {best.score.value:{style}}"
-                found.append((-lead.share, f"{start} it loses to {_bare(best.policy)}: {figures}."))
+                margin = percent(abs(ours.score.value / best.score.value - 1)) if best.score.value else "far"
+                found.append((-lead.share, f"{start} it loses to {lead.baseline} by {margin}: {figures}."))
             elif min(ours.episodes, safest.episodes) >= _FEWEST_FOR_TAIL and tail_excess > _WORSE_TAIL * abs(
                 safest.worst_5_percent
             ):

@@ -8,7 +8,7 @@ import numpy as np
 
 from formulasmith.api.arguments import public
 from formulasmith.api.loading import Problem
-from formulasmith.api.stress_results import AS_GIVEN, Outcome, Stress
+from formulasmith.api.stress_results import AS_GIVEN, ScenarioScore, Stress
 from formulasmith.api.subjects import Subject, subject
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.episodes import Episodes, require_sampling
@@ -52,7 +52,7 @@ def _play(_: None, task: Task, policy: Policy, episodes: Episodes, precision: st
     )
 
 
-def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcomes) -> Outcome:
+def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcomes) -> ScenarioScore:
     """Summarise one policy's episodes, `own`, and pair them with `first`, the episodes of the policy under test."""
 
     def mean(values: Array) -> Estimate:
@@ -61,7 +61,7 @@ def _outcome(scenario: str, label: str, task: Task, own: Outcomes, first: Outcom
         return estimate(values.mean(keepdims=True)) if clusters is None else estimate(values, clusters)
 
     scores, shared = own.values[0], min(own.values.size, first.values.size)
-    return Outcome(
+    return ScenarioScore(
         scenario,
         label,
         mean(scores),

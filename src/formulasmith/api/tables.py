@@ -11,6 +11,7 @@ from formulasmith.errors import printable
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.latex import latex_text
+from formulasmith.formulas.printing import rounded
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
@@ -18,6 +19,11 @@ def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
     largest = max(map(abs, values), default=0) or 1
     finest = min((error for error in errors if error > 1e-9 * largest), default=largest * 1e-5)
     return f".{max(0, 1 - math.floor(math.log10(finest)))}f" if largest < 1e7 else ".4g"
+
+
+def percent(share: float) -> str:
+    """With two significant digits."""
+    return f"{rounded(100 * share, 2):,g}%"
 
 
 def interval(estimate: Estimate | None, style: str, signed: bool = False) -> str:

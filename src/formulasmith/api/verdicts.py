@@ -53,8 +53,8 @@ class Verdicts:
             ]
         if rank == 1:
             return ["* Recommended: rank 1."]
-        first, (lead, reach) = self.formulas[0], self._lead_over(self.baselines[0])
-        kept = self._lead_over(self.baselines[0], rank)[0] / lead if lead > reach else 0
+        first, (lead, half_width) = self.formulas[0], self._lead_over(self.baselines[0])
+        kept = self._lead_over(self.baselines[0], rank)[0] / lead if lead > half_width else 0
         if 0.5 < kept < 1:
             merit = f"keeps {math.floor(100 * kept)}% of that lead"
         elif first.value and (row.value - first.value) * self.problem.objective.sign > 0:
@@ -77,8 +77,8 @@ class Verdicts:
             return f"It is worse than the baseline {short_name(better.formula)}{share(better)}."
         twins = [short_name(found.formula) for found in self.baselines if self._lead_over(found) == (0, 0)]
         known = f"Rank 1 is no discovery: it scores exactly as the baseline {twins[0]} does." if twins else ""
-        best, (lead, reach) = self.baselines[0], self._lead_over(self.baselines[0])
-        if lead <= reach:
+        best, (lead, half_width) = self.baselines[0], self._lead_over(self.baselines[0])
+        if lead <= half_width:
             return f"Nothing beat the best baseline, {short_name(best.formula)}, by more than chance. {known}".strip()
         level = [short_name(found.formula) for found in self.baselines if self._lead_over(found)[0] <= 0]
         but = f" It does not differ significantly from {', '.join(level)}." if level else ""

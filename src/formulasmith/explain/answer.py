@@ -5,7 +5,7 @@ from typing import NamedTuple
 from formulasmith.api.commands import command
 from formulasmith.api.stress_results import Stress
 from formulasmith.api.subjects import Subject
-from formulasmith.api.tables import decimals, interval
+from formulasmith.api.tables import decimals, interval, percent
 from formulasmith.evaluate.core.policies import short_name
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.explain.inspection import Inspection
@@ -27,27 +27,27 @@ class Answer(NamedTuple):
     export_command: str
 
 
-class _Comparison(NamedTuple):
+class _Gap(NamedTuple):
     baseline: str
     gap: Estimate
     """The formula's score minus the baseline's."""
 
 
-def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list[_Comparison]]:
+def _comparisons(about: Subject, inspection: Inspection) -> tuple[Estimate, list[_Gap]]:
     """Return the formula's score and its difference from each baseline, the strongest baseline first.
 
     If the formula is from a run, the score and the first difference are the run's own, as its table shows them.
     """
     sign, row = about.task.objective.sign, about.result
-    gaps = sorted(map(_Comparison._make, inspection.against.items()), key=lambda each: -sign * each.gap.value)
+    gaps = sorted(map(_Gap._make, inspection.against.items()), key=lambda each: -sign * each.gap.value)
     if not (about.run and row and row.difference and about.rank):
         return inspection.score, gaps
-    best = _Comparison(short_name(about.run.baselines[0].formula), row.difference)
+    best = _Gap(short_name(about.run.baselines[0].formula), row.difference)
     score = Estimate(row.value, row.stderr, row.low, row.high)
     return score, [best, *(each for each in gaps if each.baseline != best.baseline)]
 
 
-def _gain(about: Subject, score: Estimate, comparison: _Comparison) -> tuple[str, str]:
+def _gain(about: Subject, score: Estimate, comparison: _Gap) -> tuple[str, str]:
     """Return an `Answer.tone` for the comparison, and a phrase such as "7.1% lower regret than moss"."""
     objective, (baseline, gap) = about.task.objective, comparison
     if gap.low == 0 == gap.high:
@@ -55,8 +55,7 @@ def _gain(about: Subject, score: Estimate, comparison: _Comparison) -> tuple[str
     if gap.low <= 0 <= gap.high:
         return "level", f"no significant difference from {baseline}"
     theirs = abs(score.value - gap.value)
-    share = abs(gap.value) / theirs if theirs else float("inf")
-    amount = f"{100 * share:.2g}%" if share < 0.995 else f"{abs(gap.value):.3g}"
+    amount = percent(abs(gap.value) / theirs) if theirs else f"{abs(gap.value):.3g}"
     words = f"{amount} {'lower' if gap.value < 0 else 'higher'} {objective.name} than {baseline}"
     return "good" if objective.sign * gap.value < 0 else "bad", words
 

@@ -30,12 +30,13 @@ def trends(formula: Formula, task: Task) -> list[str]:
             up, down = int((after > before + slack).sum()), int((after < before - slack).sum())
         if up and down:
             lines.append(
-                f"It is not monotone in {name}: it rises at {100 * up / (up + down):.3g}% of the probes where it moves."
+                f"It is not monotone in {name}: it rises at {100 * up / (up + down):.3g}% of the sample "
+                "states where it moves."
             )
         elif up or down:
             lines.append(
                 f"It {'rises' if up else 'falls'} with {name}, "
-                f"and never {'falls' if up else 'rises'}, at {before.size:,} probes."
+                f"and never {'falls' if up else 'rises'}, at {before.size:,} sample states."
             )
         else:
             lines.append(f"It does not depend on {name}.")

@@ -15,7 +15,7 @@ from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion, Estimate
 from formulasmith.evaluate.registry import ProblemSettings
 from formulasmith.explain import behaviour
-from formulasmith.explain.likeness import Comparisons
+from formulasmith.explain.likeness import Likeness
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.rephrasing import limits
@@ -174,8 +174,8 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
                 theirs = comparison.briefly(baseline, count.length, own)
             if not theirs.failure:
                 against[short_name(str(baseline))] = comparison.difference(own, theirs)
-        comparisons = Comparisons(task)
-        findings = [*comparisons.disguise(formula), *behaviour.trends(formula, task)]
+        likeness = Likeness(task)
+        findings = [*likeness.disguise(formula), *behaviour.trends(formula, task)]
         findings += [
             *behaviour.limit_lines(formula, task, growing, wait_for_limits()),
             *(warnings := task.explainer.warnings(formula)),
@@ -183,7 +183,7 @@ def inspection_of(about: Subject, seed: int, workers: int | None) -> Inspection:
         ]
     listed = about.run.formulas if about.run else ()
     scored = [(task.policy(found.formula).formula, found.value) for found in listed]
-    families = [[place + 1 for place in family] for family in comparisons.families(scored)]
+    families = [[place + 1 for place in family] for family in likeness.families(scored)]
     return Inspection(
         about,
         score,

@@ -20,7 +20,7 @@ _SAME_SCORE = 0.05
 """How far scores in a family may differ, as a share of the best score or of the scores' range, whichever is less."""
 
 
-class Comparisons:
+class Likeness:
     """Compares formulas by how they order pairs of options at one task's probes."""
 
     def __init__(self, task: Task) -> None:
@@ -68,11 +68,12 @@ class Comparisons:
             return [
                 (
                     f"It is a known formula{' in disguise' * (formula.shape != shape.substitute({'#c': 1}).shape)}: "
-                    f"it ranks every probe as {described} does."
+                    f"it ranks all sample states as {described} does."
                 )
             ]
         return [
-            f"The nearest known formula is {described}. They disagree on {100 * mismatch:.2g}% of the pairs of probes."
+            f"The nearest known formula is {described}. They order {100 * mismatch:.2g}% of the pairs of "
+            "sample states differently."
         ]
 
     def _fit(self, shape: Formula, orders: Array) -> tuple[float, float]:

@@ -128,7 +128,7 @@ def tables(wanted: Sequence[str], request: Request) -> Reproduction:
         cells += _table("Bernoulli arms, default parameters", "bernoulli", with_learned(DEFAULT, 0), request)
     if "tuned" in wanted:
         rows = with_learned({text: both[0] for text, both in TUNED.items()}, 0)
-        cells += _table("Bernoulli arms, the talk's tuned parameters", "bernoulli", rows, request)
+        cells += _table("Bernoulli arms, Ernst's tuned parameters", "bernoulli", rows, request)
     if "gaussian" in wanted:
         rows = with_learned({text: both[1] for text, both in TUNED.items()}, 1)
         cells += _table(
