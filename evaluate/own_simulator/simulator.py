@@ -44,7 +44,7 @@ class Limits(NamedTuple):
 
 
 class Failure(Exception):
-    """An episode gave no score. `may_be_the_formulas_fault` says whether the formula, not the simulator, may be at fault."""
+    """An episode gave no score. Either the simulator is at fault, or perhaps only the formula."""
 
     def __init__(self, message: str, may_be_the_formulas_fault: bool) -> None:
         super().__init__(message)

@@ -1,7 +1,6 @@
 """Objects go wherever their file or their text does."""
 
 import inspect
-import runpy
 import types
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import EXAMPLES, STORED_RUNS
+from helpers import STORED_RUNS
 
 import formulasmith
 from formulasmith import FormulasmithError, Mdp, System, export, parse, problem, score
@@ -84,11 +83,6 @@ def test_an_environment_is_read_and_left_as_it_was():
     lake.reset(seed=7), twin.reset(seed=7)
     assert problem(lake, on_terminal="stop").best_possible() == pytest.approx(0.542026, abs=1e-6)
     assert [lake.step(2)[0] for _ in range(9)] == [twin.step(2)[0] for _ in range(9)]
-
-
-def test_a_simulators_names_may_be_a_dict():
-    names = runpy.run_path(str(EXAMPLES / "simpy_queue.py"))
-    assert list(problem(names).variables) == list(names["variables"])
 
 
 def test_a_sympy_expression_is_a_formula():

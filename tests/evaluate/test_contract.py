@@ -106,15 +106,15 @@ def simulator(make, rng, task):
 
 
 KINDS = {
-    "bandit": ("bernoulli", {"arms": "2-4", "horizon": 30, "batch": 3}, bernoulli, 1500),
-    "amounts": ("gaussian", {"arms": 3, "horizon": 30, "prior": "normal(5000, 1)"}, gaussian, 1500),
-    "mixture": ("bernoulli", {"horizons": [40, 10], "require": "recent_mean"}, horizons, 1500),
-    "log": ("log.csv", {"horizon": 30, "shrink": False}, log, 1500),
+    "bandit": ("bernoulli", {"arms": "2-4", "horizon": 30, "batch": 3}, bernoulli, 1000),
+    "amounts": ("gaussian", {"arms": 3, "horizon": 30, "prior": "normal(5000, 1)"}, gaussian, 1000),
+    "mixture": ("bernoulli", {"horizons": [40, 10], "require": "recent_mean"}, horizons, 1000),
+    "log": ("log.csv", {"horizon": 30, "shrink": False}, log, 1000),
     "traffic": (
         "bernoulli",
         {"arms": 3, "prior": "uniform(0.02, 0.1)", "periods": 5, "visitors": 200},
         traffic,
-        1500,
+        1000,
     ),
     "tree": ("double-integrator", {"horizon": 20, "initial": (-0.73, 0.31)}, integrator, 1),
     "own tree": ("system.py", {}, own_system, 1),

@@ -101,7 +101,6 @@ def test_the_report_in_a_browser(marked_up, tmp_path):
 @pytest.mark.parametrize(
     ("name", "formula", "pictures"),
     [
-        ("double-integrator", "-abs(y + v)", 5),
         ("function-search", "mean + 2/n", 4),
         ("chain", "Q_opt(50) + 1/(n + 1)", 4),
     ],

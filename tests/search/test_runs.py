@@ -107,6 +107,8 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
         "bernoulli",
         "--generations",
         "1000000",
+        "--horizon",
+        "20",
         "--out",
         "run",
     ]
@@ -123,7 +125,7 @@ def test_ctrl_c_prints_and_keeps_the_results_and_a_second_writer_is_refused():
             process,
         )
         with pytest.raises(FormulasmithError, match="Another search"):
-            formulasmith.discover("bernoulli", out="run", resume=True)
+            formulasmith.discover("bernoulli", horizon=20, out="run", resume=True)
         os.killpg(process.pid, signal.SIGINT)  # A terminal sends it to the workers too.
         printed, errors = process.communicate()
     assert (

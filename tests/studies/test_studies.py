@@ -22,7 +22,7 @@ def test_the_testbed_is_reproduced(tmp_path):
 
 def test_the_2012_table_is_reproduced():
     cells = [
-        cell for cell in formulasmith.reproduce("mdp", episodes=300, progress=False).cells if cell.published
+        cell for cell in formulasmith.reproduce("mdp", episodes=700, progress=False).cells if cell.published
     ]
     assert all(cell.matches for cell in cells[:3])
     # The authors' planning depth is inferred, so these are held to an independent simulator with two sweeps.

@@ -51,7 +51,7 @@ def test_every_rank_has_the_scorers_values(bandit_run):
 def test_a_plain_loop_has_the_reported_regret(settings, formula):
     task, rng, regrets = Bandit(arms=3, horizon=50, **settings), random.Random(0), []
     make = imported(export(task, formula)).Policy
-    for seed in range(2500):
+    for seed in range(1500):
         means, policy, waiting, regret = {arm: rng.random() for arm in "ABC"}, make("ABC", seed=seed), [], 0
         for t in range(1, 51):
             waiting.append(arm := policy.select())

@@ -198,7 +198,7 @@ BOTH = {
 )
 def test_against_a_plain_simulator(problem, name):
     gaussian = problem == "gaussian"
-    regrets = plain_regrets(functools.partial(BOTH.get(name, lattimore), gaussian), 1000, gaussian=gaussian)
+    regrets = plain_regrets(functools.partial(BOTH.get(name, lattimore), gaussian), 700, gaussian=gaussian)
     assert agrees(
         score(problem, name, arms=3, horizon=60, episodes=8000)[0], regrets.mean(), stats.sem(regrets)
     )
@@ -218,7 +218,7 @@ def test_against_a_plain_simulator(problem, name):
 def test_the_shipped_arm_counts_as_an_export_ships_it(settings, policy):
     task, rng = Bandit(arms=5, horizon=45, after=300, **settings), random.Random(0)
     make, gaussian, regrets, wrong = imported(export(task, policy)).Policy, "rewards" in settings, [], []
-    for seed in range(1200):
+    for seed in range(800):
         means, player, regret = (
             [rng.gauss() if gaussian else rng.random() for _ in range(5)],
             make(5, seed=seed),

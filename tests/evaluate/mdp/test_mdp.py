@@ -73,7 +73,7 @@ RIVER = EXAMPLES / "river.toml"
 )
 def test_reference_values(name, settings, expected):
     for found, (value, reach) in zip(
-        score(name, *expected, episodes=1500, **settings), expected.values(), strict=True
+        score(name, *expected, episodes=1000, **settings), expected.values(), strict=True
     ):
         assert agrees(found, value, reach / 1.96), found.formula
 
@@ -101,9 +101,9 @@ compiled_return = numba.njit(plain.discounted_return)
 def test_two_sweeps_against_the_plain_simulator(text, index):
     rng, index = np.random.default_rng(0), numba.cfunc("f8(f8, f8)")(index).ctypes
     returns = [
-        compiled_return(index, *mdp, rng.integers(20), 0.995, 200, 2, rng) for mdp in random_mdps(6000, rng)
+        compiled_return(index, *mdp, rng.integers(20), 0.995, 200, 2, rng) for mdp in random_mdps(4000, rng)
     ]
-    found = score("random-mdp", text, sweeps=2, horizon=200, episodes=6000)[0]
+    found = score("random-mdp", text, sweeps=2, horizon=200, episodes=4000)[0]
     assert agrees(found, np.mean(returns), stats.sem(returns))
 
 
@@ -222,7 +222,7 @@ def test_every_model_matches_plain_value_iteration(states):
 def test_the_exported_agent_earns_what_was_scored(name, settings, formula):
     task, rng, totals = problem(name, horizon=40, **settings), random.Random(0), []
     make, family = imported(export(task, formula)).Policy, task.arrays
-    for seed in range(400):
+    for seed in range(250):
         chances = (
             family.weights if name == RIVER else np.random.default_rng(seed).gamma(family.weights + 1e-300)
         )

@@ -242,6 +242,7 @@ def test_functions_without_a_file_are_stored_resumed_and_need_trust():
         formulasmith.discover(closure(4), generations=3, out="run", resume=True, progress=False)
     resumed = formulasmith.discover(closure(3), generations=3, out="run", resume=True, progress=False)
     assert resumed.report == whole.report
+    assert problem(vars(closure(3))).fingerprint == whole.problem.fingerprint
     # Smith's rule is optimal, and these variables are not a bandit's.
     assert "exactly as the baseline Smith's rule" in str(whole) and "T_k" not in whole.best.pretty
     assert "n rule" in str(formulasmith.show("run")) and "class Policy" in formulasmith.export("run")

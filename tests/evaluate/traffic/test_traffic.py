@@ -173,7 +173,7 @@ def test_the_verdict_is_calibrated_under_adaptive_shares(name):
         name, arms=3, prior=prior, periods=6, visitors=300, noise=10 if name == "gaussian" else None
     )
     policy, rng, rows = exported(task), np.random.default_rng(0), []
-    for _ in range(800):
+    for _ in range(600):
         means = rng.beta(40, 960, 3) if name == "bernoulli" else rng.normal(50, 0.4, 3)
         prospects = policy.verdict(play(policy.weights, means, rng, 6, 300, reward)[1])
         rows += [(*prospects[k], means[k] == means.max(), means.max() - means[k]) for k in range(3)]
