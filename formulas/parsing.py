@@ -78,7 +78,9 @@ def _require_usable_name(name: str) -> None:
     parameter = unicodedata.normalize("NFKC", name)
     is_one_token = is_name(name) and name.translate(_PLAIN) == name and len(name) <= 40
     if not (is_one_token and name.isidentifier()):
-        raise FormulasmithError(f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores.")
+        raise FormulasmithError(
+            f"{name[:60]!r} cannot name a variable. Use letters, digits and underscores, and begin with a letter."
+        )
     taken = ("math", "ZeroDivisionError", *keyword.kwlist)
     if parameter.lower() in FUNCTIONS or parameter in taken:
         raise FormulasmithError(f"{name!r} is taken, so it cannot name a variable. Choose another name.")

@@ -3,7 +3,7 @@
 import functools
 import html
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from formulasmith.formulas.latex import latex_name
@@ -98,6 +98,21 @@ LATEX = Style(
     r"\left({}\right)",
     symbol=lambda symbol: symbol.latex,
 )
+LATEX_IN_A_LINE = replace(
+    LATEX,
+    forms={
+        **LATEX.forms,
+        DIV.name: Form(r"{}/\allowbreak {}", PRODUCT, (PRODUCT, POWER)),
+        INV.name: Form("{}^{{-1}}", POWER, (ATOM,)),
+        SQUARE.name: Form("{}^2", POWER, (ATOM,)),
+        "log": Form(r"\ln({})"),
+        "abs": Form("|{}|"),
+    },
+    call=lambda op: latex_name(op.name).replace("{", "{{").replace("}", "}}") + "({})",
+    brackets="({})",
+    mark=r"{}\allowbreak ",
+)
+"""Without fractions and stretched brackets, so that LaTeX can break the formula over several lines."""
 
 _ROUND = "<mrow><mo>(</mo>{}<mo>)</mo></mrow>"
 MATHML = Style(

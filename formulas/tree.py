@@ -61,6 +61,10 @@ class Tree:
     symbols: Mapping[str, Symbol] | None = field(default=None, compare=False)
     """How `pretty`, `latex` and `mathml` print its variables. By default, as papers on bandits do."""
 
+    def __post_init__(self) -> None:
+        if type(self.nodes) is not tuple:
+            raise FormulasmithError("Make a formula with formulasmith.parse, as in parse('mean + 2/n').")
+
     @classmethod
     def of(cls, head: Node, *operands: Tree) -> Self:
         """The tree with `head` at its root and `operands` below it."""
@@ -192,6 +196,10 @@ class Tree:
         except KeyError:
             missing = [name for name in self.variables if name not in values]
             raise FormulasmithError(f"Give a value for {', '.join(missing)}.") from None
+        except (TypeError, ValueError):
+            raise FormulasmithError(
+                "Give one number for each variable. For arrays, use lambdify()."
+            ) from None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -52,7 +52,7 @@ def by_name(*variables: Variable) -> Variables:
                 spelling += "'"
             spellings.add(spelling)
             if spelling != usual:
-                symbol = Symbol(variable.name, spelling, f"<mi>{html.escape(variable.name)}</mi>")
+                symbol = Symbol(variable.name, f"{{{spelling}}}", f"<mi>{html.escape(variable.name)}</mi>")
                 variable = variable._replace(symbol=symbol)
         named[variable.name] = variable
     return named

@@ -106,7 +106,8 @@ class Schedule:
         sums = np.add.reduceat(
             self.scorer.criterion.contributions(losses), np.arange(batches) * count // batches, axis=1
         )
-        return np.array(sums * (batches / count), np.float32)
+        largest = np.finfo(np.float32).max
+        return np.array(np.clip(sums * (batches / count), -largest, largest), np.float32)
 
     def _keep_up(self, means: Array, incumbents: Sequence[Incumbent | None], offset: int) -> Array:
         """A mask of the candidates that survive this stage. `offset` counts the batch means of the earlier stages."""

@@ -17,8 +17,14 @@ from formulasmith.formulas.program import evaluate
 if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.task import BanditTask
 
+_PLAN_FOR_THE_HORIZON = ("gittins", "knowledge-gradient", "halving")
+
 
 class BanditExplainer(IndexExplainer):
+    usage = (
+        "Compute the formula for each arm, and pull the arm with the largest value. "
+        "Regret is the reward lost in one episode."
+    )
     landmarks = ("thompson",)
     all_clear = (
         "In every case tried, it came back to an arm that began badly, so it does not seem to abandon one for ever.",
@@ -61,7 +67,16 @@ class BanditExplainer(IndexExplainer):
         clamped = {"left": parse(f"max({trained} - t, 1)")}
         played = [policy._replace(formula=policy.formula.substitute(clamped)) for policy in policies]
         count = int(np.clip(work / (3 * sum(map(longer.cost, played))), 16, 20_000))
-        regrets = longer.tracer.curves(played, Episodes(0, "test", 0, count)).regret
+        episodes = Episodes(0, "test", 0, count)
+        regrets = np.full((len(played), longer.horizon[1]), np.nan)
+        for row, policy in zip(regrets, played, strict=True):
+            # A rule that plans for its horizon would play differently in a longer episode, so its curve stops there.
+            (curve,) = (
+                (self.task if policy.rule in _PLAN_FOR_THE_HORIZON else longer)
+                .tracer.curves([policy], episodes)
+                .regret
+            )
+            row[: len(curve)] = curve
         steps = np.unique(np.linspace(1, regrets.shape[1], 500).astype(int))
         return "pull", steps, regrets[:, steps - 1]
 

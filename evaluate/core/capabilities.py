@@ -89,6 +89,8 @@ class StressTest:
 class Explainer:
     """What `inspect` and `report` say and draw that is particular to a kind of problem."""
 
+    usage = "Compute the formula for each option, and take the option with the largest value."
+    """What a policy does with the formula's values."""
     known_formulas: tuple[str, ...] = ()
     """Formulas from the literature that are not baselines, with `c` for their constant."""
     landmarks: tuple[str, ...] = ()
@@ -103,6 +105,10 @@ class Explainer:
     def warnings(self, formula: Formula) -> list[str]:
         """Ways in which the formula can fail that its mean score does not show."""
         return []
+
+    def axes_for(self, formula: Formula) -> tuple[str, ...]:
+        """The variables across and up the formula's map. There is no map if they are fewer than two."""
+        return (*self.map_axes, *formula.variables)[:2]
 
     def held_on_map(self, states: dict[str, Array]) -> dict[str, Array]:
         """The value at which each variable is held when it is not on an axis of the map."""

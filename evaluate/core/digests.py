@@ -10,6 +10,8 @@ import numpy as np
 
 from formulasmith.evaluate.core.own_code import is_own, names_used
 
+CACHED_FUNCTION: Any = type(functools.cache(len))
+
 
 def digest(value: Any, exact: bool) -> str:
     """A hash of a value and, for a user's function, of all the code and data that it refers to.
@@ -36,6 +38,16 @@ def digest(value: Any, exact: bool) -> str:
     return hashed.hexdigest()[:32]
 
 
+def reachable(value: Any) -> Iterator[Any]:
+    """The value, and each constant, variable and function of the user's that it uses, directly or not."""
+    seen, waiting = dict[int, Any](), [value]
+    while waiting:
+        if id(item := waiting.pop()) not in seen:
+            seen[id(item)] = item
+            yield item
+            waiting += () if isinstance(item, np.ndarray) else _parts(item, exact=True)
+
+
 def _parts(item: Any, exact: bool) -> Iterator[Any]:
     if isinstance(item, list | tuple):
         # A long list of numbers would be slow one at a time.
@@ -57,6 +69,8 @@ def _parts(item: Any, exact: bool) -> Iterator[Any]:
             yield [getattr(module, name, None) for name in names_used(item.__code__)]
     elif isinstance(item, types.ModuleType | types.FunctionType | types.BuiltinFunctionType | np.ufunc):
         yield item.__name__.rpartition(".")[2]
+    elif isinstance(item, CACHED_FUNCTION) and exact:
+        yield item.__wrapped__
     elif isinstance(item, functools.partial):
         yield from (item.func, item.args, item.keywords)
     elif isinstance(item, types.MethodType):

@@ -1,9 +1,14 @@
 """How a kind of problem declares itself. Nothing here loads a simulator, so that `--help` is quick."""
 
+import functools
+import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from formulasmith.errors import FormulasmithError, require_choice
+
+T = TypeVar("T")
 Range = int | str | tuple[int, int]
 """A whole number, or a range from which each episode draws, written as "2-10" or (2, 10)."""
 
@@ -31,6 +36,25 @@ class BuiltIn(NamedTuple):
     task: str
     """The problem's class, as a key of `Kind.tasks`."""
     settings: Mapping[str, Any] = {}
+
+
+def declaration(cls: type[T]) -> type[T]:
+    """Make a class with which users declare a problem answer a wrong call with our own error."""
+    initialise, signature = cls.__init__, inspect.signature(cls)
+
+    @functools.wraps(initialise)
+    def checked(self: T, *positional: Any, **keywords: Any) -> None:
+        for name in keywords:
+            require_choice(f"keyword of {cls.__name__}", name, signature.parameters)
+        try:
+            signature.bind(*positional, **keywords)
+        except TypeError as error:
+            names = [n if p.kind != p.KEYWORD_ONLY else f"{n}=..." for n, p in signature.parameters.items()]
+            raise FormulasmithError(f"Call it as {cls.__name__}({', '.join(names)}): {error}.") from None
+        initialise(self, *positional, **keywords)
+
+    cls.__init__ = checked  # type: ignore[method-assign, assignment]
+    return cls
 
 
 def settings_of(fields: type) -> dict[str, Setting]:

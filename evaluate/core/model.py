@@ -37,8 +37,10 @@ def first_change(before: Any, after: Any, name: str = "") -> str:
         for key in sorted(keys, key=lambda key: (key != "kind", key in after.observed)):
             old, new = getattr(before, key, None), getattr(after, key, None)
             if key in after.observed and old is not None and old != new:
-                return "the problem behaves differently, so its code, or a file or package that it uses, has changed"
-            if key not in (*after.incidental, *after.observed) and (change := first_change(old, new, key)):
+                return "the problem behaves differently, so its code, its data or a package that it uses has changed"
+            if key not in (*after.incidental, *after.observed) and (
+                change := first_change(old, new, _label(after, key))
+            ):
                 return change
         return ""
     if isinstance(before, tuple) and before and isinstance(before[0], Model) and len(before) == len(after):
@@ -53,6 +55,12 @@ def first_change(before: Any, after: Any, name: str = "") -> str:
     ]
     change = f"{name} was {shown[0]} and is now {shown[1]}"
     return change if len(change) < 200 and "\n" not in change else f"there is a change in {name}"
+
+
+def _label(model: Model, key: str) -> str:
+    """What a user would call the field."""
+    field = type(model).model_fields.get(key)
+    return (field and field.title) or key
 
 
 def _explained(error: ValidationError, model: type[BaseModel]) -> FormulasmithError:

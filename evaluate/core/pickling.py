@@ -1,6 +1,8 @@
 """A user's functions that have no file of their own, as in a notebook, in a form that a run can store."""
 
 import base64
+import functools
+import io
 import os
 import pickle
 import platform
@@ -10,10 +12,24 @@ from typing import Any
 import cloudpickle
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, is_own_file
+from formulasmith.evaluate.core.digests import CACHED_FUNCTION
+from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, is_own, is_own_file
 
 PYTHON = ".".join(platform.python_version_tuple()[:2])
 """This Python's version. A pickle holds bytecode, so only the version that wrote it can run it."""
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle would store a function under `functools.cache` by its name, which no worker can look up."""
+        if isinstance(value, CACHED_FUNCTION) and is_own(value.__wrapped__):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    """Stored runs name this function, so it must keep its name and its module."""
+    return functools.lru_cache(**parameters)(function)
 
 
 def pickled(objects: Any, function: Any, what: str) -> str:
@@ -39,7 +55,7 @@ def pickled(objects: Any, function: Any, what: str) -> str:
         for module in own:
             cloudpickle.register_pickle_by_value(module)
         try:
-            contents = cloudpickle.dumps(objects)
+            _Pickler(stream := io.BytesIO()).dump(objects)
         except Exception as error:
             raise FormulasmithError(
                 f"The {what} cannot be sent to a worker process: {error}. "
@@ -48,6 +64,7 @@ def pickled(objects: Any, function: Any, what: str) -> str:
         finally:
             for module in own:
                 cloudpickle.unregister_pickle_by_value(module)
+    contents = stream.getvalue()
     if len(contents) > MAX_BYTES:
         raise FormulasmithError(
             f"With its data, the {what} is over {MAX_BYTES >> 20} MB. "

@@ -53,6 +53,11 @@ def short_name(baseline: str) -> str:
     return baseline if len(baseline) <= LONGEST_LABEL else baseline.partition("(")[0]
 
 
+def bare_name(baseline: str) -> str:
+    """The baseline's name without its parameters, for a sentence or a legend."""
+    return baseline.partition("(")[0]
+
+
 class Parameter(NamedTuple):
     """A named constant of a family: its default, its bounds and the scale on which it is tuned."""
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
 from formulasmith.evaluate.core.model import Model
@@ -61,7 +61,7 @@ class OwnMdp(Model):
 
     states: int
     actions: int
-    outcomes: tuple[tuple[int, int, int, float, float], ...]
+    outcomes: tuple[tuple[int, int, int, float, float], ...] = Field(title="the transitions or rewards")
     """Each row is a state, an action, a next state, a probability and a reward."""
     start: tuple[float, ...]
     terminal: tuple[int, ...] = ()
@@ -100,7 +100,9 @@ class OwnMdp(Model):
         transitions, rewards = (a.to_numpy() if hasattr(a, "to_numpy") else a for a in (transitions, rewards))
         if _depth(transitions) != 3 or _depth(rewards) not in (2, 3):
             raise FormulasmithError(
-                "Give transitions[state][action][next state], and rewards[state][action] with or without [next state]."
+                "Give transitions[state][action][next state], and rewards[state][action] with or without [next state]. "
+                f"These have {_depth(transitions)} and {_depth(rewards)} dimensions. "
+                "For past A/B tests, give a DataFrame with its column names."
             )
         states, actions = len(transitions), len(transitions[0])
         require_size(states, actions)

@@ -39,11 +39,12 @@ _MODELS = (
     "a model that starts as if each action had once left the state unchanged",
     "a model that starts as if each action had once led to every state",
     "the empirical model, where an untried action is worth the parameter",
-    "the posterior mean model, with the parameter over (1 + the action's counts) added to each reward",
+    "the posterior mean model, with a bonus of parameter/(1 + the action's counts) added to each reward",
 )
 
 
 class _MdpExplainer(Explainer):
+    usage = "In each state, compute the formula for each action, and take the action with the largest value."
     known_formulas = (*IndexExplainer.known_formulas, "Q + c/(n + 1)", "n*(Q - c)")
 
 

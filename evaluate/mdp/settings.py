@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, TypedDict
 
-from formulasmith.evaluate.core.kinds import BuiltIn, Kind, Range, Setting, settings_of
+from formulasmith.evaluate.core.kinds import BuiltIn, Kind, Range, Setting, declaration, settings_of
 
 ARRAYS = ("transitions", "rewards", "start", "terminal")
 
 
+@declaration
 @dataclass(frozen=True, eq=False, repr=False)
 class Mdp:
     """A finite MDP of your own, which goes wherever a problem's name or file does.
@@ -56,7 +57,11 @@ _ARRAY = Setting(None, None, "For an MDP of your own, the array of that name.")
 
 
 def is_array(source: object) -> bool:
-    return getattr(source, "ndim", 0) >= 2 and not hasattr(source, "columns")
+    return (
+        hasattr(type(source), "__array__")
+        and getattr(source, "ndim", 0) >= 2
+        and not hasattr(source, "columns")
+    )
 
 
 def _is_mdp(source: object) -> bool:

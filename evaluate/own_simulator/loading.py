@@ -49,6 +49,7 @@ def load(source: Definitions | Simulator, name: str, settings: dict[str, Any]) -
         minimise=simulator.minimise is not None,
         declared_baselines=declared,
         survey=survey,
+        data_digests=tuple(sorted(survey.data_files.values())),
         fingerprint=survey.fingerprint + ("" if code.file else survey.checksum),
     ).changed(**settings)
 

@@ -46,7 +46,7 @@ class Simulation(Task):
     """The Task for a user's simulator, which `formulasmith.problem` makes from a Python file or a `Simulator`."""
 
     incidental = ("name", "meanings", "survey")
-    observed = ("fingerprint",)
+    observed = ("fingerprint", "data_digests")
     kind: Literal["simulator"] = "simulator"
     code: Code
     arguments: tuple[str, ...] = Field(min_length=1, max_length=MAX_VARIABLES)
@@ -57,6 +57,8 @@ class Simulation(Task):
     survey: Survey
     fingerprint: str
     """The survey's fingerprint. For functions without a file, their checksum is appended in place of a source."""
+    data_digests: tuple[str, ...] | None = None
+    """The survey's digests of data files, without their paths, so that the files may move. None before format 5."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -28,6 +28,8 @@ class Survey(Model):
     """
     checksum: str
     """A digest of the episode's bytecode and exact data. It names the compiled form in the cache."""
+    data_files: dict[str, str] = {}
+    """A digest of each file that the simulator names or was seen to read."""
     instances: int = Field(ge=0)
     is_random: bool
     uses_values: bool

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from formulasmith.evaluate.core.kinds import Kind
+from formulasmith.evaluate.core.kinds import Kind, declaration
 
 
+@declaration
 @dataclass(frozen=True, eq=False)
 class Simulator:
     """A problem of your own, which goes wherever a problem's name or file does.

@@ -7,11 +7,12 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from formulasmith.errors import FormulasmithError
+from formulasmith.evaluate.core.data_files import FileWatch, are_unchanged, file_digests, named_files
 from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN, Outcomes
@@ -36,7 +37,9 @@ def _limits(survey: Survey, tight: bool = False) -> Limits:
 class Served:
     """One loaded simulator. Its public methods are the requests that a worker answers."""
 
-    def __init__(self, given: Specification, watchdog: Watchdog) -> None:
+    def __init__(self, given: Specification, watchdog: Watchdog, opened: Mapping[str, bool]) -> None:
+        """`opened` fills with the files that are opened meanwhile, each with whether it is written."""
+        self._opened = opened
         with contextlib.suppress(OSError):  # A cluster's machine may not have the folder.
             os.chdir(given.working_folder)
         sys.path += [folder for folder in given.import_folders if folder not in sys.path]
@@ -56,6 +59,8 @@ class Served:
         player = self._player
         checksum = checksum or digest(player.loaded.episode, exact=True)
         player.limits = _limits(survey)
+        if not are_unchanged(survey.data_files):
+            return False
         try:
             if (
                 self._data + first_episode(player, self._given.policy(survey.finishing[0]))
@@ -76,8 +81,10 @@ class Served:
         given, loaded = self._given, self._player.loaded
         checksum = digest(loaded.episode, exact=True)
         versions = [importlib.metadata.version(name) for name in ("formulasmith", "numba", "numpy")]
+        named = named_files(loaded.episode)
         name = digest(
-            (checksum, self._data, list(given.variables), list(given.baselines.items()), versions), True
+            (checksum, self._data, named, list(given.variables), list(given.baselines.items()), versions),
+            True,
         )
         path = cache_folder() / "simulators" / f"{name}.json"
         with contextlib.suppress(OSError, ValueError):
@@ -85,6 +92,8 @@ class Served:
                 return survey
         training = instances_of("train", len(loaded.instances)).tolist()
         survey = Surveyor(self._player, given.declared, training).survey(self._data, checksum)
+        read = [path for path in (*map(os.path.abspath, named), *self._opened) if not self._opened.get(path)]
+        survey = survey.model_copy(update={"data_files": file_digests(read)})
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(survey.model_dump_json(), "utf-8")
@@ -157,7 +166,7 @@ def main() -> None:
     # The standard streams go to the null device, so that a simulator's own I/O cannot corrupt the pickles.
     for stream in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    watchdog, loaded = Watchdog(), dict[str, Served]()
+    watchdog, files, loaded = Watchdog(), FileWatch(), dict[str, Served]()
     np.seterr(all="ignore")
     gc.set_threshold(20_000)  # Compiling makes many objects and few cycles.
     while requests.peek(1):
@@ -168,7 +177,8 @@ def main() -> None:
                     given, environment = to_load
                     os.environ.clear()
                     os.environ.update(environment)
-                    loaded[key] = Served(given, watchdog)
+                    with files.watching() as opened:
+                        loaded[key] = Served(given, watchdog, opened)
                     gc.freeze()  # A full collection would look like a stalled episode.
                 reply = getattr(loaded[key], method)(*arguments)
                 if method == "survey":

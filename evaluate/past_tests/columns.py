@@ -190,7 +190,7 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int
 
     def missing(role: str, wanted: str) -> FormulasmithError:
         return FormulasmithError(
-            f"there is no column {wanted} among {listed}. Name it with --column {role}=NAME."
+            f"there is no column {wanted} among {listed or 'none'}. Name it with --column {role}=NAME."
         )
 
     for role, name in chosen.items():

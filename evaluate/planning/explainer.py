@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from formulasmith.evaluate.core.capabilities import Explainer
 from formulasmith.evaluate.core.drawing import Picture, layered_positions, plain
-from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.policies import Policy, bare_name
 from formulasmith.evaluate.planning.export_best_first import BestFirstPlanner
 from formulasmith.evaluate.planning.look_ahead import LookAhead
 from formulasmith.formulas.formula import Formula
@@ -20,6 +20,7 @@ _LARGEST_DRAWN_TREE = 60
 
 
 class TreeExplainer(Explainer):
+    usage = "Compute the formula for each open node of the look-ahead tree, and expand the node with the largest value."
     map_quantiles = (0.1, 0.9)
 
     def __init__(self, task: LookAhead) -> None:
@@ -67,7 +68,7 @@ def _trees(task: LookAhead, policies: Sequence[Policy]) -> Figure:
             style = {"color": "C3", "linewidth": 2.2} if child in best else {"color": "0.6", "linewidth": 1}
             axes.plot(*zip(places[parent], places[child], strict=True), marker="o", markersize=3.5, **style)
         axes.set(xticks=[], ylabel="" if number else "depth")
-        axes.set_title(plain(short_name(str(policy)), 26) if number else "the formula", fontsize=10)
+        axes.set_title(plain(bare_name(str(policy)), 26) if number else "the formula", fontsize=10)
         axes.spines[:].set_visible(False)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.invert_yaxis()

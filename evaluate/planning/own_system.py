@@ -6,12 +6,14 @@ import multiprocessing
 import os
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
+from formulasmith.evaluate.core.data_files import file_digests, named_files
 from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.own_code import (
     LOADING,
@@ -87,8 +89,9 @@ class OwnSystem(OwnCode):
         stored = pickled(names, names.get("step"), "system")
         # The copy is what runs, so that a later change to a global variable cannot reach this problem.
         copy = Definitions(given.title, unpickled(stored, PYTHON, "system"))
+        data = file_digests(named_files(copy.names)).values()
         code = {"file_name": given.title, "source": "", "pickled": stored, "python": PYTHON}
-        return OwnSystem._surveyed(copy, code | {"checksum": digest(copy.names, exact=True)}, ".")
+        return OwnSystem._surveyed(copy, code | {"checksum": digest([copy.names, *data], exact=True)}, ".")
 
     @staticmethod
     def _surveyed(program: Definitions, code: dict[str, Any], folder: str) -> "OwnSystem":
@@ -192,10 +195,17 @@ def _declared(program: Definitions) -> dict[str, Any]:
                 "A system needs step, actions, discount, starts and state_names."
             )
     starts, extras = names["starts"], names.get("variables", {})
+    for name, wanted in (("actions", "a list"), ("state_names", "a list of names")):
+        if not isinstance(names[name], Iterable) or isinstance(names[name], str):
+            raise FormulasmithError(f"{file_name}: `{name}` must be {wanted}.")
+    if isinstance(starts, list | tuple | np.ndarray) and any(map(np.isscalar, starts)):
+        raise FormulasmithError(
+            f"{file_name}: `starts` must be a list of states, as in [(0.0, 1.0)], or a function."
+        )
     try:
         discount = float(names["discount"])
         return {
-            "state_names": names["state_names"],
+            "state_names": [*map(str, names["state_names"])],
             "extras": list(extras) if isinstance(extras, dict) else [],
             "actions": [_shown(action) for action in names["actions"]],
             "discount": discount,

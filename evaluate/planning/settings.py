@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, TypedDict
 
-from formulasmith.evaluate.core.kinds import BuiltIn, Kind, Range, Setting, settings_of
+from formulasmith.evaluate.core.kinds import BuiltIn, Kind, Range, Setting, declaration, settings_of
 
 
+@declaration
 @dataclass(frozen=True, eq=False, repr=False)
 class System:
     """A deterministic system of your own for a planner, which goes wherever a problem's name or file does.

@@ -8,7 +8,7 @@ import numpy as np
 
 from formulasmith.evaluate.core.capabilities import Explainer
 from formulasmith.evaluate.core.episodes import Episodes
-from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.policies import Policy, bare_name
 from formulasmith.evaluate.traffic import layout
 from formulasmith.evaluate.traffic.tracer import TrafficTracer
 from formulasmith.formulas.formula import Formula
@@ -24,15 +24,23 @@ _SAMPLES = 4
 
 class TrafficExplainer(Explainer):
     landmarks = ("thompson",)
-    map_axes = ("done", "z")
+    usage = (
+        "After each period, compute the formula for each variant, and share the traffic in proportion to exp(formula), "
+        "above the minimum share. Regret is the number of conversions, or the amount, lost in one test."
+    )
     map_quantiles = (0.0, 1.0)
 
     def __init__(self, task: "Traffic") -> None:
         self.task = task
 
+    def axes_for(self, formula: Formula) -> tuple[str, ...]:
+        return "share" if "share" in formula.variables else "done", "z"
+
     def map_range(self, name: str, states: dict[str, Array]) -> tuple[float, float]:
         first = 1 / max(self.task.periods[1], 3)
-        return {"z": (-3, 3), "done": (first, 1 - first)}.get(name) or super().map_range(name, states)
+        return {"z": (-3, 3), "share": (0.06, 0.9), "done": (first, 1 - first)}.get(
+            name
+        ) or super().map_range(name, states)
 
     def completed_map(self, grid: dict[str, Array]) -> dict[str, Array]:
         return grid | {"left": 1 - grid["done"]}
@@ -75,15 +83,15 @@ class TrafficExplainer(Explainer):
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
             best, lead = float(history.facts[layout.BEST_MEAN, place]), -float(history.gaps[order[1], place])
             digits = int(np.clip(1.5 + math.log10(abs(best) / lead), 2, 7)) if best and lead else 3
-            row[0].set_ylabel(f"best {best:.{digits}g}\nnext {best - lead:.{digits}g}", fontsize=9)
+            row[0].set_ylabel(f"true means\n{best:.{digits}g}, {best - lead:.{digits}g}", fontsize=9)
         for axes, last, title in zip(
-            panels[0], panels[-1], ("the formula", short_name(str(baseline))), strict=True
+            panels[0], panels[-1], ("the formula", bare_name(str(baseline))), strict=True
         ):
             axes.set_title(plain(title, 32), fontsize=9)
             last.set_xlabel("period")
         key = [
-            Patch(color=best_colour, label="the best variant"),
-            Patch(color="0.6", label="others, best darkest"),
+            Patch(color=best_colour, label="the variant with the best true mean"),
+            Patch(color="0.6", label="the others"),
         ]
         figure.legend(handles=key, loc="outside lower center", ncols=2, frameon=False)
         return {"Shares in sample tests": figure}

@@ -1,5 +1,6 @@
 """Objects go wherever their file or their text does."""
 
+import functools
 import inspect
 import types
 from pathlib import Path
@@ -57,6 +58,32 @@ def test_a_run_of_a_step_function_knows_its_code_and_needs_trust():
     assert score("run", run.best, trust_code=True)[0].value == run.formulas[0].value
 
 
+def test_a_cached_helper_goes_along_by_value():
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    task = problem(lambda state, push: (state, fibonacci(10)), **CART | {"horizon": 1})
+    assert score(task, "mindepth")[0].value == 55
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: Mdp(TRANSITIONS, REWARDS, gamma=0.9), "Choose from: transitions, rewards, start"),
+        (lambda: Mdp(TRANSITIONS, REWARDS, 0.9), r"Mdp\(transitions, rewards, start=\.\.\."),
+        (lambda: formulasmith.Simulator(len, minimize="cost"), "Did you mean 'minimise'"),
+        (lambda: formulasmith.Formula("mean + 2/n"), "parse"),
+        (lambda: parse("n + 1")(n=np.arange(3)), "lambdify"),
+        (lambda: problem(pd.DataFrame({"a": [1]}).groupby("a")), "A problem is"),
+        (lambda: formulasmith.discover("bernoulli", maxsize=3), "Did you mean 'max_size'"),
+    ],
+)
+def test_a_natural_guess_that_is_wrong_gets_the_right_form(call, cause):
+    with pytest.raises(FormulasmithError, match=cause):
+        call()
+
+
 def test_a_change_that_no_random_walk_meets_is_still_a_change():
     def far_away(bonus):
         return System(lambda state, push: ((state[0] + push, 0.0), bonus * (state[0] > 1e6)), **CART)
@@ -106,6 +133,7 @@ def test_a_row_is_a_formula(bandit_run):
     assert {found.value for found in score(bandit_run, rows, exact=True)} == {second.value}
     assert {export(bandit_run, row) for row in rows} == {export(bandit_run, rank=2)}
     assert [found.formula for found in score(bandit_run, frame, episodes=16)] == list(frame["formula"])
+    assert export(bandit_run, frame[frame["recommended"]]) == export(bandit_run)
     with pytest.raises(FormulasmithError, match="Give a run"):
         export(second)
 

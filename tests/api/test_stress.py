@@ -27,7 +27,7 @@ def test_a_planner_is_played_at_other_budgets():
         "a budget of 50": 4.3241,
     }.items():
         assert (ours[scenario].value, ours[scenario].stderr) == (pytest.approx(value, abs=6e-5), 0)
-    assert all(lead.share < 0 for lead in found.leads) and "its return is" in found.verdicts[0]
+    assert all(lead.share < 0 for lead in found.leads) and "it loses to" in found.verdicts[0]
     assert found.as_json()[0]["return"]["value"] == ours["the problem as given"].value
 
 

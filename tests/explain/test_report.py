@@ -43,7 +43,7 @@ def test_markup_stays_text_in_csv_and_latex(marked_up):
         first = next(csv.DictReader(file))
     assert (first["problem"], float(first["value"])) == ("'" + MARKUP, marked_up.formulas[0].value)
     latex = Path("table.tex").read_text()
-    assert r"\$\textbackslash{}input\{x\} \& 50\%\_" in latex and marked_up.best.latex in latex
+    assert r"\$\textbackslash{}input\{x\} \& 50\%\_" in latex and r"$\bar{r}$" in latex
     assert "<script>" not in marked_up._repr_html_() and "<math" in marked_up._repr_html_()
 
 
@@ -146,3 +146,11 @@ def test_figures_ignore_usetex(monkeypatch):
         figure.savefig(drawn := io.BytesIO(), format="svg")
         assert matplotlib.rcParams["text.usetex"]
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG") and b"<svg" in drawn.getvalue()
+
+
+def test_a_curve_over_time_passes_through_the_score_at_the_horizon():
+    task = formulasmith.problem("bernoulli", horizon=40)
+    policies = [task.policy("gittins"), task.policy("mean + left/50/n")]
+    _, steps, curves = task.explainer.over_time(policies, work=1.0)
+    exact = [found.value for found in formulasmith.score(task, policies, exact=True)]
+    assert curves[:, list(steps).index(40)] == pytest.approx(exact, rel=0.04)

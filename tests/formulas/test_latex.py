@@ -43,7 +43,7 @@ def test_a_name_is_spelled_with_what_latex_has(name, expected):
 
 
 def test_names_that_are_spelled_alike_stay_apart():
-    assert parse("с - s", by_name(Variable("с"), Variable("s"))).latex == "s' - s"
+    assert parse("с - s", by_name(Variable("с"), Variable("s"))).latex == "{s'} - s"
 
 
 def test_a_table_explains_its_marks():

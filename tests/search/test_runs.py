@@ -172,7 +172,7 @@ def test_the_same_search_again_returns_the_finished_run(bandit_run, monkeypatch)
     [
         ({"horizon": 50}, "horizon was 100"),
         ({"max_size": 9}, "max_size was 20"),
-        ({"generations": 41}, "another limit"),
+        ({"generations": 41}, "of 40 generations, and this asks for 41"),
     ],
 )
 def test_another_search_into_the_same_folder_is_refused(bandit_run, change, cause):

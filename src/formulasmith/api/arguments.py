@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -60,7 +61,14 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         for name in bound.arguments.keys() & named:
             if (value := bound.arguments[name]) is not named[name].default:
                 bound.arguments[name] = checked(name, value, named[name].annotation)
-        return function(*bound.args, **bound.kwargs)
+        try:
+            return function(*bound.args, **bound.kwargs)
+        except FormulasmithError as error:
+            if re.search(r" --[a-z]", str(error)) and not hasattr(error, "__notes__"):
+                error.add_note(
+                    "In Python an option is a keyword: --max-size 9 is max_size=9, and --resume is resume=True."
+                )
+            raise
 
     if "settings" in signature.parameters:
         (fields,) = get_args(signature.parameters["settings"].annotation)

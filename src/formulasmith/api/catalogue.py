@@ -93,9 +93,9 @@ def _variables(task: Task) -> Table:
         [name, found.symbol.paper if found.symbol else "", "yes" * (name in searched), found.meaning]
         for name, found in task.variables.items()
     ]
-    below = ["A search uses the others only if --variables or --require names them."]
+    below = ["A search uses the variables that are not marked only if --variables or --require names them."]
     return Table(
-        [], ["variable", "printed", "searched", "meaning"], [rows], below * (len(searched) < len(rows))
+        [], ["variable", "symbol", "searched", "meaning"], [rows], below * (len(searched) < len(rows))
     )
 
 

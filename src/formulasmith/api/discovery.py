@@ -12,8 +12,9 @@ from formulasmith.api.loading import Problem, load_problem
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import heading
 from formulasmith.api.runs import Run
-from formulasmith.errors import FormulasmithError, printable, require_between
+from formulasmith.errors import FormulasmithError, printable, require_between, unknown
 from formulasmith.evaluate.core.model import first_change
+from formulasmith.evaluate.core.policies import name_key
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.registry import ProblemSettings
@@ -61,6 +62,10 @@ def discover(
     """
     of_problem = dict(settings)
     given = {name: of_problem.pop(name) for name in Settings.model_fields if name in settings}
+    for name in of_problem.keys() - DiscoverSettings.__annotations__.keys():
+        # The problem would answer with its own settings alone, which does not help with a misspelt search option.
+        if name_key(name) in map(name_key, Settings.model_fields):
+            raise unknown("option", name, Settings.model_fields)
     task = load_problem(problem, of_problem)
     if "criterion" in given:
         given["criterion"] = str(Criterion.read(checked("criterion", given["criterion"], str)))
@@ -117,14 +122,17 @@ def _repeated_run(folder: Path, stored: Record, asked: Record, progress: bool) -
 
     This lets a notebook's cell be run again without repeating its search.
     """
-    limits = [{"time": run.time_limit, "generations": run.generation_limit} for run in (stored, asked)]
     change = first_change(stored.problem, asked.problem) or first_change(stored.settings, asked.settings)
     if change:
         raise FormulasmithError(
             f"{folder} holds an earlier run, and {change}. Choose another --out, or delete that folder."
         )
-    if stored.status != "finished" or stored.report is None or limits[0] != limits[1]:
-        state = "with another limit" if stored.status == "finished" else "that was not finished"
+    if stored.status != "finished" or stored.report is None or _limit(stored) != _limit(asked):
+        state = (
+            f"of {_limit(stored)}, and this asks for {_limit(asked)}"
+            if stored.status == "finished"
+            else "that was not finished"
+        )
         raise FormulasmithError(
             f"{folder} holds an earlier run {state}. Add --resume to continue it, or choose another --out."
         )
@@ -136,6 +144,11 @@ def _repeated_run(folder: Path, stored: Record, asked: Record, progress: bool) -
     # The two problems match, but only the one that was just given is trusted to execute the user's code.
     problem = asked.problem.resuming(stored.problem)
     return Run(folder, stored.model_copy(update={"problem": problem}), stored.report)
+
+
+def _limit(record: Record) -> str:
+    limits = {"s": record.time_limit, "generations": record.generation_limit}
+    return " or ".join(f"{amount:.10g} {unit}" for unit, amount in limits.items() if amount)
 
 
 def _prepare(task: Task, settings: Settings, progress: bool) -> None:
@@ -152,7 +165,11 @@ def _advice(pace: Pace, record: Record) -> Iterator[str]:
     """Yield warnings about too short a time limit or idle workers. They are printed even if progress is off."""
     workers, width = pace.scorer.workers.count, record.settings.width
     if record.time_limit and (too_short := pace.advice(record.time_limit - record.seconds)):
-        yield too_short
+        yield (
+            "Most of that time goes to testing the finalists again. Give a longer --time to search further."
+            if record.checkpoint.generations
+            else too_short
+        )
     if (
         workers > width
         and "width" not in record.settings.model_fields_set

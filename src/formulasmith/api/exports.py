@@ -93,4 +93,8 @@ def _header(about: Subject) -> list[str]:
         lines.append(
             f"Best baseline: {short_name(about.run.baselines[0].formula)}, with {about.run.baselines[0].value:.5g}"
         )
-    return [*lines, *filter(None, [about.note, task.why_no_winner]), "It was not tested outside that range."]
+    return [
+        *lines,
+        *filter(None, [about.note, task.why_no_winner]),
+        "It was not tested on any other problem or settings.",
+    ]

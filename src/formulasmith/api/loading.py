@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from formulasmith.api.arguments import checked, public
 from formulasmith.api.runs import Run
 from formulasmith.evaluate import problems
+from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.registry import BUILT_IN, ProblemSettings
 from formulasmith.search.record import FILE, read_record
@@ -31,10 +32,23 @@ def load_problem(source: Problem, settings: Mapping[str, Any]) -> Task:
     """Return the Task for `source`. A user's code that was read from a run's folder may run only with `trust_code`."""
     settings = dict(settings)
     trusted = checked("trust_code", settings.pop("trust_code", False), bool)
-    if is_run(source) and not (isinstance(source, str) and source in BUILT_IN):
+    if _stands_for_a_run(source):
         source = source.problem if isinstance(source, Run) else read_record(Path(source)).problem
         source = source.trusted() if trusted else source
     return problems.problem(source, **settings)
+
+
+def stored_baselines(source: Problem) -> tuple[Result, ...]:
+    """The tuned baselines of the run that `source` names, if it names one."""
+    if not _stands_for_a_run(source):
+        return ()
+    report = source.report if isinstance(source, Run) else read_record(Path(source)).report
+    return report.baselines if report else ()
+
+
+def _stands_for_a_run(source: object) -> bool:
+    """A built-in problem wins over a folder of the same name."""
+    return is_run(source) and not (isinstance(source, str) and source in BUILT_IN)
 
 
 def is_run(source: object) -> bool:

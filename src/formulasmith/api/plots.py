@@ -66,9 +66,9 @@ def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step
     return figure
 
 
-def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
+def leads(found: "Sequence[Lead]") -> Figure:
     """Plot the lead over the strongest baseline in each stress scenario. Names go above the bars to save width."""
-    figure = Picture(0.42 * len(found) + 0.9)
+    figure = Picture(0.46 * len(found) + 0.9)
     axes = figure.subplots()
     reach = min(max(max(abs(lead.share) + lead.half_width for lead in found), 0.02), _LONGEST_BAR)
     for row, lead in enumerate(found):
@@ -77,22 +77,20 @@ def leads(found: "Sequence[Lead]", score_name: str) -> Figure:
         words: dict[str, Any] = {
             "transform": axes.get_yaxis_transform(),
             "va": "center",
-            "bbox": {"fc": "white", "ec": "none", "pad": 0.5},
+            "bbox": {"fc": "white", "ec": "none", "pad": 1.5},
         }
         axes.text(
-            0, row - 0.22, plain(textwrap.shorten(lead.scenario, 58, placeholder="…")), fontsize=9.5, **words
+            0, row - 0.22, plain(textwrap.shorten(lead.scenario, 60, placeholder="…")), fontsize=10.5, **words
         )
         # The percentage is written on the side that the bar leaves free.
         side, against = int(lead.share < 0), plain(lead.baseline, 22)
         figures = f"{100 * lead.share + 0:+.{int(abs(lead.share) < 0.095)}f}% vs {against}".replace(
             "-", "−", side
         )
-        axes.text(side, row + 0.2, figures, ha=("left", "right")[side], fontsize=8.5, color="0.3", **words)
+        axes.text(side, row + 0.2, figures, ha=("left", "right")[side], fontsize=9.5, color="0.3", **words)
     axes.axvline(0, color="0.2", linewidth=0.8)
     axes.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(len(found) - 0.45, -0.5), yticks=[])
-    axes.set_xlabel(
-        f"← worse   {plain(score_name, 24)} against the strongest baseline   better →", fontsize=9
-    )
+    axes.set_xlabel("← behind the strongest baseline          ahead of it →")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.locator_params(axis="x", nbins=6)
     axes.spines[["top", "right", "left"]].set_visible(False)

@@ -56,6 +56,12 @@ class Rows:
         errors = [
             found.high - found.value if found.episodes else 1e-3 * abs(found.value) for found in results
         ]
+        # A paired difference is far more precise than either score, and needs at least one digit of its own error.
+        errors += [
+            max(10 * (found.difference.high - found.difference.value), error / 10)
+            for found, error in zip(results, errors[:], strict=True)
+            if found.difference
+        ]
         self.style = decimals([found.value for found in results], errors * any(f.episodes for f in results))
         self.best_possible, self._task, self._results = best_possible, task, results
         self.bound = "floor" if task.objective.minimise else "ceiling"

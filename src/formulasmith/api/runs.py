@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from formulasmith.api.arguments import PathText, checked, public
-from formulasmith.api.commands import command, quoted
+from formulasmith.api.commands import command
 from formulasmith.api.files import output_file, write_csv
 from formulasmith.api.rows import Rows, heading, results_frame
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.api.verdicts import Verdicts
 from formulasmith.errors import FormulasmithError, require_choice
-from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.policies import Policy, bare_name, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula, parse
@@ -60,7 +60,7 @@ class Run(Tabular):
             return self.formula(self.report.recommended_rank)
         if row.written_out is None:
             return self.problem.policy(row.formula)
-        formula, name = parse(row.written_out, self.problem.variables), row.formula.partition("(")[0]
+        formula, name = parse(row.written_out, self.problem.variables), bare_name(row.formula)
         return Policy(formula, baseline=name, given=tuple(row.parameters.items()))
 
     @property
@@ -122,13 +122,12 @@ class Run(Tabular):
             f"{record.seconds:.0f} s, seed {record.settings.seed}."
         )
         if report.complete_size:
-            constants = (
-                "" if record.settings.constants is not None else " with the constants 1, 2, 3, 5 and 7"
-            )
-            effort += f" Complete up to size {report.complete_size}{constants}."
+            constants = " with the constants 1, 2, 3, 5 and 7" * (record.settings.constants is None)
+            effort += f" Complete up to size {report.complete_size}: all such formulas{constants} were tried."
         verdicts = Verdicts(self.path, record, report)
         below = [
             f"Rank 1: {self.best.pretty}",
+            *self._notation(),
             verdicts.on_rank_1(),
             *verdicts.recommendation(),
             *rows.bound_lines(),
@@ -142,10 +141,7 @@ class Run(Tabular):
             )
         if record.status == "unfinished":
             untuned = ", so the baselines are not tuned" if report.hurried else ""
-            below.append(
-                f"This search was stopped early{untuned}. "
-                f"Continue it with --out {quoted(self.path)} --resume."
-            )
+            below.append(f"This search was stopped early{untuned}. To continue it: {verdicts.resume_command}")
         above = [*heading(self.problem, record.settings.criterion), effort]
         return [
             Table(
@@ -156,6 +152,15 @@ class Run(Tabular):
                 self._key(rows, any_tie),
             )
         ]
+
+    def _notation(self) -> list[str]:
+        used = [self.problem.variables[name] for name in self.problem.used_variables(self.best)]
+        renamed = [
+            f"{each.symbol.paper} is {each.name}"
+            for each in used
+            if each.symbol and each.symbol.paper != each.name
+        ]
+        return [f"  Here {', '.join(renamed)}."] if renamed else []
 
     def _key(self, rows: Rows, any_tie: bool) -> list[str]:
         """Return the sentences that explain the table in a LaTeX caption."""

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import write_csv
-from formulasmith.api.loading import Problem, load_problem
+from formulasmith.api.loading import Problem, load_problem, stored_baselines
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import Rows, heading, results_frame
 from formulasmith.api.tables import Table, Tabular
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.core.capabilities import Curves
 from formulasmith.evaluate.core.episodes import SPLITS, Episodes, Split, require_sampling
-from formulasmith.evaluate.core.policies import OPTIMAL, Policy
+from formulasmith.evaluate.core.policies import OPTIMAL, Policy, bare_name, short_name
 from formulasmith.evaluate.core.results import Comparison, Result
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.statistics import Criterion
@@ -95,6 +95,16 @@ def _policies(task: Task, given: Sequence[Policies]) -> list[Policy]:
     return [task.policy(policy) for policy in flat]
 
 
+def _untuned_remarks(problem: Problem, results: Sequence[Result]) -> list[str]:
+    """A run's table has tuned baselines, so the same bare name here could be mistaken for one of those."""
+    bare = {found.formula for found in results}
+    return [
+        f"{bare_name(tuned.formula)} has its default constants here. The run tuned it to {short_name(tuned.formula)}."
+        for tuned in stored_baselines(problem)
+        if bare_name(tuned.formula) in bare - {tuned.formula}
+    ]
+
+
 def _board(comparison: Comparison, results: Sequence[Result], *remarks: str) -> Scoreboard:
     scorer, split = comparison.scorer, comparison.episodes.split
     return Scoreboard(
@@ -147,9 +157,8 @@ def score(
             for policy in chosen
         )
         first = next(measured)
-        return _board(
-            comparison, [comparison.result(first), *(comparison.result(row, first) for row in measured)]
-        )
+        results = [comparison.result(first), *(comparison.result(row, first) for row in measured)]
+        return _board(comparison, results, *_untuned_remarks(problem, results))
 
 
 @public

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from formulasmith.api.rows import heading
 from formulasmith.api.tables import Table, Tabular, decimals, interval, percent
-from formulasmith.evaluate.core.policies import short_name
+from formulasmith.evaluate.core.policies import bare_name, short_name
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.task import Objective, Task
 from formulasmith.formulas.formula import Formula
@@ -47,11 +47,6 @@ class Lead(NamedTuple):
     """The half-width of a 95% confidence interval for `share`."""
 
 
-def _bare(baseline: str) -> str:
-    """Return a baseline's name without its parameters, which are in the table and would clutter a sentence."""
-    return baseline.partition("(")[0]
-
-
 def _style(outcomes: Sequence[ScenarioScore]) -> str:
     return decimals([o.score.value for o in outcomes], [o.score.high - o.score.value for o in outcomes])
 
@@ -86,7 +81,7 @@ class Stress(Tabular):
         """A matplotlib figure of the lead over the strongest baseline in each scenario."""
         from formulasmith.api import plots
 
-        return plots.leads(self.leads, self._objective.name)
+        return plots.leads(self.leads)
 
     def _by_scenario(self) -> list[list[ScenarioScore]]:
         names = dict.fromkeys(outcome.scenario for outcome in self.outcomes)
@@ -104,7 +99,7 @@ class Stress(Tabular):
                 gap = gaps[name]
                 scale = abs(ours.score.value - gap.value) or abs(gap.value) or 1
                 lead = Lead(
-                    ours.scenario, _bare(name), -sign * gap.value / scale, (gap.high - gap.value) / scale
+                    ours.scenario, bare_name(name), -sign * gap.value / scale, (gap.high - gap.value) / scale
                 )
                 yield ours, baselines, lead
 
@@ -120,25 +115,23 @@ class Stress(Tabular):
         name, sign, given = self._objective.name, self._objective.sign, self.outcomes[0].score
         for ours, baselines, lead in self._against_strongest():
             style, start = _style([ours, *baselines]), f"With {ours.scenario},"
-            best = next(o for o in baselines if _bare(o.policy) == lead.baseline)
             safest = min(baselines, key=lambda o: sign * o.worst_5_percent)
             tail_excess = sign * (ours.worst_5_percent - safest.worst_5_percent)
-            if lead.share + lead.half_width < 0 < sign * (ours.score.value - best.score.value):
-                figures = f"its {name} is {ours.score.value:{style}} against {best.score.value:{style}}"
-                margin = percent(abs(ours.score.value / best.score.value - 1)) if best.score.value else "far"
-                found.append((-lead.share, f"{start} it loses to {lead.baseline} by {margin}: {figures}."))
+            if lead.share + lead.half_width < 0:
+                margin = percent(-lead.share) + f" ± {percent(lead.half_width)}" * bool(lead.half_width)
+                found.append((-lead.share, f"{start} it loses to {lead.baseline} by {margin}."))
             elif min(ours.episodes, safest.episodes) >= _FEWEST_FOR_TAIL and tail_excess > _WORSE_TAIL * abs(
                 safest.worst_5_percent
             ):
                 figures = f"{ours.worst_5_percent:{style}} against {safest.worst_5_percent:{style}}"
-                text = f"its worst episodes are worse than those of {_bare(safest.policy)}"
+                text = f"its worst episodes are worse than those of {bare_name(safest.policy)}"
                 found.append((0.05, f"{start} {text}: {figures} at the {self._percentile}."))
             if (
                 ours.scenario in self.problem.parts[0].stress_test.same_size
                 and ours.score.low > given.high > 0
             ):
                 rise = ours.score.value / given.value - 1
-                found.append((rise, f"{start} its {name} rises by {rise:.0%}."))
+                found.append((rise, f"{start} its {name} rises by {rise:.0%} over the problem as given."))
             if ours.nan_share:
                 found.append((1.0, f"{start} {100 * ours.nan_share:.2g}% of its values are undefined."))
         return [text for _, text in sorted(found, key=lambda pair: -pair[0])]
@@ -181,7 +174,8 @@ class Stress(Tabular):
             *heading(self.problem, "mean")[:1],
             *([f"The formula: {self.formula.pretty}"] if self.formula else []),
         ]
-        key = f"Nothing is tuned again for a scenario. {test.key}".strip()
+        key = "Nothing is tuned again for a scenario. Margins are paired, on the episodes that both policies played."
+        key = f"{key} {test.key}".strip()
         if (fewest := min(outcome.episodes for outcome in self.outcomes)) < _FEWEST_FOR_TAIL:
             key += f" Rows without a percentile rest on as few as {fewest} episode{'s' * (fewest > 1)}."
             key += " --episodes plays more." * (not self.problem.sampling("all").fixed)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -88,13 +89,22 @@ def _policies(about: Subject, part: Task, workers: int | None) -> dict[str, Poli
     }
 
 
+def _as_given(part: Task, parts: Sequence[Task]) -> str:
+    """The name of a problem's own scenario. Among several problems, it says what sets this one apart."""
+    if len(parts) == 1:
+        return AS_GIVEN
+    shared = set.intersection(*({*other.describe().split(", ")} for other in parts))
+    own = ", ".join(words for words in part.describe().split(", ") if words not in shared)
+    return f"{part.name} as given" + f" ({own})" * bool(own)
+
+
 def stress_of(about: Subject, episodes: int | None, seed: int, workers: int | None) -> Stress:
     """Play the subject and its baselines in every scenario. A baseline is left out of any in which it fails."""
     parts = about.task.parts
     jobs = [
         (
             _policies(about, part, workers),
-            f"{part.name} as given ({part.describe()})" if parts[1:] else AS_GIVEN,
+            _as_given(part, parts),
             part,
         )
         for part in parts

@@ -10,7 +10,7 @@ from formulasmith.api.loading import Problem, is_run, load_problem
 from formulasmith.api.runs import Run, show
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate import problems
-from formulasmith.evaluate.core.policies import GREEDY, Policy, short_name
+from formulasmith.evaluate.core.policies import GREEDY, Policy, bare_name, short_name
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.task import Task
@@ -107,9 +107,7 @@ def subject(
     stored, row = _run_of(source, task), None
     for found in (*stored.formulas, *stored.baselines) if stored else ():
         # A baseline's bare name means that baseline as the run tuned it.
-        if str(policy) == found.formula or (
-            found.is_baseline and str(policy) == found.formula.partition("(")[0]
-        ):
+        if str(policy) == found.formula or (found.is_baseline and str(policy) == bare_name(found.formula)):
             policy, row = task.policy(found.formula), found
     if policy.rule == GREEDY:
         policy = Policy(policy.formula.written_for(task.variables))

@@ -11,7 +11,7 @@ from formulasmith.errors import printable
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.latex import latex_text
-from formulasmith.formulas.printing import rounded
+from formulasmith.formulas.printing import LATEX_IN_A_LINE, render, rounded
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> str:
@@ -115,11 +115,19 @@ class Table:
 
     def latex(self) -> str:
         def cell_text(column: str, cell: str) -> str:
-            text = f"${cell.formula.latex}$" if isinstance(cell, Typeset) else latex_text(cell)
+            text = (
+                f"${render(cell.formula, LATEX_IN_A_LINE)}$"
+                if isinstance(cell, Typeset)
+                else latex_text(cell)
+            )
             return text if column.startswith(">") else rf"\raggedright {text}"
 
         def line(row: Sequence[str]) -> str:
-            return " & ".join(map(cell_text, self.columns, row)) + r" \tabularnewline"
+            # The comment is the key to any name that had to be transliterated.
+            comment = "".join(
+                f"  % {cell}" for cell in row if isinstance(cell, Typeset) and not cell.isascii()
+            )
+            return " & ".join(map(cell_text, self.columns, row)) + rf" \tabularnewline{comment}"
 
         # Long formulas wrap, so that the table fits the page.
         left = r"p{0.3\linewidth}"
@@ -129,8 +137,8 @@ class Table:
         caption = " ".join([f"{self.above[0].rstrip('.')}.", *self.key])
         lines = [
             r"\begin{table}",
-            rf"\caption{{{latex_text(caption)}}}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.5}",
+            rf"\caption{{{latex_text(caption)}}}\smallskip",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.2}",
             rf"\begin{{tabular}}{{{sides}}}",
             r"\hline",
             *body,

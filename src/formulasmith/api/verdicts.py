@@ -3,10 +3,9 @@
 import math
 from pathlib import Path
 
-from formulasmith.api.commands import quoted
+from formulasmith.api.commands import command
 from formulasmith.evaluate.core.policies import short_name
 from formulasmith.evaluate.core.results import Result
-from formulasmith.formulas.formula import parse
 from formulasmith.search.record import Record, Report
 
 _NARROWING = {"max_size", "variables", "forbid", "operators", "constants", "template", "max_depth"}
@@ -18,6 +17,11 @@ class Verdicts:
     def __init__(self, path: Path, record: Record, report: Report) -> None:
         self.path, self.settings, self.problem, self.report = path, record.settings, record.problem, report
         self.formulas, self.baselines = report.formulas, report.baselines
+
+    @property
+    def resume_command(self) -> str:
+        trust = ["--trust-code"] * self.problem.has_own_code
+        return command("discover", self.path, "--out", self.path, "--resume", *trust)
 
     def _lead_over(self, baseline: Result, rank: int = 1) -> tuple[float, float]:
         """Return how far the formula at `rank` beats the baseline, and the half-width of a 95% interval for that lead.
@@ -49,7 +53,7 @@ class Verdicts:
             )
             return [
                 f"* Recommended: the baseline {short_name(row.formula)}.",
-                f"  For a better formula, {looser}search for longer with --out {quoted(self.path)} --resume.",
+                f"  For a better formula, {looser}search for longer: {self.resume_command}",
             ]
         if rank == 1:
             return ["* Recommended: rank 1."]
@@ -62,7 +66,7 @@ class Verdicts:
         else:
             merit = "does as well as rank 1"
         return [
-            f"* Recommended: rank {rank}, {parse(row.formula, self.problem.variables).pretty}",
+            f"* Recommended: rank {rank}, {row.formula}",
             f"  It {merit}, with {row.size} node{'s' * (row.size != 1)} in place of {first.size}.",
         ]
 

@@ -82,7 +82,7 @@ def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
         tone, headline = "bad", f"{task.why_no_winner} Do not rely on this formula."
 
     warnings = stress.warnings
-    breaks = [*stress.verdicts[:_MOST_WARNINGS], *inspection.warnings]
+    breaks = [*stress.verdicts[:_MOST_WARNINGS], *([] if about.note else inspection.warnings)]
     if (more := len(warnings) - _MOST_WARNINGS) > 0:
         breaks.append(f"The stress test below has {more} more warning{'s' * (more > 1)}.")
     is_recommended = bool(run and about.result is run.recommended_row and not task.why_no_winner)

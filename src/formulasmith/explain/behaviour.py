@@ -22,6 +22,8 @@ def written_out(formula: Formula, task: Task) -> Formula:
 def trends(formula: Formula, task: Task) -> list[str]:
     """Return a sentence for each variable, which says whether the formula rises or falls with it at the probes."""
     states, plain, lines = task.probes(256, 0).states, written_out(formula, task), []
+    if rewritten := [name for name in formula.expand().variables if name not in plain.variables]:
+        lines.append(f"The next lines treat {' and '.join(rewritten)} as following from the other variables.")
     before = evaluate(plain, states)
     for name in plain.variables:
         after = evaluate(plain, task.raised(states, name))
@@ -30,8 +32,8 @@ def trends(formula: Formula, task: Task) -> list[str]:
             up, down = int((after > before + slack).sum()), int((after < before - slack).sum())
         if up and down:
             lines.append(
-                f"It is not monotone in {name}: it rises at {100 * up / (up + down):.3g}% of the sample "
-                "states where it moves."
+                f"It is not monotone in {name}: it rises with it at {100 * up / (up + down):.3g}% of the sample "
+                "states where it changes."
             )
         elif up or down:
             lines.append(

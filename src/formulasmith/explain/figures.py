@@ -11,7 +11,7 @@ from formulasmith.api.runs import Run
 from formulasmith.api.subjects import Subject
 from formulasmith.evaluate import problems
 from formulasmith.evaluate.core.drawing import Picture, plain, tidy
-from formulasmith.evaluate.core.policies import Policy, short_name
+from formulasmith.evaluate.core.policies import Policy, bare_name
 from formulasmith.evaluate.core.scorer import Scorer
 from formulasmith.evaluate.core.task import Task
 from formulasmith.explain import graphs, lineage
@@ -23,7 +23,10 @@ from formulasmith.formulas.program import evaluate
 _CURVE_WORK = 1.0
 CAPTIONS = {
     "Score against size": "What each further node buys. Dashed lines are tuned baselines.",
-    "Over time": "The formula was chosen for the dotted line, and nothing promises that it does well past it.",
+    "Over time": (
+        "The formula was chosen for episodes that end at the dotted line. Nothing promises that "
+        "it does well in longer ones."
+    ),
     "The formula as a map": (
         "Options in the brighter regions are preferred. Other variables are held at typical values."
     ),
@@ -45,7 +48,7 @@ def front(run: Run) -> Figure:
         marker="o",
         color="C0",
         linewidth=1.5,
-        label="best formula at each size",
+        label="best of each size",
         zorder=3,
     )
     baselines = [
@@ -58,7 +61,7 @@ def front(run: Run) -> Figure:
             color=f"C{number}",
             linestyle="--",
             linewidth=1.1,
-            label=plain(short_name(found.formula), 30),
+            label=plain(bare_name(found.formula), 24),
         )
     bound = run.report.best_possible
     if bound is not None:
@@ -75,6 +78,7 @@ def front(run: Run) -> Figure:
     margin = 0.12 * np.ptp(losses) + errors[0] or 1
     axes.set_ylim(*sorted((sign * (losses.min() - margin), sign * (losses.max() + margin))))
     axes.set(xlabel="size in nodes", ylabel=f"{plain(task.objective.name)} on test episodes")
+    axes.set_xlim(0, max(sizes) + 1)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if not (row := run.recommended_row).is_baseline and not task.why_no_winner:
         axes.plot(
@@ -149,13 +153,15 @@ def over_time(
             steps,
             row,
             linewidth=1.2 if number else 2,
-            label=plain(short_name(str(policy)), 30) if number else "the formula",
+            label=plain(bare_name(str(policy)), 24) if number else "the formula",
         )
-    axes.axvline(trained, color="0.4", linestyle=":", label="what it was trained for")
+    axes.axvline(trained, color="0.4", linestyle=":", label=f"trained for {trained:,}")
     axes.set(
         xlabel=setting.replace("horizon", "step"),
         ylabel=plain(task.objective.name) + " so far" * (setting != "budget"),
     )
+    if task.settings.get("after"):
+        axes.set_title("Losses after the winner is shipped are left out.", fontsize=10)
     tidy(axes)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
@@ -165,7 +171,7 @@ def index_map(about: Subject) -> Figure:
     """Draw a contour map of the formula's value over two variables, with the others held at typical values."""
     task, explainer = about.task.parts[0], about.task.explainer
     formula, states = written_out(about.formula, task), task.probes(256, 0).states
-    across, up = list(dict.fromkeys([*explainer.map_axes, *formula.variables, *task.variables]))[:2]
+    across, up = explainer.axes_for(formula)
 
     def axis(name: str) -> tuple[Array, str]:
         low, high = explainer.map_range(name, states)
@@ -202,11 +208,14 @@ def all_figures(about: Subject, workers: int | None = None, with_lineage: bool =
     if run:
         figures["Score against size"] = front(run)
     if about.task.duration:
-        figures["Over time"] = over_time(about, *about.task.duration, baselines, workers)
-    if len(about.task.variables) > 1:
+        figures["Against the budget" if about.task.duration[0] == "budget" else "Over time"] = over_time(
+            about, *about.task.duration, baselines, workers
+        )
+    if len(about.task.explainer.axes_for(written_out(about.formula, about.task.parts[0]))) > 1:
         figures["The formula as a map"] = index_map(about)
     figures |= about.task.explainer.figures(about.formula, baselines[0])
-    figures["Expression graph"] = graphs.expression_figure(about.formula)
+    if about.formula.size > 1:
+        figures["Expression graph"] = graphs.expression_figure(about.formula)
     if run and about.rank and with_lineage:
         figures["Lineage"] = lineage.lineage_figure(run, about.rank)
     if run and run.record.milestones:

@@ -99,7 +99,7 @@ class Inspection(Tabular):
             ]
             tables.append(
                 Table(
-                    ["The run's formulas, in families that decide and score alike"],
+                    ["The run's formulas, in families that decide alike and score within 5%"],
                     ["ranks", "simplest member"],
                     [rows],
                 )

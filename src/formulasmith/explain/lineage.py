@@ -14,7 +14,7 @@ _MOST_STEPS = 12
 _FIRST_STEPS = 4
 _LINE_LENGTH = 58
 _MOVES = {
-    "baseline": "a baseline to start from",
+    "baseline": "one of the baselines",
     "enumerated": "found by enumerating small formulas",
     "random": "drawn at random",
     "given": "a formula that you gave",

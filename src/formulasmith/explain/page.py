@@ -4,10 +4,12 @@ import base64
 import importlib.metadata
 import importlib.resources
 import io
+import warnings
 from pathlib import Path
 from typing import Any, Unpack
 
 import jinja2
+import matplotlib
 from matplotlib.figure import Figure
 
 from formulasmith.api.arguments import PathText, public
@@ -29,7 +31,10 @@ from formulasmith.explain.lineage import lineage_steps
 
 def _data_address(figure: Figure) -> str:
     """Return the figure as an SVG data URL, to embed in the page."""
-    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    # The browser draws the text, so a name in a script that matplotlib's font lacks is still shown.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
@@ -79,9 +84,9 @@ def report(
 
 def _page(about: Subject, seed: int, workers: int | None) -> str:
     run, inspection = about.run, inspection_of(about, seed, workers)
-    stress = stress_of(about, None, seed, workers)
     # Where a run recommends a baseline over its formulas, that baseline is what a reader should take away.
-    recommended = subject(run, None, None, {}) if about.note and run else about
+    recommended = subject(run, None, None, {})._replace(task=about.task) if about.note and run else about
+    stress = stress_of(recommended, None, seed, workers)
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
     return page.render(

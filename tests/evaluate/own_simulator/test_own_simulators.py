@@ -12,6 +12,7 @@ from scipy import stats
 
 import formulasmith
 from formulasmith import FormulasmithError, Simulator, problem, score
+from formulasmith.evaluate.core.model import first_change
 
 HEAD = 'import random\nimport numpy as np\nvariables = ["x", "y"]\nminimise = "cost"\nclass Plain: pass\n'
 PICK = "x, y = rng.random(3), rng.random(3)\nk = formula.best(x, y)\n"
@@ -293,3 +294,14 @@ def test_constraints_and_a_tail_criterion():
 def test_examples_meet_their_reference_values(name, formula, reference):
     found = score(shutil.copy(EXAMPLES / f"{name}.py", "."), formula)
     assert "compiled with" in str(found) and agrees(found[0], reference, 0.01 * reference)
+
+
+@pytest.mark.parametrize("path", ['"sizes.txt"', 'f"{name}.{kind}"'])
+def test_a_changed_data_file_is_noticed_although_no_trial_episode_shows_it(path):
+    body = "name, kind = 'sizes', 'txt'\nopen('notes.txt', 'a').write('.')\n"
+    body += f"return x[k] + (len(open({path}).read()) > 9)"
+    Path("sizes.txt").write_text("1 2 3")
+    before = problem(written(PICK + body))
+    assert not first_change(before, problem("sim.py"))
+    Path("sizes.txt").write_text("1 2 4")
+    assert "behaves differently" in first_change(before, problem("sim.py"))
