@@ -6,7 +6,9 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/formulasmith discover bernoulli --time 30
 
+# The tests start many processes, each of which would otherwise compile the source again if bytecode is not kept.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q formulas grammar evaluate search src
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The notebooks and the examples in the docs, at a small budget.

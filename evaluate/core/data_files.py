@@ -49,7 +49,7 @@ def _is_data(path: Path) -> bool:
         is_own_file(str(whole))
         and path.suffix not in _NOT_DATA
         and not any(part.startswith(".") or part in _SETTINGS_FOLDERS for part in path.parts)
-        and not any(map(whole.is_relative_to, (*_SYSTEM_FOLDERS, cache_folder())))
+        and not any(whole.is_relative_to(folder) for folder in (*_SYSTEM_FOLDERS, str(cache_folder())))
     )
 
 
