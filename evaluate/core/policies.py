@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice, unknown
 from formulasmith.formulas.formula import Formula, parse
+from formulasmith.formulas.latex import latex_text
 from formulasmith.formulas.printing import number_text
 from formulasmith.formulas.variables import Variables
 
@@ -36,6 +37,15 @@ class Policy(NamedTuple):
     def size(self) -> int | None:
         """The formula's number of nodes, or None for a baseline that is not a formula."""
         return self.formula.size if self.rule == GREEDY or self.played else None
+
+    @property
+    def pretty(self) -> str:
+        """A run may recommend a formula or a baseline, so a Policy prints in the same ways as a Formula."""
+        return self.formula.pretty if self.rule == GREEDY else str(self)
+
+    @property
+    def latex(self) -> str:
+        return self.formula.latex if self.rule == GREEDY else rf"\textrm{{{latex_text(str(self))}}}"
 
     def __repr__(self) -> str:
         return f"Policy({str(self)!r})"

@@ -178,6 +178,7 @@ def test_a_formula_that_is_worse_than_a_baseline_is_called_so():
     run = formulasmith.discover("bernoulli", horizon=30, max_size=1, generations=1, progress=False)
     assert f"It is worse than the baseline {run.baselines[0].formula}" in str(run)
     assert "rank 1" not in run.advice and run.baselines[0].formula in run.advice
+    assert (run.recommended.pretty, run.recommended.latex) == ("gittins", r"\textrm{gittins}")
 
 
 def test_a_score_on_a_run_says_that_a_bare_baseline_is_untuned(bandit_run):

@@ -90,7 +90,7 @@ def leads(found: "Sequence[Lead]") -> Figure:
         axes.text(side, row + 0.2, figures, ha=("left", "right")[side], fontsize=9.5, color="0.3", **words)
     axes.axvline(0, color="0.2", linewidth=0.8)
     axes.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(len(found) - 0.45, -0.5), yticks=[])
-    axes.set_xlabel("← behind the strongest baseline          ahead of it →")
+    axes.set_xlabel("lead over the strongest baseline")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.locator_params(axis="x", nbins=6)
     axes.spines[["top", "right", "left"]].set_visible(False)
