@@ -107,8 +107,10 @@ def text_of(given: Any) -> str:
         return str(given)
     if hasattr(given, "free_symbols"):
         return str(Formula.from_sympy(given))
-    if hasattr(given, "columns") and len(rows := listed_formulas(given)) == 1 and isinstance(rows[0], str):
-        return rows[0]
+    if hasattr(given, "columns") and "formula" in given.columns:
+        if len(rows := listed_formulas(given)) != 1:
+            raise FormulasmithError(f"This takes one formula, and the table has {len(rows)} rows. Pick one.")
+        return text_of(rows[0])
     # A row is a Result, a row of a DataFrame, or an item of `as_json()`.
     row_text = given.get("formula") if isinstance(given, Mapping) else getattr(given, "formula", None)
     if isinstance(row_text, str):

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate.core.episodes import MAX_SEED
 from formulasmith.evaluate.core.model import Model
+from formulasmith.evaluate.core.policies import bare_name
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula, listed_formulas, parse, text_of
 from formulasmith.formulas.operators import OPERATORS, Operator
@@ -87,6 +88,10 @@ class Settings(Model):
             {name: found.parameters for name, found in task.variables.items() if found.parameters},
         )
         for text in self.start:
+            if (name := bare_name(text)) in task.baselines and name not in task.variables:
+                raise FormulasmithError(
+                    f"{name} is a baseline, so leave it out of --start. A search starts from those that are formulas."
+                )
             if objection := grammar.objection(self.read(text, task.variables)):
                 raise FormulasmithError(f"The search cannot start from {text!r}: {objection}.")
         return grammar

@@ -1,13 +1,16 @@
 """The data files that a user's code reads, so that a change in one is noticed although no trial episode shows it."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+from formulasmith.errors import FormulasmithError, printable
 from formulasmith.evaluate.core.digests import reachable
 from formulasmith.evaluate.core.own_code import is_own_file
 from formulasmith.formulas.kernel_cache import cache_folder
@@ -37,9 +40,17 @@ def file_digests(paths: Iterable[str]) -> dict[str, str]:
     return {name.as_posix(): found for name in filter(_is_data, names) if (found := _digest(name))}
 
 
-def are_unchanged(digests: Mapping[str, str]) -> bool:
+def changed_files(digests: Mapping[str, str]) -> list[str]:
     """A file that is not here does not count, since the code may find it elsewhere on this machine."""
-    return all(_digest(Path(name)) in (stored, None) for name, stored in digests.items())
+    return [name for name, stored in digests.items() if _digest(Path(name)) not in (stored, None)]
+
+
+def require_unchanged(digests: Mapping[str, str]) -> None:
+    for name in changed_files(digests):
+        raise FormulasmithError(
+            f"The data file {printable(name)} has changed since this problem was made. Restore it, or give the "
+            "simulator or system itself, and not a run or a problem made from it, to use the file as it is now."
+        )
 
 
 def _is_data(path: Path) -> bool:
@@ -54,11 +65,17 @@ def _is_data(path: Path) -> bool:
 
 
 def _digest(path: Path) -> str | None:
-    if not os.path.isfile(path):
-        return None
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG((found := path.stat()).st_mode):
+            return _hashed(path.absolute(), (found.st_size, found.st_mtime_ns, found.st_ctime_ns))
     return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _hashed(path: Path, version: tuple[int, ...]) -> str:
+    """Files are checked before every batch of episodes, so one is read again only if its size or times change."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 class FileWatch:

@@ -37,7 +37,7 @@ def first_change(before: Any, after: Any, name: str = "") -> str:
         for key in sorted(keys, key=lambda key: (key != "kind", key in after.observed)):
             old, new = getattr(before, key, None), getattr(after, key, None)
             if key in after.observed and old is not None and old != new:
-                return "the problem behaves differently, so its code, its data or a package that it uses has changed"
+                return "the problem behaves differently, through its code or a variable, file or package that it uses"
             if key not in (*after.incidental, *after.observed) and (
                 change := first_change(old, new, _label(after, key))
             ):

@@ -278,6 +278,11 @@ class Task(Model):
             return self.family(text_of(policy)).policy()
         if not policy.baseline:
             return policy
+        if policy.baseline not in self.baselines:
+            raise FormulasmithError(
+                f"{policy.baseline} is not a baseline of this problem: {self.describe()}. "
+                "If it comes from a run, give that run as the problem, so that its settings apply."
+            )
         return replace(self.baselines[policy.baseline], played=policy.played).policy(dict(policy.given))
 
     @functools.cached_property

@@ -11,8 +11,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.data_files import FileWatch, are_unchanged, file_digests, named_files
+from formulasmith.errors import FormulasmithError, printable
+from formulasmith.evaluate.core.data_files import (
+    FileWatch,
+    changed_files,
+    file_digests,
+    named_files,
+    require_unchanged,
+)
 from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.outcomes import COMPUTED, INFINITE, NAN, Outcomes
@@ -39,42 +45,44 @@ class Served:
 
     def __init__(self, given: Specification, watchdog: Watchdog, opened: Mapping[str, bool]) -> None:
         """`opened` fills with the files that are opened meanwhile, each with whether it is written."""
-        self._opened = opened
-        with contextlib.suppress(OSError):  # A cluster's machine may not have the folder.
-            os.chdir(given.working_folder)
+        self._given, self._opened = given, opened
+        self._enter(given.survey)
         sys.path += [folder for folder in given.import_folders if folder not in sys.path]
-        self._given, self._player = given, Player(given.code.load(), tuple(given.variables), watchdog)
+        self._player = Player(given.code.load(), tuple(given.variables), watchdog)
         self._data = digest(self._player.loaded, exact=False)
-        if given.survey and not self._adopt(given.survey):
+        if given.survey and (difference := self._adopt(given.survey)):
             raise FormulasmithError(
-                "The simulator behaves differently from when it was first loaded. If it draws its data when it is "
-                "imported, seed that generator. If a file or package that it uses has changed, restore that, or "
-                "give the simulator itself to use it as it is now."
+                f"The simulator behaves differently from when it was first loaded. {difference}"
             )
         self._survey = given.survey or self._surveyed()
         self._has_endless = self._survey.has_endless
 
-    def _adopt(self, survey: Survey, checksum: str = "") -> bool:
-        """Set the player up from an earlier survey. Return False if the simulator no longer matches its fingerprint."""
+    def _enter(self, survey: Survey | None) -> None:
+        """Go to the simulator's folder, which another loaded simulator may have left, and check its data files."""
+        with contextlib.suppress(OSError):  # A cluster's machine may not have the folder.
+            os.chdir(self._given.working_folder)
+        require_unchanged(survey.data_files if survey else {})
+
+    def _adopt(self, survey: Survey, checksum: str = "") -> str:
+        """Set the player up from an earlier survey. If the simulator no longer matches that, return how it differs."""
         player = self._player
         checksum = checksum or digest(player.loaded.episode, exact=True)
         player.limits = _limits(survey)
-        if not are_unchanged(survey.data_files):
-            return False
         try:
-            if (
-                self._data + first_episode(player, self._given.policy(survey.finishing[0]))
-                != survey.fingerprint
-            ):
-                return False
-        except Failure:
-            return False
+            fingerprint = self._data + first_episode(player, self._given.policy(survey.finishing[0]))
+        except Failure as failure:
+            return f"In the folder {printable(os.getcwd())}, {failure}"
+        if fingerprint != survey.fingerprint:
+            return (
+                "If it draws its data when it is imported, seed that generator. If a file or package that it uses "
+                "has changed, restore that, or give the simulator itself to use it as it is now."
+            )
         player.formula.gave_values |= survey.uses_values
         if survey.error_model:
             # Python gives the same scores, should this machine's numba not compile it.
             with contextlib.suppress(Exception):
                 player.compiled = CompiledEpisode(player.loaded, checksum, survey.error_model, BLOCK)
-        return True
+        return ""
 
     def _surveyed(self) -> Survey:
         """Survey the simulator. The result is cached: it takes seconds, and its timing sets a search's budgets."""
@@ -88,7 +96,8 @@ class Served:
         )
         path = cache_folder() / "simulators" / f"{name}.json"
         with contextlib.suppress(OSError, ValueError):
-            if self._adopt(survey := Survey.model_validate_json(path.read_bytes()), checksum):
+            survey = Survey.model_validate_json(path.read_bytes())
+            if not (changed_files(survey.data_files) or self._adopt(survey, checksum)):
                 return survey
         training = instances_of("train", len(loaded.instances)).tolist()
         survey = Surveyor(self._player, given.declared, training).survey(self._data, checksum)
@@ -104,6 +113,7 @@ class Served:
 
     def decisions(self, policy: Policy, turn: int) -> list[Array]:
         """A sample of the decisions that the policy meets on training episodes, or an empty list if it fails there."""
+        self._enter(self._survey)
         self._player.limits = _limits(self._survey)
         try:
             return watch(
@@ -114,6 +124,7 @@ class Served:
 
     def play(self, policies: Sequence[Policy], episodes: Episodes, is_reported: bool) -> Outcomes:
         """Score the policies. Reported figures always get the generous limits, and others may get the tight ones."""
+        self._enter(self._survey)
         player, survey, failures = self._player, self._survey, dict[int, str]()
         share = instances_of(episodes.split, survey.instances)
         instances = (

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
 from formulasmith.errors import FormulasmithError, require_between
-from formulasmith.evaluate.core.data_files import file_digests, named_files
+from formulasmith.evaluate.core.data_files import changed_files, file_digests, named_files, require_unchanged
 from formulasmith.evaluate.core.digests import digest
 from formulasmith.evaluate.core.own_code import (
     LOADING,
@@ -44,12 +44,14 @@ class OwnSystem(OwnCode):
     """A user's system as a run stores it, with enough to show and export the run without executing the user's code."""
 
     incidental = ("compiles", "step_seconds", "pickled", "python")
-    observed = ("survey", "checksum")
+    observed = ("survey", "checksum", "data_files")
     pickled: str = ""
     """A pickle of the system's objects, if it was given as objects and so has no source file."""
     python: str = ""
     checksum: str | None = None
     """A digest of the pickled objects' code and data, since equal objects can have different pickles."""
+    data_files: dict[str, str] | None = None
+    """A digest of each file whose path stands in the system's functions. None before format 5."""
     state_names: tuple[str, ...] = Field(min_length=1, max_length=MAX_STATE_SIZE)
     extras: tuple[str, ...] = Field(max_length=50)
     actions: tuple[Any, ...]
@@ -89,20 +91,23 @@ class OwnSystem(OwnCode):
         stored = pickled(names, names.get("step"), "system")
         # The copy is what runs, so that a later change to a global variable cannot reach this problem.
         copy = Definitions(given.title, unpickled(stored, PYTHON, "system"))
-        data = file_digests(named_files(copy.names)).values()
         code = {"file_name": given.title, "source": "", "pickled": stored, "python": PYTHON}
-        return OwnSystem._surveyed(copy, code | {"checksum": digest([copy.names, *data], exact=True)}, ".")
+        return OwnSystem._surveyed(copy, code | {"checksum": digest(copy.names, exact=True)}, ".")
 
     @staticmethod
     def _surveyed(program: Definitions, code: dict[str, Any], folder: str) -> "OwnSystem":
         system = OwnSystem.of(**code, **_declared(program))
         system._folder = folder
+        named = file_digests(named_files([program.names.get(name) for name in NAMES]))
         step, walked = system._tried(program)
-        system = system.model_copy(update={"survey": survey(step, walked)})
+        # A file that the walks changed is the system's output, and not its data.
+        data_files = {name: named[name] for name in named if name not in changed_files(named)}
+        system = system.model_copy(update={"survey": survey(step, walked), "data_files": data_files})
         return system.model_copy(update={"compiles": not system._compile(step, walked).why_not})
 
     def trusted(self) -> "OwnSystem":
         """A runnable copy of the system. Its stored code is run in the working folder, and must behave as it did."""
+        require_unchanged(self.data_files or {})
         code = self.model_dump(include={*OwnCode.model_fields, "pickled", "python", "checksum"})
         loaded = OwnSystem._surveyed(self._executed("."), code, os.getcwd())
         assert loaded.survey
@@ -112,7 +117,9 @@ class OwnSystem(OwnCode):
                 "uses has changed. Restore that, or name the file itself to use it as it is now."
             )
         if self.survey or loaded.survey.reward_floor:
-            return loaded.model_copy(update={"step_seconds": self.step_seconds})
+            return loaded.model_copy(
+                update={"step_seconds": self.step_seconds, "data_files": self.data_files}
+            )
         # A run of format 1 with no negative rewards is left without a survey, so that its stored figures still hold.
         trusted = self.model_copy()
         trusted._folder = loaded._folder
@@ -127,12 +134,14 @@ class OwnSystem(OwnCode):
     def step(self) -> CompiledStep:
         if self._folder is None:
             raise untrusted(self.file_name)
+        require_unchanged(self.data_files or {})
         with LOADING:
             return _COMPILED.get(self._key) or self._compile(*self._tried(self._executed(self._folder)))
 
     @property
     def _key(self) -> str:
-        return f"{self.survey and self.survey.fingerprint} {hash((self.source, self.checksum, *self.modules.items()))}"
+        parts = (self.source, self.checksum, *self.modules.items(), *(self.data_files or {}).items())
+        return f"{self.survey and self.survey.fingerprint} {hash(parts)}"
 
     def _tried(self, program: Definitions) -> tuple[OwnStep, list[Transition]]:
         """The user's step, and the transitions of its random walks."""

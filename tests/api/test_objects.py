@@ -67,6 +67,20 @@ def test_a_cached_helper_goes_along_by_value():
     assert score(task, "mindepth")[0].value == 55
 
 
+def test_a_system_notices_that_its_data_file_has_changed():
+    @functools.cache
+    def prize():
+        return float(Path("prize.txt").read_text())
+
+    system = System(lambda state, push: (state, prize()), **CART | {"horizon": 1})
+    Path("prize.txt").write_text("2")
+    before = problem(system)
+    Path("prize.txt").write_text("30")
+    with pytest.raises(FormulasmithError, match=r"prize\.txt has changed"):
+        score(before, "mindepth")
+    assert score(system, "mindepth")[0].value == 30
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -77,6 +91,14 @@ def test_a_cached_helper_goes_along_by_value():
         (lambda: parse("n + 1")(n=np.arange(3)), "lambdify"),
         (lambda: problem(pd.DataFrame({"a": [1]}).groupby("a")), "A problem is"),
         (lambda: formulasmith.discover("bernoulli", maxsize=3), "Did you mean 'max_size'"),
+        (lambda: score("bernoulli", "z", period=3), "Did you mean 'periods'"),
+        (
+            lambda: score("bernoulli", problem("bernoulli", periods=3).policy("all-to-leader")),
+            "give that run",
+        ),
+        (lambda: formulasmith.discover("bernoulli", start="thompson"), "thompson is a baseline"),
+        (lambda: export("bernoulli", "policy.py"), "a file with --out"),
+        (lambda: export("bernoulli", pd.DataFrame({"formula": ["n", "t"]})), "Pick one"),
     ],
 )
 def test_a_natural_guess_that_is_wrong_gets_the_right_form(call, cause):

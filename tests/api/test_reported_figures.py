@@ -174,11 +174,14 @@ def test_an_exports_header_counts_the_experiments_behind_its_score(tests_csv):
     assert "Tested on: 15 past experiments" in formulasmith.export(run)
 
 
-def test_a_formula_that_is_worse_than_a_baseline_is_called_so():
+def test_a_formula_that_is_worse_than_a_baseline_is_called_so(capsys):
     run = formulasmith.discover("bernoulli", horizon=30, max_size=1, generations=1, progress=False)
     assert f"It is worse than the baseline {run.baselines[0].formula}" in str(run)
     assert "rank 1" not in run.advice and run.baselines[0].formula in run.advice
     assert (run.recommended.pretty, run.recommended.latex) == ("gittins", r"\textrm{gittins}")
+    assert "a new search with a looser --max-size" in str(run)
+    formulasmith.export(run, to="numpy")
+    assert "gittins, which is not a formula. This is rank 1, which does worse" in capsys.readouterr().err
 
 
 def test_a_score_on_a_run_says_that_a_bare_baseline_is_untuned(bandit_run):

@@ -157,7 +157,7 @@ def test_the_contract(kind):
         assert imported(formulasmith.export("run", to=target)).formula is not None
     page = formulasmith.report("run", **trust).read_text("utf-8")
     assert "All results" in page and "formula minus baseline" in page
-    assert page.index("the strongest baseline") < page.index(" breaks</h2>") < page.index("All results")
+    assert page.index(", the strongest ") < page.index(" breaks</h2>") < page.index("All results")
     assert "as given" in page
     resumed = formulasmith.discover("run", generations=3, out="run", resume=True, progress=False, **trust)
     assert resumed.report.generations == 3

@@ -54,9 +54,8 @@ def test_a_clearly_better_baseline_is_recommended_and_exported():
         formulasmith.export(run).split("\n\n", 1)[1]
         == formulasmith.export(run, run.recommended).split("\n\n", 1)[1]
     )
-    assert run.as_json()[0]["recommended_baseline"] == str(run.recommended) and "loosen --max-size" in str(
-        run
-    )
+    assert run.as_json()[0]["recommended_baseline"] == str(run.recommended)
+    assert "a looser --max-size or --variables" in str(run)
     explained = formulasmith.inspect(run)
     assert "recommends the baseline" in str(explained)
     assert not any(gap.value == gap.stderr == 0 for gap in explained.against.values())

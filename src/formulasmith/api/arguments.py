@@ -1,5 +1,6 @@
 """The `public` decorator, which checks a function's arguments and shows its settings to `help()`."""
 
+import difflib
 import functools
 import inspect
 import os
@@ -49,9 +50,16 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     """
     signature = inspect.signature(function)
     named = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+    known = list(named)
 
     @functools.wraps(function)
     def checking(*positional: Any, **keywords: Any) -> Any:
+        for name in keywords.keys() - known:
+            # A problem would answer with its own settings alone, among which the intended keyword may not be.
+            for guess in difflib.get_close_matches(name, known, n=1, cutoff=0.85):
+                raise FormulasmithError(
+                    f"{function.__name__}() has no keyword {name!r}. Did you mean {guess!r}?"
+                )
         try:
             bound = signature.bind(
                 *positional, **{name: value for name, value in keywords.items() if value is not None}
@@ -72,6 +80,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 
     if "settings" in signature.parameters:
         (fields,) = get_args(signature.parameters["settings"].annotation)
+        known += fields.__annotations__
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint.__origin__)
             for name, hint in fields.__annotations__.items()

@@ -12,9 +12,8 @@ from formulasmith.api.loading import Problem, load_problem
 from formulasmith.api.progress import progress_line
 from formulasmith.api.rows import heading
 from formulasmith.api.runs import Run
-from formulasmith.errors import FormulasmithError, printable, require_between, unknown
+from formulasmith.errors import FormulasmithError, printable, require_between
 from formulasmith.evaluate.core.model import first_change
-from formulasmith.evaluate.core.policies import name_key
 from formulasmith.evaluate.core.statistics import Criterion
 from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.registry import ProblemSettings
@@ -62,10 +61,6 @@ def discover(
     """
     of_problem = dict(settings)
     given = {name: of_problem.pop(name) for name in Settings.model_fields if name in settings}
-    for name in of_problem.keys() - DiscoverSettings.__annotations__.keys():
-        # The problem would answer with its own settings alone, which does not help with a misspelt search option.
-        if name_key(name) in map(name_key, Settings.model_fields):
-            raise unknown("option", name, Settings.model_fields)
     task = load_problem(problem, of_problem)
     if "criterion" in given:
         given["criterion"] = str(Criterion.read(checked("criterion", given["criterion"], str)))

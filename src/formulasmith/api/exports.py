@@ -1,5 +1,6 @@
 """The `export` function, which writes a policy as standalone Python, or a formula as NumPy, sympy or LaTeX."""
 
+import sys
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -8,7 +9,7 @@ from formulasmith.api.files import is_unedited, output_file, signed
 from formulasmith.api.loading import Problem
 from formulasmith.api.scores import score
 from formulasmith.api.subjects import Subject, subject
-from formulasmith.errors import FormulasmithError, require_choice
+from formulasmith.errors import FormulasmithError, printable, require_choice
 from formulasmith.evaluate.core.episodes import Split
 from formulasmith.evaluate.core.policies import GREEDY, short_name
 from formulasmith.evaluate.core.scorer import QUICK_EXACT
@@ -42,6 +43,8 @@ def export(
     require_choice("export target", to, TARGETS)
     about = subject(source, formula, rank, settings, needs_formula=to != "python")
     text = exported(about, to)
+    if about.note and about.policy.rule == GREEDY and not about.policy.baseline:
+        print(printable(about.note), file=sys.stderr)
     if out is not None:
         with output_file(out, force or is_unedited(Path(out))) as path:
             path.write_text(text, "utf-8")

@@ -14,6 +14,9 @@ from formulasmith.formulas.formula import parse
 if TYPE_CHECKING:
     import pandas
 
+_EPISODES_FOR_TENTHS = 10_000
+"""With fewer episodes than this, the tenths of a percentage of them are noise."""
+
 
 def results_frame(results: Sequence[Result]) -> "pandas.DataFrame":
     import pandas
@@ -86,7 +89,7 @@ class Rows:
             interval(Estimate(found.value, found.stderr, found.low, found.high), self.style),
             interval(found.difference, self.style, signed=True),
             format(found.value - (self.best_possible or 0), "+" + self.style),
-            f"{found.wrong_winner or 0:.1%}",
+            f"{found.wrong_winner or 0:.{int(found.episodes >= _EPISODES_FOR_TENTHS)}%}",
             f"{100 * found.nan_share:.3g}%" if found.nan_share else "",
         ]
         return [cell for cell, shown in zip(cells, self._shown, strict=True) if shown]

@@ -78,7 +78,8 @@ def subject(
 ) -> Subject:
     """Resolve a command's arguments to a Subject. The default is the run's recommended row.
 
-    With `needs_formula`, a recommended baseline that is not a formula is replaced by the run's simplest good formula.
+    With `needs_formula`, a recommended baseline that is not a formula is replaced by the run's simplest formula
+    that does about as well as rank 1.
     """
     if formula is None:
         if not is_run(source) and (
@@ -93,12 +94,16 @@ def subject(
                 if task != run.problem:
                     return Subject(task, task.policy(baseline), None, None, note)
                 return Subject(task, baseline, run, run.recommended_row, note)
-            note += f", which is not a formula. This is its simplest good formula, rank {run.report.recommended_rank}."
+            note += f", which is not a formula. This is rank {run.report.recommended_rank}, which does worse."
             return subject(run, None, run.report.recommended_rank, settings)._replace(note=note)
         rank = run.report.recommended_rank if rank is None else rank
         task, chosen = load_problem(run, settings), run.formula(rank)
         return Subject(
             task, Policy(chosen), *((run, run.formulas[rank - 1]) if task == run.problem else (None, None))
+        )
+    if isinstance(formula, int) or str(formula).endswith((".py", ".tex", ".html")):
+        raise FormulasmithError(
+            f"{formula!r} is in the place of a formula. Give a rank with --rank, and a file with --out."
         )
     if rank is not None:
         raise FormulasmithError("Give either a rank or a formula, not both.")

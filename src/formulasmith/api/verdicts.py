@@ -47,13 +47,15 @@ class Verdicts:
         rank, row = self.report.recommended_rank, self.report.recommended_row
         if row.is_baseline:
             limits = self.settings.model_dump(exclude_defaults=True).keys() & _NARROWING
-            looser = (
-                f"loosen {' or '.join('--' + name.replace('_', '-') for name in sorted(limits))}, or "
-                * bool(limits)
+            options = " or ".join("--" + name.replace("_", "-") for name in sorted(limits))
+            advice = (
+                f"start a new search with a looser {options}."
+                if limits
+                else f"search for longer: {self.resume_command}"
             )
             return [
                 f"* Recommended: the baseline {short_name(row.formula)}.",
-                f"  For a better formula, {looser}search for longer: {self.resume_command}",
+                f"  For a better formula, {advice}",
             ]
         if rank == 1:
             return ["* Recommended: rank 1."]

@@ -62,11 +62,12 @@ def _gain(about: Subject, score: Estimate, comparison: _Gap) -> tuple[str, str]:
 
 def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
     task, run = about.task, about.run
+    is_baseline = bool(about.result and about.result.is_baseline)
     score, comparisons = _comparisons(about, inspection)
     tone, headline, details = "level", "No baseline could be compared with it.", []
     if comparisons:
         gap, (tone, words) = comparisons[0].gap, _gain(about, score, comparisons[0])
-        headline = f"{words[0].upper()}{words[1:]}, the strongest baseline."
+        headline = f"{words[0].upper()}{words[1:]}, the strongest {'other ' * is_baseline}baseline."
         style = decimals([score.value], [gap.high - gap.value or score.high - score.value])
         details.append(
             f"Its {about.criterion} {task.objective.name} is {score.value:{style}} against "
@@ -82,17 +83,18 @@ def answer_of(about: Subject, inspection: Inspection, stress: Stress) -> Answer:
         tone, headline = "bad", f"{task.why_no_winner} Do not rely on this formula."
 
     warnings = stress.warnings
-    breaks = [*stress.verdicts[:_MOST_WARNINGS], *([] if about.note else inspection.warnings)]
+    breaks = [*stress.verdicts[:_MOST_WARNINGS], *([] if about.note and about.rank else inspection.warnings)]
     if (more := len(warnings) - _MOST_WARNINGS) > 0:
         breaks.append(f"The stress test below has {more} more warning{'s' * (more > 1)}.")
     is_recommended = bool(run and about.result is run.recommended_row and not task.why_no_winner)
-    title = (
-        "The recommended formula"
-        if is_recommended
-        else f"The formula at rank {about.rank}"
-        if about.rank
-        else "The formula"
-    )
+    if is_recommended:
+        title = (
+            f"Recommended: the baseline {short_name(str(about.policy))}"
+            if is_baseline
+            else "The recommended formula"
+        )
+    else:
+        title = f"The formula at rank {about.rank}" if about.rank else "The formula"
     chosen = (
         [] if is_recommended or about.note else ["--rank", str(about.rank)] if about.rank else [about.name]
     )

@@ -85,13 +85,15 @@ def report(
 def _page(about: Subject, seed: int, workers: int | None) -> str:
     run, inspection = about.run, inspection_of(about, seed, workers)
     # Where a run recommends a baseline over its formulas, that baseline is what a reader should take away.
-    recommended = subject(run, None, None, {})._replace(task=about.task) if about.note and run else about
+    recommended = (
+        subject(run, None, None, {})._replace(task=about.task) if run and about.note and about.rank else about
+    )
     stress = stress_of(recommended, None, seed, workers)
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
     return page.render(
         about=about,
-        baseline=short_name(str(recommended.policy)) if about.note else "",
+        baseline="" if recommended is about else short_name(str(recommended.policy)),
         answer=answer_of(about, inspection, stress),
         inspection=inspection,
         stress=stress,

@@ -305,3 +305,7 @@ def test_a_changed_data_file_is_noticed_although_no_trial_episode_shows_it(path)
     assert not first_change(before, problem("sim.py"))
     Path("sizes.txt").write_text("1 2 4")
     assert "behaves differently" in first_change(before, problem("sim.py"))
+    with pytest.raises(FormulasmithError, match=r"sizes\.txt has changed"):
+        score(before, "x", episodes=4)
+    Path("sizes.txt").write_text("1 2 3")
+    assert score(before, "x", episodes=4)[0].value > 0
