@@ -93,7 +93,7 @@ class Pace(NamedTuple):
             return ""
         return (
             f"{limit:g} s is too short to get much beyond the baselines on this problem. "
-            f"--time {_up(enough)} would try about {_MEANINGFUL_CANDIDATES} formulas.{cheaper}"
+            f"--time {_up(enough)} would try at least {_MEANINGFUL_CANDIDATES} evolved formulas.{cheaper}"
         )
 
 
