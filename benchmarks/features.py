@@ -60,6 +60,8 @@ def commands():
             formulasmith.score(name, "0", episodes=2)  # This warm-up may compile.
         seconds, megabytes = command("--help")
         row("`--help`", f"{seconds:.2f}", f"{megabytes:.0f}", "")
+        both_ways("problems")
+        both_ways("problems", "hiv")
         both_ways("score", "bernoulli", "ucb1", episodes=1000)
         both_ways("score", "bernoulli", "ucb1", exact=True)
         both_ways("score", "bernoulli", "ucb1", horizon=500, exact=True)
@@ -77,7 +79,7 @@ def commands():
             both_ways(name, "bernoulli", "4*(z-share)", arms=5, periods=14)
         for name in ("stress", "report"):
             both_ways(name, "bernoulli", "4*(z-share)", arms=50, periods=1000)
-        for name in ("inspect", "report"):
+        for name in ("inspect", "stress", "report"):
             both_ways(name, "hiv", "E/T1", budget=50)
             both_ways(name, "random-mdp", "Q_opt(60)", states=100)
 
