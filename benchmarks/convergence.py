@@ -110,7 +110,7 @@ def stock_deap(_, seed, seconds):
             if tree.fitness.values[0] < least:
                 found, least = formulasmith.Formula.from_sympy(expr), tree.fitness.values[0]
                 yield time.process_time() - started, found
-        except (ArithmeticError, ValueError, TypeError, KeyError, NameError):
+        except ArithmeticError, ValueError, TypeError, KeyError, NameError:
             tree.fitness.values = (1e9,)
 
 

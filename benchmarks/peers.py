@@ -155,7 +155,9 @@ def jax_traffic(periods, visitors, effect_size, binomial, min_share=0.01):
             variance = rate * (1 - rate)
             weight = 1 / (effect_size**2 * variance)
             parts = [1 / (n + weight) for n in ns]
-            centre = sum(map(jnp.multiply, totals, parts)) / sum(map(jnp.multiply, ns, parts))
+            centre = sum(map(jnp.multiply, totals, parts, strict=True)) / sum(
+                map(jnp.multiply, ns, parts, strict=True)
+            )
             means = [(total + weight * centre) * part for total, part in zip(totals, parts, strict=True)]
             top = second = -jnp.inf * one
             top_part = second_part = 0 * one

@@ -7,9 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _NOTICE_AFTER, _NOTICE_EVERY = 0.3, 5.0
 _lock = threading.Lock()
@@ -35,7 +32,7 @@ def before_first_compile(action: Callable[[], None]) -> Iterator[None]:
         _actions.clear()
 
 
-def waited_for(compile_kernel: Callable[[], T]) -> T:
+def waited_for[T](compile_kernel: Callable[[], T]) -> T:
     """Run `compile_kernel` and return its result, printing progress if it takes long.
 
     It runs on a thread of its own, because LLVM's callbacks would swallow Ctrl-C or be left in a broken state.

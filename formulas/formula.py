@@ -40,7 +40,7 @@ class Formula(Tree):
     def _repr_latex_(self) -> str:
         return f"${self.latex}$"
 
-    def simplify(self) -> "Formula":
+    def simplify(self) -> Formula:
         """Apply the rewrites that keep every value, NaN and the infinities included."""
         return Formula(simplifying.simplify(self).nodes, self.symbols)
 
@@ -54,7 +54,7 @@ class Formula(Tree):
         return symbolic.to_sympy(self)
 
     @staticmethod
-    def from_sympy(expr: Any) -> "Formula":
+    def from_sympy(expr: Any) -> Formula:
         """The formula for a sympy expression, with its terms in sympy's order."""
         from formulasmith.formulas import symbolic
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
@@ -10,8 +10,6 @@ from formulasmith.errors import FormulasmithError
 from formulasmith.formulas import linking
 from formulasmith.formulas.compile_wait import waited_for
 from formulasmith.formulas.kernel_cache import KernelCache, cache_folder
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Flags are explicit everywhere, because a function otherwise inherits those of its first caller.
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -22,7 +20,7 @@ def require_jit() -> None:
         raise FormulasmithError("This needs compiled kernels, which NUMBA_DISABLE_JIT turns off. Unset it.")
 
 
-def _compiled_once(function: F, **flags: Any) -> Any:
+def _compiled_once[F: Callable[..., Any]](function: F, **flags: Any) -> Any:
     """A numba dispatcher for `function` that is cached on disk and shows progress while it compiles."""
     if numba.config.DISABLE_JIT:
         return lambda *_: require_jit()
@@ -51,7 +49,7 @@ def keep_compiled(dispatcher: Any, folder: Path) -> KernelCache:
     return cache
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Decorate a function that Python calls. It releases the GIL, and is compiled once and cached on disk."""
     return cast(F, _compiled_once(function))
 
@@ -64,7 +62,9 @@ def c_address(function: Callable[..., Any], signature: Any) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
 
 
-def separate(example_result: Any = None, allocates: bool = False, variants: int = 0) -> Callable[[F], F]:
+def separate[F: Callable[..., Any]](
+    example_result: Any = None, allocates: bool = False, variants: int = 0
+) -> Callable[[F], F]:
     """Decorate a function that kernels share or seldom need. It is compiled and cached by itself, on its first call.
 
     `example_result` is any value of its return type. If `variants` is given, the first argument must be below it,
@@ -79,19 +79,19 @@ def separate(example_result: Any = None, allocates: bool = False, variants: int 
     return decorate
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Decorate a function that kernels call, and that may allocate arrays."""
     linking.make_inner(function, _nrt=True, forceinline=False)
     return function
 
 
-def hot(function: F) -> F:
+def hot[F: Callable[..., Any]](function: F) -> F:
     """Decorate a function for a kernel's inner loops. It cannot allocate, and so skips reference counting."""
     linking.make_inner(function, _nrt=False, forceinline=False)
     return function
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Decorate a function as `hot` does, and inline it in its callers, so that a constant argument unrolls loops."""
     linking.make_inner(function, _nrt=False, forceinline=True)
     return function

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from formulasmith.formulas.operators import ADD, DIV, MUL, NEG, SUB, Operator
 from formulasmith.formulas.parsing import read_tree
@@ -44,11 +44,10 @@ _FUEL = 8
 """The limit on nested rewrites of a rule's result. Rules can cycle where a constant does not fold, as in `1/0`."""
 
 _Rules = dict[Node, list[tuple[Nodes, Tree]]]
-AnyTree = TypeVar("AnyTree", bound=Tree)
 
 
 class _Rewrite(Protocol):
-    def __call__(self, formula: AnyTree, /) -> AnyTree: ...
+    def __call__[AnyTree: Tree](self, formula: AnyTree, /) -> AnyTree: ...
 
 
 def _read(*texts: str) -> _Rules:
@@ -119,7 +118,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> _Rewrite:
         def may_match(pattern: Nodes) -> bool:
             parts = Tree(pattern).operands
             return (equal or parts[0] != parts[-1]) and all(
-                map(fits, [part.nodes[0] for part in parts], heads)
+                map(fits, [part.nodes[0] for part in parts], heads, strict=True)
             )
 
         return [rule for rule in rules[op] if may_match(rule[0])]
@@ -146,7 +145,7 @@ def _rewriter(rules: _Rules, reorder: bool) -> _Rewrite:
                 return rewrite(result.substitute(bound), fuel - 1).nodes
         return nodes
 
-    def rewrite(formula: AnyTree, fuel: int = _FUEL) -> AnyTree:
+    def rewrite[AnyTree: Tree](formula: AnyTree, fuel: int = _FUEL) -> AnyTree:
         return type(formula)(formula.fold(lambda leaf: (leaf,), functools.partial(branch, fuel)))
 
     return rewrite
@@ -162,7 +161,7 @@ unbracket = _rewriter(_read(BRACKET_RULES), reorder=False)
 """Rewrite a formula into one of the same size with fewer brackets, which must be scored as a new formula."""
 
 
-def prunings(formula: AnyTree) -> Iterator[tuple[AnyTree, AnyTree | Node]]:
+def prunings[AnyTree: Tree](formula: AnyTree) -> Iterator[tuple[AnyTree, AnyTree | Node]]:
     """Yield each way to drop a unary operator or one operand of a binary one, as (pruned formula, removed part)."""
     for place in range(formula.size):
         operands = formula.subtree(place).operands

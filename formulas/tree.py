@@ -1,11 +1,9 @@
 """An immutable expression tree, evaluated in the order written. `Formula` adds text, sympy and rewrites to it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.formulas.operators import Operator
@@ -35,7 +33,6 @@ class Parametrised:
 Leaf = str | Parametrised | float
 Node = Operator | Leaf
 Nodes = tuple[Node, ...]
-T = TypeVar("T")
 
 
 def without_parameter(node: Node) -> Node:
@@ -137,7 +134,7 @@ class Tree:
             ]
         )
 
-    def fold(self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
+    def fold[T](self, leaf: Callable[[Leaf], T], branch: Callable[..., T]) -> T:
         """Combine bottom-up: `leaf(node)` at the leaves, `branch(operator, *results)` above them."""
         stack: list[T] = []
         for node in reversed(self.nodes):
@@ -196,7 +193,7 @@ class Tree:
         except KeyError:
             missing = [name for name in self.variables if name not in values]
             raise FormulasmithError(f"Give a value for {', '.join(missing)}.") from None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise FormulasmithError(
                 "Give one number for each variable. For arrays, use lambdify()."
             ) from None

@@ -50,11 +50,11 @@ class Population:
     def least_loss(self) -> float:
         return self.point(self.members[0])[0] if self.members else math.inf
 
-    def with_members(self, newcomers: Iterable[Member]) -> "Population":
+    def with_members(self, newcomers: Iterable[Member]) -> Population:
         added = list(newcomers)
         return self.holding([*self.members, *added]) if added else self
 
-    def holding(self, members: Iterable[Member]) -> "Population":
+    def holding(self, members: Iterable[Member]) -> Population:
         """A population of the given members, with this one's size penalty and capacity."""
         return Population(members, self.size_penalty, self.capacity)
 

@@ -102,7 +102,7 @@ def read_record(folder: Path) -> Record:
         newer = fields["format"] > FORMAT
         if not newer:
             return Record(**_migrated(fields))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise FormulasmithError(
             f"There is no run at {folder}. Give the folder that discover wrote."
         ) from None

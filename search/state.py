@@ -36,12 +36,12 @@ class State(NamedTuple):
     work: float
     failures: Failures
 
-    def with_plan(self, island: int, work: float) -> "State":
+    def with_plan(self, island: int, work: float) -> State:
         number, start = self.generations + len(self.planned), max(len(self.seen) - REMEMBERED, 0)
         plan = GenerationPlan(number, island, tuple(self.islands[island].members), self.seen[start:], work)
         return self._replace(planned=(*self.planned, (plan, start)))
 
-    def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> "State":
+    def with_survivors(self, survivors: Sequence[Survivors], island: int | None = None) -> State:
         """The state after merging the survivors into `island`, or by default into all islands."""
         members = [member for each in survivors for member in each.members]
         seen = np.concatenate([self.seen, *(each.seen for each in survivors)])
@@ -89,7 +89,7 @@ class State(NamedTuple):
         )
 
     @staticmethod
-    def restored(checkpoint: Checkpoint, settings: Settings, scorer: Scorer) -> "State":
+    def restored(checkpoint: Checkpoint, settings: Settings, scorer: Scorer) -> State:
         """The state that a checkpoint describes. A checkpoint holds no scores, so its members are scored again."""
         variables, lineages = scorer.task.variables, lineage.unflatten(checkpoint.origins)
         round_ = Round(

@@ -30,7 +30,7 @@ class BanditExplainer(IndexExplainer):
         "In every case tried, it came back to an arm that began badly, so it does not seem to abandon one for ever.",
     )
 
-    def __init__(self, task: "BanditTask") -> None:
+    def __init__(self, task: BanditTask) -> None:
         self.task = task
 
     def warnings(self, formula: Formula) -> list[str]:
@@ -81,7 +81,7 @@ class BanditExplainer(IndexExplainer):
         return "pull", steps, regrets[:, steps - 1]
 
 
-def _abandonment(formula: Formula, task: "BanditTask") -> list[str]:
+def _abandonment(formula: Formula, task: BanditTask) -> list[str]:
     """A warning if, after a start of poor rewards, an arm stays behind a middling one however long that is played."""
     centre, variance, noise = task.belief
     bounded = task.reward_family != "gaussian"

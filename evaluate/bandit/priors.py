@@ -26,7 +26,7 @@ class Prior(NamedTuple):
     numbers: tuple[float, ...]
 
     @staticmethod
-    def read(text: str) -> "Prior":
+    def read(text: str) -> Prior:
         name, listed = re.findall(r"^\s*([a-z]*)[\s(:\[]*(.*)", text.lower(), re.DOTALL)[0]
         listed = listed.rstrip(")] ")
         kind = {"flat": "uniform", "gaussian": "normal", "": "fixed"}.get(name, name)

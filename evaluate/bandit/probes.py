@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.task import BanditTask
 
 
-def reachable_states(task: "BanditTask", options: int, seed: int) -> dict[str, Array]:
+def reachable_states(task: BanditTask, options: int, seed: int) -> dict[str, Array]:
     """Sample each variable's values, with shape (options, WIDTH). A column is a decision, and a row an arm in it."""
     rng = np.random.default_rng(seed)
     shape, fewest = (options, WIDTH), int(task.opening)
@@ -56,7 +56,7 @@ def reachable_states(task: "BanditTask", options: int, seed: int) -> dict[str, A
     return {name: np.broadcast_to(values, shape).astype(float) for name, values in states.items()}
 
 
-def _sample_sums(task: "BanditTask", rng: np.random.Generator, n: Array) -> tuple[Array, Array]:
+def _sample_sums(task: BanditTask, rng: np.random.Generator, n: Array) -> tuple[Array, Array]:
     """Plausible sums of n rewards and of their squares. Rows 0, 1, 3 and 4 are the extremes."""
     drawn = task.draw(rng, "train", np.arange(2 * WIDTH))
     means = rng.choice(np.concatenate([group.arms[layout.FIELD_MEAN].ravel() for group in drawn]), n.shape)

@@ -179,7 +179,7 @@ class Bandit(BanditTask):
         return fields
 
     @property
-    def exact(self) -> "TwoArmScorer":
+    def exact(self) -> TwoArmScorer:
         return TwoArmScorer(self)
 
     def best_possible(self) -> float | None:

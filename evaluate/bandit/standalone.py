@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from formulasmith.evaluate.bandit.task import BanditTask
 
 
-def standalone(task: "BanditTask", policy: Policy) -> Standalone:
+def standalone(task: BanditTask, policy: Policy) -> Standalone:
     recent = {"recent_mean", "recent_n"} & set(policy.formula.variables)
     settings = {
         "opening": task.opening,

@@ -66,10 +66,10 @@ class StressTest:
     same_size: tuple[str, ...] = ()
     """The scenarios with as much to lose as the original problem, so that any rise in regret is due to the scenario."""
 
-    def __init__(self, task: "Task") -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
 
-    def scenarios(self) -> "dict[str, Task]":
+    def scenarios(self) -> dict[str, Task]:
         """Variants of the problem, each of which changes one thing. A name must read well after "With"."""
         return {}
 
@@ -129,7 +129,7 @@ class Explainer:
         """
         return None
 
-    def figures(self, formula: Formula, baseline: Policy) -> "dict[str, Figure]":
+    def figures(self, formula: Formula, baseline: Policy) -> dict[str, Figure]:
         """Further figures for a report, by name."""
         return {}
 

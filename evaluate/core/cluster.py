@@ -13,7 +13,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
@@ -26,7 +26,6 @@ try:
 except ImportError:
     raise FormulasmithError("A scheduler needs a further package: pip install distributed") from None
 
-T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 _WAIT_FOR_WORKERS = 600
@@ -178,7 +177,7 @@ class Cluster(Workers):
                 told = True
             time.sleep(0.02)
 
-    def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
+    def map[T](self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
         if len(arguments) == 1:  # A single job is too little work to be worth a round trip.
             return [function(self._shared, *arguments[0])]
         return super().map(function, arguments)
@@ -211,7 +210,7 @@ class Cluster(Workers):
         job.future = answer
         return True
 
-    def _value(self, job: Job[T]) -> T:
+    def _value[T](self, job: Job[T]) -> T:
         if isinstance(job.future, FormulasmithError):
             raise job.future
         if not job.future:

@@ -38,11 +38,11 @@ class Episodes(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
-    def part(self, start: int, stop: int) -> "Episodes":
+    def part(self, start: int, stop: int) -> Episodes:
         """A sub-range, with `start` and `stop` counted from this range's first episode."""
         return self._replace(start=self.start + start, stop=self.start + stop)
 
-    def parts(self, length: int) -> "list[Episodes]":
+    def parts(self, length: int) -> list[Episodes]:
         return [self.part(start, min(start + length, self.length)) for start in range(0, self.length, length)]
 
     def blocks(self, size: int) -> Iterator[tuple[np.random.Generator, Array]]:
@@ -100,7 +100,7 @@ class Sampling(NamedTuple):
         return tuple({labels.tobytes(): labels for labels in ways}.values())
 
     @staticmethod
-    def joined(parts: Sequence["Sampling"]) -> "Sampling":
+    def joined(parts: Sequence[Sampling]) -> Sampling:
         """The sampling of a mixture, whose episodes play each of `parts` once."""
         lengths = {part.fixed for part in parts}
         fixed = lengths.pop() if len(lengths) == 1 else None

@@ -4,11 +4,10 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from formulasmith.errors import FormulasmithError, require_choice
 
-T = TypeVar("T")
 Range = int | str | tuple[int, int]
 """A whole number, or a range from which each episode draws, written as "2-10" or (2, 10)."""
 
@@ -38,7 +37,7 @@ class BuiltIn(NamedTuple):
     settings: Mapping[str, Any] = {}
 
 
-def declaration(cls: type[T]) -> type[T]:
+def declaration[T](cls: type[T]) -> type[T]:
     """Make a class with which users declare a problem answer a wrong call with our own error."""
     initialise, signature = cls.__init__, inspect.signature(cls)
 

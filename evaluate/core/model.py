@@ -44,7 +44,7 @@ def first_change(before: Any, after: Any, name: str = "") -> str:
                 return change
         return ""
     if isinstance(before, tuple) and before and isinstance(before[0], Model) and len(before) == len(after):
-        return next(filter(None, map(first_change, before, after)), "")
+        return next(filter(None, map(first_change, before, after, strict=True)), "")
     if isinstance(before, dict) and isinstance(after, dict):
         return next(
             filter(None, (first_change(before.get(key), after.get(key), key) for key in before | after)), ""

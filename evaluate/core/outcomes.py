@@ -28,7 +28,7 @@ class Outcomes(NamedTuple):
     """The labels from `Sampling.clusters`, which the scorer fills in. None if the values involve no chance."""
 
     @staticmethod
-    def blank(policies: int, episodes: int) -> "Outcomes":
+    def blank(policies: int, episodes: int) -> Outcomes:
         return Outcomes(np.zeros((policies, episodes)), np.zeros((policies, WINNERS + 1), np.int64))
 
     @property

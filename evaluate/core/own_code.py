@@ -83,7 +83,7 @@ class OwnCode(Model):
     """The source of each imported module, by its path relative to the file's folder."""
 
     @staticmethod
-    def read(path: Path) -> "OwnCode":
+    def read(path: Path) -> OwnCode:
         folder, modules = path.resolve().parent, dict[str, str]()
         source = _read_source(path)
         waiting, room = [(path.name, source)], MAX_BYTES - len(source)
@@ -102,7 +102,7 @@ def _read_source(path: Path, room: int = MAX_BYTES) -> str:
     try:
         with tokenize.open(path) as file:
             return file.read()
-    except (UnicodeError, SyntaxError):
+    except UnicodeError, SyntaxError:
         raise FormulasmithError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
@@ -110,7 +110,7 @@ def _imported_files(file: str, source: str) -> Iterator[str]:
     """The paths that the file's import statements could mean, wherever in it they stand."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):
+    except SyntaxError, ValueError, RecursionError:
         return  # Running it will report the line.
     for node in nodes:
         if not isinstance(node, ast.Import | ast.ImportFrom):

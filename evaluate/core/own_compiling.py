@@ -57,7 +57,7 @@ def _frozen(items: list[Any]) -> Any:
     """A list of numbers, or of such lists, in a form that numba takes as a constant."""
     try:
         array = np.array(items)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return items
     if array.dtype.kind not in "bif" or not array.size:
         return items

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import loky
@@ -16,8 +16,6 @@ from loky.backend import get_context
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.remote import Resident, packed, unpacked
 from formulasmith.evaluate.core.workers import ONE_THREAD_EACH, Job, Pool
-
-T = TypeVar("T")
 
 _MOST_RESTARTS = 3
 
@@ -84,7 +82,7 @@ class Processes(Pool):
                 self._pool.shutdown(kill_workers=True)
                 self._launch()
 
-    def _value(self, job: Job[T]) -> T:
+    def _value[T](self, job: Job[T]) -> T:
         return unpacked(job.future.result(), self)  # type: ignore[no-any-return]
 
     def close(self) -> None:

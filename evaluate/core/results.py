@@ -69,9 +69,7 @@ class Measured(NamedTuple):
     wrong_winner: float | None
 
     @staticmethod
-    def of(
-        policy: Policy, contributions: Array, episodes: int, outcomes: Outcomes, row: int = 0
-    ) -> "Measured":
+    def of(policy: Policy, contributions: Array, episodes: int, outcomes: Outcomes, row: int = 0) -> Measured:
         faults = float(outcomes.nan_shares[row]), bool(outcomes.finite[row]), outcomes.failures.get(row, "")
         return Measured(
             policy, contributions, episodes, *faults, outcomes.clusters, outcomes.wrong_winner_share(row)

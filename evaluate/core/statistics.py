@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     """`low` and `high` are the ends of a 95% confidence interval."""
     high: float
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         low, high = sorted((self.low * factor, self.high * factor))
         return Estimate(self.value * factor + 0.0, self.stderr * abs(factor), low, high)
 
@@ -60,7 +60,7 @@ class Criterion(NamedTuple):
     level: float = 0.0
 
     @staticmethod
-    def read(text: str) -> "Criterion":
+    def read(text: str) -> Criterion:
         match = re.fullmatch(r"mean|(cvar|quantile)(?:[(:=](0?\.\d+)\)?)?", text.lower().replace(" ", ""))
         if match is None or (match[2] and not 0.5 <= float(match[2]) <= 0.999):
             raise FormulasmithError(

@@ -180,7 +180,7 @@ class Task(Model):
         values = states[variable]
         return states | {variable: values + 0.01 * (values.max() - values.min() or 1)}
 
-    def changed(self, **settings: Any) -> "Task":
+    def changed(self, **settings: Any) -> Task:
         """A copy with a user's `settings` applied. Override this if some settings are not simply fields."""
         return self.with_fields(**settings)
 
@@ -193,11 +193,11 @@ class Task(Model):
         """Whether a run stores a user's code for this problem, and so needs --trust-code to play it."""
         return False
 
-    def trusted(self) -> "Task":
+    def trusted(self) -> Task:
         """The same task, allowed to execute a user's code that was read from a run record."""
         return self
 
-    def resuming(self, stored: "Task") -> "Task":
+    def resuming(self, stored: Task) -> Task:
         """This task with the measurements, such as timings, of `stored`, the same problem as a run recorded it.
 
         Measuring again would give other figures, and so change the resumed search.
@@ -241,7 +241,7 @@ class Task(Model):
     # The rest follows from the above.
 
     @property
-    def parts(self) -> "tuple[Task, ...]":
+    def parts(self) -> tuple[Task, ...]:
         """A mixture's members, or else this task alone. The first represents the whole in pictures and exports."""
         return (self,)
 

@@ -6,12 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from formulasmith.errors import FormulasmithError, require_between
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 ONE_THREAD_EACH = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """The environment of a worker's process. It keeps numerical libraries to one thread, as a worker has one core."""
@@ -31,7 +28,7 @@ class Flag(Protocol):
 
 
 @dataclass
-class Job(Generic[T]):
+class Job[T]:
     function: Callable[..., T]
     arguments: tuple[Any, ...]
     future: Any = None
@@ -50,12 +47,12 @@ class Workers(ABC):
     seconds_left: Callable[[], float] = staticmethod(lambda: math.inf)
     """`result` raises OutOfTime once this is below zero."""
 
-    def submit(self, function: Callable[..., T], *arguments: Any) -> Job[T]:
+    def submit[T](self, function: Callable[..., T], *arguments: Any) -> Job[T]:
         job = Job(function, arguments)
         job.future = self._start(job)
         return job
 
-    def result(self, job: Job[T]) -> T:
+    def result[T](self, job: Job[T]) -> T:
         while not self._is_done(job, min(max(self.seconds_left(), 0), 0.5)):
             self.require_time()
         return self._value(job)
@@ -64,7 +61,7 @@ class Workers(ABC):
         if self.seconds_left() <= 0:
             raise OutOfTime
 
-    def map(self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
+    def map[T](self, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterable[T]:
         """Submit a job for each tuple of arguments, and yield the results in order without keeping them."""
         jobs = [self.submit(function, *each) for each in arguments][::-1]
         return (self.result(jobs.pop()) for _ in arguments)
@@ -78,7 +75,7 @@ class Workers(ABC):
     def _is_done(self, job: Job[Any], patience: float) -> bool:
         return bool(wait([job.future], patience).done)
 
-    def _value(self, job: Job[T]) -> T:
+    def _value[T](self, job: Job[T]) -> T:
         return job.future.result()  # type: ignore[no-any-return]
 
     @abstractmethod
@@ -95,7 +92,7 @@ class Workers(ABC):
         self.close()
 
 
-def run_job(abandoned: Flag, function: Callable[..., T], *arguments: Any) -> T:
+def run_job[T](abandoned: Flag, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function` on a worker's thread. Once `abandoned` is set, the job ends at its next `Inline` call."""
     if abandoned.is_set():
         raise Abandoned
@@ -115,7 +112,7 @@ class Inline(Workers):
     def _start(self, job: Job[Any]) -> None:
         return None
 
-    def result(self, job: Job[T]) -> T:
+    def result[T](self, job: Job[T]) -> T:
         flag = getattr(_running, "abandoned", None) or threading.Event()
         return run_job(flag, job.function, self._shared, *job.arguments)
 
@@ -132,7 +129,7 @@ class Pool(Workers):
     def __init__(self, abandoned: Any) -> None:
         self._abandoned, self._unfinished = abandoned, set[Future[Any]]()
 
-    def _tracked(self, future: Future[T]) -> Future[T]:
+    def _tracked[T](self, future: Future[T]) -> Future[T]:
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
         return future
@@ -153,7 +150,7 @@ class Threads(Pool):
         self._shared, self.count = shared, count
         self._pool = ThreadPoolExecutor(count, "formulasmith")
 
-    def _start(self, job: Job[T]) -> Future[T]:
+    def _start[T](self, job: Job[T]) -> Future[T]:
         return self._tracked(
             self._pool.submit(run_job, self._abandoned, job.function, self._shared, *job.arguments)
         )
@@ -184,7 +181,7 @@ def start_workers(shared: Any, count: int | None, scheduler: Any) -> Workers:
     return Cluster(scheduler, shared)
 
 
-def concurrently(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def concurrently[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map `function` over `items` with a thread for each.
 
     This is for calls that mostly wait for workers, so that the workers stay busy while one call prepares its next job.

@@ -42,7 +42,7 @@ def _numbers(name: str, nested: Any, shape: tuple[int, ...]) -> Array:
             return
         try:
             finite = np.ndim(part) == 1 and bool((np.abs(np.array(part, float)) < 1e15).all())
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             finite = False
         if not finite:
             raise FormulasmithError(f"{name}{where}: an entry is not a finite number.")
@@ -95,7 +95,7 @@ class OwnMdp(Model):
         return self
 
     @staticmethod
-    def from_arrays(transitions: Any, rewards: Any, start: Any = 0, terminal: Any = ()) -> "OwnMdp":
+    def from_arrays(transitions: Any, rewards: Any, start: Any = 0, terminal: Any = ()) -> OwnMdp:
         """Build the MDP from `transitions[s][a][y]`, and `rewards[s][a][y]` or `rewards[s][a]`, for next states y."""
         transitions, rewards = (a.to_numpy() if hasattr(a, "to_numpy") else a for a in (transitions, rewards))
         if _depth(transitions) != 3 or _depth(rewards) not in (2, 3):

@@ -26,7 +26,7 @@ MEANINGS = {
 }
 
 
-def baselines(task: "MdpTask") -> list[Family]:
+def baselines(task: MdpTask) -> list[Family]:
     q = "Q_mean" if task.arrays.knows_rewards else "Q"
     reach = task.arrays.reward_bound or 1.0
     optimism = Parameter(task.value_bound, "log" if task.value_bound else "linear", -1e18, 1e18)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class MdpStressTest(StressTest):
-    task: "MdpTask"
+    task: MdpTask
 
     def scenarios(self) -> dict[str, Task]:
         task, scenarios = self.task, dict[str, Task]()

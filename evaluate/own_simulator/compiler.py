@@ -52,7 +52,7 @@ def _replace_idioms(function: Any) -> None:
     def known(variable: Any) -> Any:
         try:
             value = function.infer_constant(variable.name)
-        except (ConstantInferenceError, TypeError):
+        except ConstantInferenceError, TypeError:
             return None
         return value if callable(value) and isinstance(value, Hashable) else None
 

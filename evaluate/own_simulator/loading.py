@@ -114,7 +114,7 @@ def _require_signature(episode: Any, has_instances: bool) -> None:
     wanted = "formula, rng" + ", instance" * has_instances
     try:
         bound = inspect.signature(episode).bind(*wanted.split(", ")).arguments
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         reason = (
             ", since there are `instances`"
             if has_instances

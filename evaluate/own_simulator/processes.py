@@ -72,7 +72,7 @@ class _Process:
             self._popen.stdin.write(pickle.dumps(request))
             self._popen.stdin.flush()
             return pickle.load(self._popen.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             raise Died(self._popen.wait()) from None
 
     def end(self) -> None:

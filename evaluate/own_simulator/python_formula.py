@@ -105,7 +105,7 @@ class PythonFormula:
                     row[:length], options = argument, length
                 else:
                     return 0
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             return 0
         for row, number in numbers:
             row[: options or 1] = number
@@ -142,7 +142,7 @@ def _column(name: str, argument: Any) -> Array:
     try:
         given = np.asarray(argument)
         column = given.astype(float) if given.dtype.kind in "biufO" and argument is not None else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         column = None
     if column is None or column.ndim > 1:
         shape = f" of shape {column.shape}" if column is not None else ""

@@ -36,7 +36,7 @@ class Limits(NamedTuple):
     """The most processor time between two decisions."""
 
     @staticmethod
-    def after(most_decisions: int, slowest: float, tight: bool) -> "Limits":
+    def after(most_decisions: int, slowest: float, tight: bool) -> Limits:
         """Limits scaled from the longest episodes seen. `tight` is for use once some episode has proved endless."""
         if tight:
             return Limits(max(30 * most_decisions, 2000), max(10 * slowest, 0.03))

@@ -33,17 +33,17 @@ class Code(Model):
     """The folder in which the code runs. It is None, which forbids running, unless the user gave or trusts the code."""
 
     @staticmethod
-    def of_program(program: Program) -> "Code":
+    def of_program(program: Program) -> Code:
         return Code(file=program.code).trusted(program.folder)
 
     @staticmethod
-    def of_functions(simulator: Simulator) -> "Code":
+    def of_functions(simulator: Simulator) -> Code:
         objects = simulator.episode, listed_instances(simulator.instances)
         return Code(pickled=pickled(objects, simulator.episode, "simulator"), python=PYTHON).trusted(
             Path.cwd()
         )
 
-    def trusted(self, folder: Path) -> "Code":
+    def trusted(self, folder: Path) -> Code:
         copy = self.model_copy()
         copy._folder = str(folder)
         return copy

@@ -42,7 +42,7 @@ class Labels(NamedTuple):
     """Maps each other spelling of a label to its first."""
 
     @staticmethod
-    def of(name: str, column: Any) -> "Labels":
+    def of(name: str, column: Any) -> Labels:
         by_spelling, by_label, shown = dict[str | None, int](), dict[str, int](), list[str]()
 
         def codes(cells: Any) -> list[int]:
@@ -61,7 +61,7 @@ class Labels(NamedTuple):
         firsts = ((text.strip(), shown[code]) for text, code in by_spelling.items() if text)
         return Labels(name, numbers, shown, {text: first for text, first in firsts if text != first})
 
-    def only(self, rows: Array | slice) -> "Labels":
+    def only(self, rows: Array | slice) -> Labels:
         return self._replace(codes=self.codes[rows])
 
     def among(self, labels: Collection[str]) -> Array:

@@ -42,7 +42,7 @@ def read_number(text: str, mark: str) -> float:
         return (
             float(text.translate(_PLAIN[mark])) if _PATTERNS[mark].fullmatch(text) else _WORDS[text.lower()]
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return np.nan
 
 

@@ -43,6 +43,6 @@ class Reading(Model):
             require_choice("decimal mark", self.decimal, (".", ","))
         try:
             "".encode(self.encoding or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise FormulasmithError(f"Unknown encoding {self.encoding!r}. Try cp1252 or utf-16.") from None
         return self

@@ -134,7 +134,7 @@ def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None
             book = openpyxl.load_workbook(
                 io.BytesIO(path.read_bytes()), read_only=size > _LARGEST_HELD_WORKBOOK, data_only=True
             )
-    except (zipfile.BadZipFile, KeyError, SyntaxError):
+    except zipfile.BadZipFile, KeyError, SyntaxError:
         raise FormulasmithError("it is not an Excel workbook. Save it again, or as CSV.") from None
     if sheet_name is not None:
         require_choice("sheet", sheet_name, book.sheetnames)

@@ -30,7 +30,7 @@ class Summary(NamedTuple):
     segments: tuple[Labels, ...] = ()
     """The other columns that could tell a variant's rows apart."""
 
-    def described_by(self, others: Sequence[Labels]) -> "Summary":
+    def described_by(self, others: Sequence[Labels]) -> Summary:
         """A copy whose `time` and `segments` are picked from `others`, the columns without a role."""
         dated = [column for column in others if self.varies(column) and is_time(column)]
         segments = (column for column in others if not is_time(column) and _is_segment(column))
@@ -43,7 +43,7 @@ class Summary(NamedTuple):
         groups = grouped(self.keys, *beside)
         return count_of(grouped(groups, column.codes)) > count_of(groups)
 
-    def without(self, rows: Array) -> "Summary":
+    def without(self, rows: Array) -> Summary:
         return Summary(
             self.experiments.only(~rows),
             self.variants.only(~rows),
@@ -54,7 +54,7 @@ class Summary(NamedTuple):
             tuple(column.only(~rows) for column in self.segments),
         )
 
-    def merged(self) -> "Summary":
+    def merged(self) -> Summary:
         """A copy in which rows with the same variant, time and segments are added into one."""
         groups = grouped(self.keys, *(column.codes for column in (self.time, *self.segments) if column))
         later = np.ones(len(groups), bool)

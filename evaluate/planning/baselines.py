@@ -28,7 +28,7 @@ MEANINGS = {
 }
 
 
-def _features(task: "LookAhead") -> dict[str, str]:
+def _features(task: LookAhead) -> dict[str, str]:
     """The text of a feature for each variable, scaled to about 1, because very unequal scales defeat an optimiser."""
     names = (*task.world.state_names, *task.world.extras, "reward")
     if task.world.code == dynamics.HIV:
@@ -48,11 +48,11 @@ def _features(task: "LookAhead") -> dict[str, str]:
     return features
 
 
-def _reward_above_floor(task: "LookAhead") -> str:
+def _reward_above_floor(task: LookAhead) -> str:
     return f"(reward + {-task.world.reward_floor:.6g})" if task.world.reward_floor else "reward"
 
 
-def _linear(task: "LookAhead", name: str, features: dict[str, str]) -> Family:
+def _linear(task: LookAhead, name: str, features: dict[str, str]) -> Family:
     """The linear score of Ernst (2011): weights on x, on depth·x and on reward·x, for each state feature x."""
     parsed = {variable: parse(text, task.variables) for variable, text in features.items()}
     factors = {"w": None, "wd": Formula.of("depth"), "wr": parsed.pop("reward")}
@@ -67,7 +67,7 @@ def _linear(task: "LookAhead", name: str, features: dict[str, str]) -> Family:
     return Family(Formula.of(ADD, Formula.of(ADD, *groups[:2]), groups[2]), weights, name=name)
 
 
-def look_ahead_baselines(task: "LookAhead") -> list[Family]:
+def look_ahead_baselines(task: LookAhead) -> list[Family]:
     """The baselines for a look-ahead problem.
 
     If rewards can be negative, scores that multiply a reward measure it from the reward floor, so that its sign

@@ -51,7 +51,7 @@ class OwnStep:
             values, ending = [float(x) for x in after], [float(reward), float(bool(done and done[0]))]
             if len(values) != self.size or len(done) > 1:
                 raise ValueError
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             cause = f"must return (next_state, reward) with {self.size} numbers in the state"
             raise self._failure(f"{cause}, but returned {repr(result)[:80]}", state, action) from None
         try:

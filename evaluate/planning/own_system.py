@@ -84,7 +84,7 @@ class OwnSystem(OwnCode):
         return self
 
     @staticmethod
-    def load(given: Definitions) -> "OwnSystem":
+    def load(given: Definitions) -> OwnSystem:
         if isinstance(given, Program):
             return OwnSystem._surveyed(given, given.code.model_dump(), str(given.folder))
         names = {name: given.names[name] for name in NAMES if given.names.get(name) is not None}
@@ -95,7 +95,7 @@ class OwnSystem(OwnCode):
         return OwnSystem._surveyed(copy, code | {"checksum": digest(copy.names, exact=True)}, ".")
 
     @staticmethod
-    def _surveyed(program: Definitions, code: dict[str, Any], folder: str) -> "OwnSystem":
+    def _surveyed(program: Definitions, code: dict[str, Any], folder: str) -> OwnSystem:
         system = OwnSystem.of(**code, **_declared(program))
         system._folder = folder
         named = file_digests(named_files([program.names.get(name) for name in NAMES]))
@@ -105,7 +105,7 @@ class OwnSystem(OwnCode):
         system = system.model_copy(update={"survey": survey(step, walked), "data_files": data_files})
         return system.model_copy(update={"compiles": not system._compile(step, walked).why_not})
 
-    def trusted(self) -> "OwnSystem":
+    def trusted(self) -> OwnSystem:
         """A runnable copy of the system. Its stored code is run in the working folder, and must behave as it did."""
         require_unchanged(self.data_files or {})
         code = self.model_dump(include={*OwnCode.model_fields, "pickled", "python", "checksum"})

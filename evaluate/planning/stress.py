@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class PlanningStressTest(StressTest):
-    task: "PlanningTask"
+    task: PlanningTask
 
     def scenarios(self) -> dict[str, Task]:
         """Vary the budget, the horizon and the starts.

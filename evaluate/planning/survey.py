@@ -71,7 +71,7 @@ def survey(step: OwnStep, walked: Sequence[Transition]) -> StepSurvey:
     outcomes = np.array([transition.outcome for transition in walked])
     rewards, ended = outcomes[:, -2], outcomes[:, -1] != 0
     return StepSurvey(
-        reward_floor=min(map(floor_under, rewards.tolist(), ended.tolist())),
+        reward_floor=min(map(floor_under, rewards.tolist(), ended.tolist(), strict=True)),
         highest_reward=float(rewards.max()),
         takes_lists=_takes_lists(step, walked),
         written_actions=_literal(step.actions),
@@ -91,7 +91,7 @@ def _literal(actions: list[Any]) -> str | None:
     text = repr(tuple(actions))
     try:
         return text if ast.literal_eval(text) == tuple(actions) else None
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return None
 
 

@@ -20,7 +20,7 @@ _BLOCK_VARIANTS = 1 << 17
 
 
 @functools.lru_cache(maxsize=32)
-def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
+def tests_of(task: Traffic, episodes: Episodes) -> list[tuple[Array, layout.Tests]]:
     """The episodes as `Tests`, one for each number of variants, each paired with its positions in the range."""
     size = 1 << int(np.log2(_BLOCK_VARIANTS / task.variants.typical_arms))
     blocks = range(episodes.start // size * size, episodes.stop, size)
@@ -35,11 +35,11 @@ def tests_of(task: "Traffic", episodes: Episodes) -> list[tuple[Array, layout.Te
 
 
 @functools.lru_cache(maxsize=16)
-def _block(task: "Traffic", block: Episodes) -> list[Alike]:
+def _block(task: Traffic, block: Episodes) -> list[Alike]:
     return list(_drawn(task, block))
 
 
-def _drawn(task: "Traffic", block: Episodes) -> Iterator[Alike]:
+def _drawn(task: Traffic, block: Episodes) -> Iterator[Alike]:
     ((rng, all_numbers),) = block.blocks(block.length)
     for numbers, arms in task.variants.draw(rng, block.split, all_numbers):
         count, means = len(numbers), _means(task, arms[FIELD_MEAN])
@@ -70,7 +70,7 @@ def _between(rng: np.random.Generator, low: float, high: float, count: int, beyo
     return low if low == high else rng.uniform(low, high + beyond, count)
 
 
-def _means(task: "Traffic", means: Array) -> Array:
+def _means(task: Traffic, means: Array) -> Array:
     """The true means, after the stress test's `gap_factor` and `rate_factor`."""
     if task.gap_factor != 1:
         centre = means.mean(axis=0)

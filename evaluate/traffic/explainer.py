@@ -30,7 +30,7 @@ class TrafficExplainer(Explainer):
     )
     map_quantiles = (0.0, 1.0)
 
-    def __init__(self, task: "Traffic") -> None:
+    def __init__(self, task: Traffic) -> None:
         self.task = task
 
     def axes_for(self, formula: Formula) -> tuple[str, ...]:
@@ -51,7 +51,7 @@ class TrafficExplainer(Explainer):
         regrets = TrafficTracer(longer).curves(policies, Episodes(0, "test", 0, count)).regret
         return "period", np.arange(1, regrets.shape[1] + 1), regrets
 
-    def figures(self, formula: Formula, baseline: Policy) -> "dict[str, Figure]":
+    def figures(self, formula: Formula, baseline: Policy) -> dict[str, Figure]:
         from matplotlib import colormaps
         from matplotlib.patches import Patch
         from matplotlib.ticker import MaxNLocator, PercentFormatter

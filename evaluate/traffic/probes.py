@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from formulasmith.evaluate.traffic.problem import Traffic
 
 
-def reachable_states(task: "Traffic", options: int, seed: int) -> dict[str, Array]:
+def reachable_states(task: Traffic, options: int, seed: int) -> dict[str, Array]:
     """Sample each variable's values, with shape (options, WIDTH). A column is a decision, and a row a variant in it."""
     rng, shape = np.random.default_rng(seed), (options, WIDTH)
     periods, (mean, variance, noise) = max(task.periods[1], 2), task.variants.belief

@@ -57,7 +57,7 @@ def _read_trend(value: Any) -> Any:
     ends = ends if isinstance(ends, list | tuple) else [ends]
     try:
         return tuple(map(float, ends)) * (2 if len(ends) == 1 else 1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise FormulasmithError(
             f"Write the trend as a share, such as -0.2, or a range, such as -0.2:0.2, not {value!r}."
         ) from None

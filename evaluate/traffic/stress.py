@@ -14,7 +14,7 @@ _WEEKDAY, _TREND = "rates that swing by 20% in a week", "rates that {} by 20% du
 
 
 class TrafficStressTest(StressTest):
-    task: "Traffic"
+    task: Traffic
     wrong = "ships a wrong variant"
     key = "The variant with the least expected loss is shipped."
     same_size = (_WEEKDAY, _TREND.format("rise"), _TREND.format("fall"))

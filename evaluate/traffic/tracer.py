@@ -31,7 +31,7 @@ class ShareHistory(NamedTuple):
 class TrafficTracer(Tracer):
     step = "period"
 
-    def __init__(self, task: "Traffic") -> None:
+    def __init__(self, task: Traffic) -> None:
         self.task = task
         self.periods = math.ceil(task.periods[1] * task.length_factor)
 

@@ -2,15 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from formulasmith.evaluate.core.kinds import Setting, settings_of
 from formulasmith.evaluate.registry import KINDS, ProblemSettings, described
 from formulasmith.search.options import SearchOptions
-
-F = TypeVar("F", bound=Callable[..., None])
 
 
 def _options(settings: Mapping[str, Setting]) -> dict[str, Any]:
@@ -49,7 +47,7 @@ CLUSTER = _options({"scheduler": Setting(str, "ADDRESS", "Run on the workers of 
 READERS = {name: setting.read for kind in KINDS for name, setting in kind.settings.items() if setting.read}
 
 
-def with_options(*groups: Mapping[str, Any]) -> Callable[[F], F]:
+def with_options[F: Callable[..., None]](*groups: Mapping[str, Any]) -> Callable[[F], F]:
     """Return a decorator that shows typer these groups of options in place of a command's `**settings`."""
 
     def declare(command: F) -> F:

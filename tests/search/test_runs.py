@@ -215,7 +215,7 @@ def holds(opened, stored):
     if isinstance(stored, dict):
         return all(key in opened and holds(opened[key], value) for key, value in stored.items())
     if isinstance(stored, list):
-        return len(opened) == len(stored) and all(map(holds, opened, stored))
+        return len(opened) == len(stored) and all(map(holds, opened, stored, strict=True))
     return opened == stored
 
 

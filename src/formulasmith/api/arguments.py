@@ -8,16 +8,13 @@ import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.kinds import settings_of
 from formulasmith.evaluate.registry import described
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 PathText = str | os.PathLike[str]
 _CHECKED = {
@@ -42,7 +39,7 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         raise FormulasmithError(f"{name} must be {words}, not {repr(value)[:60]}.") from None
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Decorate a public function so that its arguments are checked, and a keyword given as None takes its default.
 
     Editors read the settings from `**settings: Unpack[...]`. `help()` and Jupyter do not, so the settings are also

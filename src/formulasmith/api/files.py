@@ -64,6 +64,6 @@ def is_unedited(path: Path) -> bool:
     """Whether the file is empty or still matches the checksum from `signed`, so that replacing it loses nothing."""
     try:
         first, _, rest = path.read_text("utf-8").partition("\n")
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return False
     return not (first or rest) or signed(rest, "{}").partition("\n")[0] in first

@@ -66,7 +66,7 @@ def over_time(curves: Curves, labels: Sequence[str], first: str = "regret", step
     return figure
 
 
-def leads(found: "Sequence[Lead]") -> Figure:
+def leads(found: Sequence[Lead]) -> Figure:
     """Plot the lead over the strongest baseline in each stress scenario. Names go above the bars to save width."""
     figure = Picture(0.46 * len(found) + 0.9)
     axes = figure.subplots()

@@ -18,7 +18,7 @@ _EPISODES_FOR_TENTHS = 10_000
 """With fewer episodes than this, the tenths of a percentage of them are noise."""
 
 
-def results_frame(results: Sequence[Result]) -> "pandas.DataFrame":
+def results_frame(results: Sequence[Result]) -> pandas.DataFrame:
     import pandas
 
     fields = ("formula", "size", "value", "stderr", "low", "high")

@@ -84,7 +84,7 @@ class Run(Tabular):
             raise FormulasmithError(f"There is no rank {rank}. This run has ranks 1 to {len(self.formulas)}.")
         return parse(self.formulas[rank - 1].formula, self.problem.variables)
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """The table as a pandas DataFrame: the formulas by rank, and then the baselines, which have no rank.
 
         `difference` is from the best baseline. Any row can be given to `score` or `export` as a formula.

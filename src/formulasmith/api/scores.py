@@ -51,7 +51,7 @@ class Scoreboard(Tabular):
     def __len__(self) -> int:
         return len(self.results)
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """The results as a pandas DataFrame. `difference` is from the first row, on the same episodes."""
         return results_frame(self.results)
 

@@ -77,7 +77,7 @@ class Stress(Tabular):
             for outcome in self.outcomes
         ]
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """A matplotlib figure of the lead over the strongest baseline in each scenario."""
         from formulasmith.api import plots
 

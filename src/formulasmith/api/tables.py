@@ -40,7 +40,7 @@ class Typeset(str):
     formula: Formula
 
     @staticmethod
-    def of(formula: Formula) -> "Typeset":
+    def of(formula: Formula) -> Typeset:
         cell = Typeset(formula)
         cell.formula = formula
         return cell
@@ -127,7 +127,7 @@ class Table:
             comment = "".join(
                 f"  % {cell}" for cell in row if isinstance(cell, Typeset) and not cell.isascii()
             )
-            return " & ".join(map(cell_text, self.columns, row)) + rf" \tabularnewline{comment}"
+            return " & ".join(map(cell_text, self.columns, row, strict=True)) + rf" \tabularnewline{comment}"
 
         # Long formulas wrap, so that the table fits the page.
         left = r"p{0.3\linewidth}"

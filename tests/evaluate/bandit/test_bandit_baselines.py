@@ -36,12 +36,12 @@ def test_two_arms(column, horizon):
 
 def test_ten_arms():
     found = score("bernoulli", "ucb1", "ucb1-tuned", "thompson", arms=10, horizon=1000, episodes=5000)
-    assert all(map(agrees, found, (130.3, 36.0, 28.5), (0.4, 0.2, 0.5)))
+    assert all(map(agrees, found, (130.3, 36.0, 28.5), (0.4, 0.2, 0.5), strict=True))
 
 
 def test_truncated_gaussian_regret_is_against_the_true_mean():
     found = score("truncated-gaussian", "ucb1(0.173)", "ucb-v(c=1.681, zeta=0.0347)", episodes=30_000)
-    assert all(map(agrees, found, (1.70, 1.28), (0.015, 0.015)))
+    assert all(map(agrees, found, (1.70, 1.28), (0.015, 0.015), strict=True))
 
 
 def plain_regrets(choose, episodes=4000, horizon=60, gaussian=False):

@@ -21,7 +21,9 @@ def test_reference_values_and_simulation(column, horizon):
     assert [
         found.value for found in score("bernoulli", *EXACT, horizon=horizon, exact=True)
     ] == pytest.approx(expected, abs=1e-6)
-    assert all(map(agrees, score("bernoulli", *EXACT, horizon=horizon, episodes=500_000), expected))
+    assert all(
+        map(agrees, score("bernoulli", *EXACT, horizon=horizon, episodes=500_000), expected, strict=True)
+    )
 
 
 @pytest.mark.parametrize(
