@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from formulasmith.errors import FormulasmithError, require_choice, unknown
 from formulasmith.evaluate.core.kinds import Kind
-from formulasmith.evaluate.core.own_code import Definitions, OwnCode, Program
+from formulasmith.evaluate.core.own_code import Definitions, OwnCode, Program, resolved
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
@@ -134,7 +134,7 @@ def _from_names(source: Mapping[str, Any] | types.ModuleType, settings: dict[str
     """The Task for an imported module, or for a dict with the names that a Python problem file would define."""
     if isinstance(source, Mapping):
         return _from_definitions(Definitions("dict", dict(source)), settings)
-    return _from_definitions(Definitions(source.__name__, vars(source)), settings)
+    return _from_definitions(Definitions(source.__name__, resolved(vars(source), vars(source))), settings)
 
 
 def _from_definitions(program: Definitions, settings: dict[str, Any]) -> Task:

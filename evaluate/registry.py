@@ -1,7 +1,7 @@
 """Every kind of problem. A new kind is named here, and nowhere else outside its own folder."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from formulasmith.errors import require_choice
 from formulasmith.evaluate.bandit.settings import BANDITS, BanditSettings
@@ -11,12 +11,10 @@ from formulasmith.evaluate.own_simulator.settings import OWN_SIMULATORS
 from formulasmith.evaluate.past_tests.settings import PAST_TESTS, PastTestSettings
 from formulasmith.evaluate.planning.settings import PLANNING, PlanningSettings
 from formulasmith.evaluate.traffic.settings import TRAFFIC, TrafficSettings
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.bandit.problem import Bandit as Bandit
-    from formulasmith.evaluate.mdp.settings import Mdp as Mdp
-    from formulasmith.evaluate.own_simulator.settings import Simulator as Simulator
-    from formulasmith.evaluate.planning.settings import System as System
+lazy from formulasmith.evaluate.bandit.problem import Bandit as Bandit
+lazy from formulasmith.evaluate.mdp.settings import Mdp as Mdp
+lazy from formulasmith.evaluate.own_simulator.settings import Simulator as Simulator
+lazy from formulasmith.evaluate.planning.settings import System as System
 
 KINDS = [
     BANDITS,

@@ -6,6 +6,7 @@ from typing import Any
 from formulasmith.errors import FormulasmithError
 from formulasmith.formulas import parsing, printing, simplifying
 from formulasmith.formulas.tree import Tree, UserOperator
+lazy from formulasmith.formulas import program, symbolic
 
 
 class Formula(Tree):
@@ -49,15 +50,11 @@ class Formula(Tree):
     @property
     def expr(self) -> Any:
         """The formula as a sympy expression. sympy reorders and cancels, so values at edge states may differ."""
-        from formulasmith.formulas import symbolic
-
         return symbolic.to_sympy(self)
 
     @staticmethod
     def from_sympy(expr: Any) -> Formula:
         """The formula for a sympy expression, with its terms in sympy's order."""
-        from formulasmith.formulas import symbolic
-
         return Formula(symbolic.from_sympy(expr).nodes)
 
     def lambdify(self, variables: Iterable[str] | None = None) -> Callable[..., Any]:
@@ -65,8 +62,6 @@ class Formula(Tree):
 
         It gives the values that were scored. `sympy.lambdify` would reorder sums and cancel `std/std`.
         """
-        from formulasmith.formulas import program
-
         return program.array_function(self, self.variables if variables is None else tuple(variables))
 
 

@@ -15,6 +15,7 @@ import numba
 import platformdirs
 from numba.core import compiler, serialize, sigutils
 from numba.core.runtime import rtsys
+lazy import filelock
 
 _COMPILED_ELSEWHERE = (
     "operators.py",
@@ -76,8 +77,6 @@ class KernelCache:
         """Lock a kernel that is not cached yet, so that another process that needs it waits and then loads it."""
         with ExitStack() as held:
             if not self.holds(signature):
-                import filelock
-
                 with suppress(OSError, NotImplementedError):
                     held.enter_context(filelock.FileLock(f"{self._path(signature)}.lock", _LONGEST_WAIT))
             yield

@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, compiler, registry, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
+lazy import llvmlite.binding as llvm
 
 
 class _OuterLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -55,8 +56,6 @@ def _forbid_partial_unrolling(module: Any) -> None:
 
 
 def _tidying_passes() -> tuple[Any, Any]:
-    import llvmlite.binding as llvm
-
     passes = llvm.create_new_function_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()

@@ -10,8 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+lazy import sympy
+
 from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.variables import Variables
+lazy from formulasmith.formulas.symbolic import symbol
 
 
 @contextlib.contextmanager
@@ -77,10 +80,7 @@ def _answer(
 ) -> None:
     """Print one line of JSON for each question. This runs in the child process."""
     began = time.monotonic()
-    import sympy
-
-    from formulasmith.formulas.symbolic import symbol
-
+    symbol("x")  # This first use imports sympy, and the time that takes is the unit of `patience`.
     # This watchdog works without the GIL, which sympy may hold indefinitely while it computes one huge power.
     faulthandler.dump_traceback_later(patience * (time.monotonic() - began), exit=True)
     written_out = {symbol(name): parse(text, variables).expr for name, text in identities.items()}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
+lazy from cmaes import CMA
+lazy from scipy.stats import rankdata
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.formulas.interpreter import Array
@@ -51,8 +53,6 @@ class Cma:
     wants_fixed_losses = False
 
     def __init__(self, dimensions: int, seed: int, spread: float = 1.0) -> None:
-        from cmaes import CMA
-
         self._dimensions = dimensions
         self.iterations = 20 + 6 * dimensions
         self.points = max(8, dimensions)
@@ -93,8 +93,6 @@ class GaussianProcess:
         self._spread = spread
 
     def ask(self) -> Array:
-        from scipy.stats import rankdata
-
         if not len(self._points):
             return self._rng.uniform(-2.5, 2.5, (8, len(self._bounds))) * self._spread
         seed = int(self._rng.integers(1 << 31))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
+lazy import filelock
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.model import Model
@@ -203,8 +204,6 @@ def _writing(folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Lock the folder against other processes. The system releases the lock if this process is killed."""
-    import filelock
-
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / FILE).exists() and {path.name for path in folder.iterdir()} - {

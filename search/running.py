@@ -18,6 +18,7 @@ from formulasmith.search.finishing import finish
 from formulasmith.search.pacing import Pace
 from formulasmith.search.record import FORMAT, Milestone, Record, Report, write_record
 from formulasmith.search.warming import load_kernels
+lazy from formulasmith.evaluate.core.processes import Processes
 
 CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_SHARE = 0.01
@@ -46,8 +47,6 @@ def search_workers(task: Task, count: int | None, scheduler: Any, seconds: float
     """
     can_start_processes = not multiprocessing.current_process().daemon
     if scheduler is None and seconds >= WORTH_PROCESSES and worker_count(count) > 1 and can_start_processes:
-        from formulasmith.evaluate.core.processes import Processes
-
         return Processes(task, worker_count(count))
     return start_workers(task, count, scheduler)
 

@@ -1,3 +1,4 @@
+import ast
 import contextlib
 import types
 from pathlib import Path
@@ -54,7 +55,8 @@ def _no_answers(questions, variables, patience):
 
 def imported(source):
     module = types.ModuleType("exported")
-    exec(compile(source.encode(), "exported.py", "exec"), vars(module))  # noqa: S102
+    tree = ast.parse(source.encode(), feature_version=(3, 9))  # Exports run on older versions than ours.
+    exec(compile(tree, "exported.py", "exec"), vars(module))  # noqa: S102
     return module
 
 

@@ -67,6 +67,14 @@ def test_redirected_output_is_utf_8_in_any_code_page():
     assert "───" in printed.decode() and b"\\u" not in printed
 
 
+def test_scoring_imports_no_library_that_it_does_not_use():
+    program = (
+        "import sys, formulasmith; formulasmith.score('bernoulli', 'mean', episodes=2); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    assert "numba" in loaded and not {"matplotlib", "pandas", "pyarrow", "sympy"} & {*loaded}
+
+
 def test_help_imports_nothing_heavy():
     imports = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "formulasmith", "--help"], capture_output=True, text=True

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import betaln, gammaln, roots_legendre, xlog1py, xlogy
 
 from formulasmith.evaluate.bandit import gittins
 from formulasmith.evaluate.bandit.layout import ARMS, LEFT, MEAN, STD, TOTAL, VARIABLES, N, T
@@ -65,8 +66,6 @@ class _Tables(NamedTuple):
 
 def _outcomes(prior: Prior, n: Array, wins: Array, arm: int) -> Array:
     """The prior predictive probability of each number of wins in n pulls, for one n."""
-    from scipy.special import betaln, gammaln, roots_legendre, xlog1py, xlogy
-
     log_ways = gammaln(n + 1) - gammaln(wins + 1) - gammaln(n - wins + 1)
     a, b = prior.numbers
     if prior.kind == "beta":
@@ -85,8 +84,6 @@ def _best_mean(prior: Prior) -> float:
     a, b = prior.numbers
     if prior.kind != "beta":
         return a + 2 * (b - a) / 3 if prior.kind == "uniform" else max(a, b)
-    from scipy.special import betaln
-
     # The expected maximum of two draws is the mean plus half of Gini's mean difference.
     return (a + 2 * math.exp(betaln(2 * a, 2 * b) - 2 * betaln(a, b))) / (a + b)
 

@@ -1,7 +1,6 @@
 """What `inspect` and `report` show of a bandit formula."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.program import evaluate
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.bandit.task import BanditTask
+lazy from formulasmith.evaluate.bandit.task import BanditTask
 
 _PLAN_FOR_THE_HORIZON = ("gittins", "knowledge-gradient", "halving")
 

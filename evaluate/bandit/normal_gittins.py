@@ -7,6 +7,7 @@ import functools
 import math
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from formulasmith.formulas.interpreter import Array
 
@@ -46,8 +47,6 @@ def _leads_at(count: float, left: Array) -> Array:
 @functools.lru_cache(maxsize=2)
 def _hinges(growth: float) -> Array:
     """The expected excess over each hinge (rows) from each lead (columns), once the count has grown `growth`-fold."""
-    from scipy.special import ndtr
-
     # Interpolation already spreads the value, as if by a variance of a sixth of the spacing's square.
     spread = math.sqrt(growth - 1 - _SPACING**2 / 6)
     z = (_LEADS * math.sqrt(growth) - _LEADS[:-1, None]) / spread

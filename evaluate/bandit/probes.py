@@ -1,7 +1,5 @@
 """States that a bandit's arms can be in, on which formulas are screened and compared."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from formulasmith.evaluate.bandit import layout
@@ -9,9 +7,7 @@ from formulasmith.evaluate.bandit.updates import RECENT_FLOOR
 from formulasmith.evaluate.core.probes import EDGE_ROWS, spread_counts
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.simd import WIDTH
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.bandit.task import BanditTask
+lazy from formulasmith.evaluate.bandit.task import BanditTask
 
 
 def reachable_states(task: BanditTask, options: int, seed: int) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
+lazy from scipy.special import erf, ndtr
 
 from formulasmith.errors import FormulasmithError, require_between, require_choice
 from formulasmith.evaluate.bandit import exact, layout
@@ -247,8 +248,6 @@ class TwoArmScorer(ExactScorer):
 
 def _truncate(fields: Array) -> None:
     """Truncate the rewards to [0, 1], in place. That moves each arm's true mean, against which regret is counted."""
-    from scipy.special import erf, ndtr
-
     centre, scale = fields[FIELD_LOCATION], fields[FIELD_SCALE]
     a, b = -centre / scale, (1 - centre) / scale
     # With erf and expm1, neither difference cancels when the scale is large.

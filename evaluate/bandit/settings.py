@@ -66,5 +66,4 @@ BANDITS = Kind(
             {**_GAUSSIAN, "arms": 10, "horizon": 1000, "opening": False},
         ),
     },
-    public={"Bandit": "problem:Bandit"},
 )

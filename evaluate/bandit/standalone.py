@@ -1,7 +1,7 @@
 """Which exported class plays a bandit policy, and the settings that it is written with."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from formulasmith.evaluate.bandit import export_rules
 from formulasmith.evaluate.bandit.export import IndexPolicy
 from formulasmith.evaluate.core.policies import GREEDY, Policy
 from formulasmith.formulas.exporting import Standalone
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.bandit.task import BanditTask
+lazy from formulasmith.evaluate.bandit.task import BanditTask
 
 
 def standalone(task: BanditTask, policy: Policy) -> Standalone:

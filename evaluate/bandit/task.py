@@ -33,6 +33,8 @@ from formulasmith.formulas.operators import EXP, LOG
 from formulasmith.formulas.program import PRECISIONS, encode, evaluate
 from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variables
+lazy from formulasmith.evaluate.bandit.stress import BanditStressTest
+lazy from formulasmith.evaluate.bandit.tracer import BanditTracer
 
 MAX_ARMS = 4_000
 MAX_WAIT = 1_000_000
@@ -266,16 +268,10 @@ class BanditTask(Task):
 
     @property
     def tracer(self) -> Tracer:
-        from formulasmith.evaluate.bandit.tracer import BanditTracer  # This avoids an import cycle.
-
         return BanditTracer(self)
 
     @property
     def stress_test(self) -> StressTest:
-        from formulasmith.evaluate.bandit.stress import (
-            BanditStressTest,  # Its scenarios use a subclass, so this avoids an import cycle.
-        )
-
         return BanditStressTest(self)
 
     @property

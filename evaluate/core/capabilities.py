@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.episodes import Episodes
@@ -13,11 +14,7 @@ from formulasmith.evaluate.core.outcomes import Outcomes
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from formulasmith.evaluate.core.task import Task
+lazy from formulasmith.evaluate.core.task import Task
 
 
 class ExactScorer:

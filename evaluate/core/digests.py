@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from formulasmith.evaluate.core.own_code import is_own, names_used
+from formulasmith.evaluate.core.own_code import is_own, names_used, resolved
 
 CACHED_FUNCTION: Any = type(functools.cache(len))
 
@@ -52,7 +52,7 @@ def _parts(item: Any, exact: bool) -> Iterator[Any]:
     if isinstance(item, list | tuple):
         # A long list of numbers would be slow one at a time.
         yield from [np.array(item)] if len(item) > 8 and {*map(type, item)} in ({float}, {int}) else item
-    elif isinstance(item, dict | types.MappingProxyType):
+    elif isinstance(item, dict | frozendict | types.MappingProxyType):
         yield from (part for pair in item.items() if not str(pair[0]).startswith("__") for part in pair)
     elif isinstance(item, set | frozenset):
         yield from sorted(digest(member, exact) for member in item)
@@ -63,7 +63,7 @@ def _parts(item: Any, exact: bool) -> Iterator[Any]:
     elif isinstance(item, types.FunctionType) and is_own(item):
         yield from (item.__code__, item.__defaults__, item.__kwdefaults__)
         yield from (cell.cell_contents for cell in item.__closure__ or ())
-        used = [item.__globals__[name] for name in names_used(item.__code__) if name in item.__globals__]
+        used = resolved(item.__globals__, names_used(item.__code__)).values()
         yield from used
         for module in (module for module in used if isinstance(module, types.ModuleType) and is_own(module)):
             yield [getattr(module, name, None) for name in names_used(item.__code__)]

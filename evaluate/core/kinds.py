@@ -88,8 +88,6 @@ class Kind(NamedTuple):
     """The settings whose presence selects this kind, and so calls `built_on`."""
     starters: Mapping[str, str] = {}
     """For each file suffix, the function that gives the files that `init` writes."""
-    public: Mapping[str, str] = {}
-    """The names that this kind adds to the `formulasmith` namespace."""
 
     def resolve(self, name: str) -> Any:
         return pkgutil.resolve_name(f"{self.package}.{name}")

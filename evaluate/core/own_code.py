@@ -14,7 +14,7 @@ import threading
 import tokenize
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -72,6 +72,18 @@ def names_used(code: types.CodeType) -> list[str]:
         name for const in code.co_consts if isinstance(const, types.CodeType) for name in names_used(const)
     )
     return sorted({*code.co_names, *inner})
+
+
+def resolved(namespace: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those of `names` that a module's namespace has, with their values.
+
+    A `lazy import` among them is carried out, as its first use would, since the namespace holds only a placeholder.
+    """
+    for name in (present := [name for name in names if name in namespace]):
+        if type(namespace[name]) is types.LazyImportType:
+            with contextlib.suppress(ImportError):  # The code may never use it.
+                namespace[name] = namespace[name].resolve()
+    return {name: namespace[name] for name in present}
 
 
 class OwnCode(Model):
@@ -133,9 +145,12 @@ class Definitions:
 
     def explained(self, error: BaseException) -> str:
         """The error, and the line of the user's code on which it arose."""
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own_file(frame.filename)]
-        place = f" on line {frames[-1].lineno}, in {frames[-1].name}" if frames else ""
-        return f"{type(error).__name__}{place}: {first_line(error)}"
+        places = [
+            f" on line {line}, in {frame.f_code.co_name}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if is_own_file(frame.f_code.co_filename)
+        ]
+        return f"{type(error).__name__}{''.join(places[-1:])}: {first_line(error)}"
 
 
 class Program(Definitions):
@@ -153,6 +168,8 @@ class Program(Definitions):
         with LOADING, _importing_from(self.folder):
             try:
                 self._execute(main, code.file_name, code.source)
+                for module in self.modules:  # Lazy imports need the folder too, and may add to this list.
+                    resolved(vars(module), vars(module))
             except (Exception, SystemExit) as error:
                 raise FormulasmithError(f"{code.file_name} failed with {self.explained(error)}") from None
         self.names = vars(main)
@@ -161,9 +178,9 @@ class Program(Definitions):
         files = {str(self.folder / file): f" of {file}" for file in self.code.modules}
         files[str(self.folder / self.code.file_name)] = ""
         places = [
-            f" on line {frame.lineno}{files[frame.filename]}"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename in files
+            f" on line {line}{files[frame.f_code.co_filename]}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_code.co_filename in files
         ]
         return f"{type(error).__name__}{''.join(places[-1:])}: {first_line(error)}"
 

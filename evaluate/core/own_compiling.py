@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulasmith.evaluate.core.own_code import is_own, names_used, without_package
+from formulasmith.evaluate.core.own_code import is_own, names_used, resolved, without_package
 
 _LONGEST_TUPLE = 100
 
@@ -24,10 +24,10 @@ def compiled_form(function: Any, jit: Callable[[Any], Any], label: str = "") -> 
         value = getattr(value, "py_func", value) if type(value).__module__.startswith("numba.") else value
         if isinstance(value, types.ModuleType) and is_own(value):
             twin = modules.setdefault(id(value), types.ModuleType(value.__name__))
-            for name in names:
-                if name in vars(value) and name not in vars(twin):
+            for name, member in resolved(vars(value), names).items():
+                if name not in vars(twin):
                     setattr(twin, name, None)  # Modules may import each other.
-                    setattr(twin, name, converted(vars(value)[name], names))
+                    setattr(twin, name, converted(member, names))
             return twin
         if isinstance(value, types.FunctionType) and (value is function or is_own(value)):
             return done[id(value)] if id(value) in done else copied(value)
@@ -44,9 +44,7 @@ def compiled_form(function: Any, jit: Callable[[Any], Any], label: str = "") -> 
         for cell, own in zip(cells, original.__closure__ or (), strict=True):
             cell.cell_contents = converted(own.cell_contents, names)
         scope |= {
-            name: converted(original.__globals__[name], names)
-            for name in names
-            if name in original.__globals__
+            name: converted(value, names) for name, value in resolved(original.__globals__, names).items()
         }
         return done[id(original)]
 

@@ -3,16 +3,18 @@
 import base64
 import functools
 import io
+import operator
 import os
 import pickle
 import platform
 import sys
+import types
 from typing import Any
 
 import cloudpickle
 
 from formulasmith.errors import FormulasmithError
-from formulasmith.evaluate.core.digests import CACHED_FUNCTION
+from formulasmith.evaluate.core.digests import CACHED_FUNCTION, reachable
 from formulasmith.evaluate.core.own_code import LOADING, MAX_BYTES, is_own, is_own_file
 
 PYTHON = ".".join(platform.python_version_tuple()[:2])
@@ -21,10 +23,32 @@ PYTHON = ".".join(platform.python_version_tuple()[:2])
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        """cloudpickle would store a function under `functools.cache` by its name, which no worker can look up."""
         if isinstance(value, CACHED_FUNCTION) and is_own(value.__wrapped__):
+            # cloudpickle would store it by its name, which no worker can look up.
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        if type(value) is types.LazyImportType:
+            return operator.getitem, ([value.resolve()], 0)
+        try:
+            return super().reducer_override(value)
+        except (
+            NameError
+        ):  # cloudpickle evaluates annotations, which may name what only a type checker imports.
+            if not isinstance(value, types.FunctionType):
+                raise
+            return super().reducer_override(_unannotated(value))
+
+
+def _unannotated(function: types.FunctionType) -> types.FunctionType:
+    copy = types.FunctionType(
+        function.__code__,
+        function.__globals__,
+        function.__name__,
+        function.__defaults__,
+        function.__closure__,
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    vars(copy).update(vars(function))
+    return copy
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
@@ -42,6 +66,8 @@ def pickled(objects: Any, function: Any, what: str) -> str:
     )
     roots = tuple(os.path.join(os.path.abspath(folder), "") for folder in (os.getcwd(), home))
     with LOADING:
+        for _ in reachable(objects):
+            pass  # The walk carries out lazy imports, so that the user's modules among them are found below.
         files = {
             name: getattr(module, "__dict__", {}).get("__file__")
             for name, module in list(sys.modules.items())
@@ -77,7 +103,8 @@ def unpickled(text: str, python: str, what: str) -> Any:
     """Load what `pickled` wrote. This executes code, so the caller must know that the user trusts it."""
     if python != PYTHON:
         raise FormulasmithError(
-            f"The {what} was stored by Python {python}, and this is {PYTHON}. Give the {what.title()} itself."
+            f"The {what} was stored by Python {python}, and this is {PYTHON}. Give the {what.title()} itself. "
+            "To search on, begin a new run with start=run.formulas."
         )
     try:
         return pickle.loads(base64.b64decode(text))

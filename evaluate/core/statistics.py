@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.formulas.interpreter import Array
@@ -29,8 +30,6 @@ def estimate(values: Array, clusters: Sequence[Array] = (), observations: float 
     Each array in `clusters` labels the episodes, and those with the same label count as one observation. `observations`
     limits the sample size for the degrees of freedom, for a statistic that rests on only some values.
     """
-    from scipy.special import stdtrit
-
     mean = float(values.mean())
     if len(values) == 1 or (values[0] == values[-1] and values.min() == values.max()):
         return Estimate(mean, 0.0, mean, mean)

@@ -8,7 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+lazy import loky
+
 from formulasmith.errors import FormulasmithError, require_between
+lazy from formulasmith.evaluate.core.cluster import Cluster
 
 ONE_THREAD_EACH = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """The environment of a worker's process. It keeps numerical libraries to one thread, as a worker has one core."""
@@ -163,8 +166,6 @@ class Threads(Pool):
 def worker_count(wanted: int | None) -> int:
     """The number of workers: `wanted`, or one for each core that this process may use within any CPU quota."""
     if wanted is None:
-        import loky
-
         return int(loky.cpu_count())
     require_between("workers", wanted, 1, 1024)
     return wanted
@@ -176,8 +177,6 @@ def start_workers(shared: Any, count: int | None, scheduler: Any) -> Workers:
         return Threads(shared, worker_count(count))
     if count is not None:
         raise FormulasmithError("Give either --workers or --scheduler. A cluster uses all of its workers.")
-    from formulasmith.evaluate.core.cluster import Cluster
-
     return Cluster(scheduler, shared)
 
 

@@ -1,15 +1,11 @@
 """The textbook ways to explore a finite MDP."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from formulasmith.evaluate.core.policies import Family, Parameter, baseline
 from formulasmith.evaluate.mdp import families
 from formulasmith.formulas.formula import parse
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.mdp.problem import MdpTask
-
+lazy from formulasmith.evaluate.mdp.problem import MdpTask
 
 MEANINGS = {
     "random": "Takes a uniformly random action.",

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import bdtr, bdtrc
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.mdp.arrays import OwnMdp, require_size
@@ -173,8 +174,6 @@ def _require_playing_as_listed(inner: Any, table: Table, start: Any, world: OwnM
 
 def _improbable(samples: list[tuple[Counter[Any], dict[Any, float]]]) -> bool:
     """Whether any observed count lies far out in a tail of the binomial distribution that its probability implies."""
-    from scipy.special import bdtr, bdtrc
-
     counts, totals, chances = np.array(
         [(seen[key], seen.total(), min(chance, 1)) for seen, row in samples for key, chance in row.items()]
     ).T

@@ -97,5 +97,4 @@ MDPS = Kind(
     python_names=("transitions", "environment"),
     toml_keys=("transitions", "environment"),
     takes=_is_mdp,
-    public={"Mdp": "settings:Mdp"},
 )

@@ -1,5 +1,6 @@
 """From a Python file or a `Simulator` to a problem."""
 
+import annotationlib
 import contextlib
 import inspect
 import sys
@@ -113,7 +114,8 @@ def _baselines(given: Any, variables: Variables) -> dict[str, str]:
 def _require_signature(episode: Any, has_instances: bool) -> None:
     wanted = "formula, rng" + ", instance" * has_instances
     try:
-        bound = inspect.signature(episode).bind(*wanted.split(", ")).arguments
+        signature = inspect.signature(episode, annotation_format=annotationlib.Format.STRING)
+        bound = signature.bind(*wanted.split(", ")).arguments
     except TypeError, ValueError:
         reason = (
             ", since there are `instances`"

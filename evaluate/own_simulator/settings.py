@@ -35,5 +35,4 @@ OWN_SIMULATORS = Kind(
     python_names=("episode", "minimise", "maximise", "minimize", "maximize"),
     takes=lambda source: isinstance(source, Simulator),
     starters={".py": "starter:files"},
-    public={"Simulator": "settings:Simulator"},
 )

@@ -72,7 +72,7 @@ def listed_instances(given: Any) -> list[Any]:
     if given is None:
         return []
     if (
-        isinstance(given, str | bytes | dict | set)
+        isinstance(given, str | bytes | dict | frozendict | set)
         or hasattr(given, "columns")
         or not hasattr(given, "__len__")
     ):

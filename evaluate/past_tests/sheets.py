@@ -17,6 +17,8 @@ from typing import Any, NamedTuple, TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import openpyxl
+lazy from pyarrow.parquet import ParquetFile
 
 from formulasmith.errors import FormulasmithError, require_choice
 from formulasmith.evaluate.past_tests.columns import candidates
@@ -59,9 +61,7 @@ def open_file(path: Path, chosen: Mapping[str, str], encoding: str | None, sheet
     if sheet_name is not None:
         raise FormulasmithError("only an .xlsx file has sheets. Leave out --sheet.")
     if path.suffix.lower() == ".parquet":
-        import pyarrow.parquet
-
-        file = pyarrow.parquet.ParquetFile(path)
+        file = ParquetFile(path)
         return _of_batches(file.schema_arrow.names, file.iter_batches(_BATCH_ROWS))
     return _Text(path, encoding or "utf-8-sig", chosen).sheet()
 
@@ -115,8 +115,6 @@ def _transposed(rows: Sequence[Sequence[str]], width: int) -> Batch:
 
 
 def _open_workbook(path: Path, chosen: Mapping[str, str], sheet_name: str | None) -> Sheet:
-    import openpyxl
-
     def texts(row: Sequence[Any]) -> list[str]:
         return [
             f"{_cell_text(Decimal(str(cell.value)) * 100)}%"

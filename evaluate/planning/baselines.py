@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +9,7 @@ from formulasmith.evaluate.core.policies import Family, Parameter, baseline, fre
 from formulasmith.evaluate.planning import dynamics
 from formulasmith.formulas.formula import Formula, parse
 from formulasmith.formulas.operators import ADD, MUL
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.planning.look_ahead import LookAhead
-
+lazy from formulasmith.evaluate.planning.look_ahead import LookAhead
 
 MEANINGS = {
     "mindepth": "Expands the shallowest node, as breadth-first search does.",

@@ -23,6 +23,7 @@ from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array, Programs
 from formulasmith.formulas.simd import WIDTH
 from formulasmith.formulas.variables import Variable, Variables, by_name
+lazy from formulasmith.evaluate.planning.explainer import TreeExplainer
 
 _NO_CACHE = np.empty((0, 0))
 _LONGEST_WALK = 300
@@ -57,8 +58,6 @@ class LookAhead(PlanningTask):
 
     @property
     def explainer(self) -> Explainer:
-        from formulasmith.evaluate.planning.explainer import TreeExplainer  # It loads matplotlib.
-
         return TreeExplainer(self)
 
     @property

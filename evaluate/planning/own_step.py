@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class OwnStep:
         self.function = program.names["step"]
         self.actions = without_numpy_scalars(list(program.names["actions"]))
         extras = program.names.get("variables", {})
-        if not isinstance(extras, dict) or not all(map(callable, extras.values())):
+        if not isinstance(extras, Mapping) or not all(map(callable, extras.values())):
             raise FormulasmithError("`variables` must be a dict from names to functions of the state.")
         self.extras: dict[str, Callable[[Any], float]] = extras
         self.width = size + len(extras) + 2

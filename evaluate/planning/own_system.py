@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -215,7 +215,7 @@ def _declared(program: Definitions) -> dict[str, Any]:
         discount = float(names["discount"])
         return {
             "state_names": [*map(str, names["state_names"])],
-            "extras": list(extras) if isinstance(extras, dict) else [],
+            "extras": list(extras) if isinstance(extras, Mapping) else [],
             "actions": [_shown(action) for action in names["actions"]],
             "discount": discount,
             "horizon": names.get("horizon")

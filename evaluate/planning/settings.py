@@ -76,5 +76,4 @@ PLANNING = Kind(
     load="loading:load",
     python_names=("step", "state_names", "starts"),
     takes=lambda source: isinstance(source, System) or callable(source),
-    public={"System": "settings:System"},
 )

@@ -1,14 +1,12 @@
 """The scenarios in which `stress` plays a planner's formula."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from formulasmith.errors import FormulasmithError
 from formulasmith.evaluate.core.capabilities import StressTest
 from formulasmith.evaluate.core.task import Task
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.planning.problem import PlanningTask
+lazy from formulasmith.evaluate.planning.problem import PlanningTask
 
 
 class PlanningStressTest(StressTest):

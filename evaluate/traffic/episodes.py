@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from formulasmith.evaluate.core.episodes import Episodes
 from formulasmith.evaluate.core.groups import Alike, in_whole_lanes, random_keys
 from formulasmith.evaluate.traffic import layout
 from formulasmith.formulas.interpreter import Array
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.traffic.problem import Traffic
+lazy from formulasmith.evaluate.traffic.problem import Traffic
 
 _BLOCK_VARIANTS = 1 << 17
 

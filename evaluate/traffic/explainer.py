@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib import colormaps
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.patches import Patch
+lazy from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from formulasmith.evaluate.core.capabilities import Explainer
 from formulasmith.evaluate.core.episodes import Episodes
@@ -13,11 +16,8 @@ from formulasmith.evaluate.traffic import layout
 from formulasmith.evaluate.traffic.tracer import TrafficTracer
 from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.interpreter import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from formulasmith.evaluate.traffic.problem import Traffic
+lazy from formulasmith.evaluate.core.drawing import Picture, plain
+lazy from formulasmith.evaluate.traffic.problem import Traffic
 
 _SAMPLES = 4
 
@@ -52,12 +52,6 @@ class TrafficExplainer(Explainer):
         return "period", np.arange(1, regrets.shape[1] + 1), regrets
 
     def figures(self, formula: Formula, baseline: Policy) -> dict[str, Figure]:
-        from matplotlib import colormaps
-        from matplotlib.patches import Patch
-        from matplotlib.ticker import MaxNLocator, PercentFormatter
-
-        from formulasmith.evaluate.core.drawing import Picture, plain
-
         # The samples run from a test with close variants to one with a clear winner.
         histories = TrafficTracer(self.task).histories(
             [Policy(formula), baseline], Episodes(0, "test", 0, 64)

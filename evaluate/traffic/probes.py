@@ -1,16 +1,12 @@
 """States that a test's variants can be in. They span all that an export can meet, at any rate, traffic or length."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from formulasmith.evaluate.core.probes import EDGE_ROWS
 from formulasmith.evaluate.traffic.export_estimates import LARGEST_Z
 from formulasmith.formulas.interpreter import Array
 from formulasmith.formulas.simd import WIDTH
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.traffic.problem import Traffic
+lazy from formulasmith.evaluate.traffic.problem import Traffic
 
 
 def reachable_states(task: Traffic, options: int, seed: int) -> dict[str, Array]:

@@ -1,14 +1,11 @@
 """The scenarios in which `stress` plays traffic weights."""
 
 import math
-from typing import TYPE_CHECKING
 
 from formulasmith.evaluate.core.capabilities import StressTest
 from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.core.task import Task
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.traffic.problem import Traffic
+lazy from formulasmith.evaluate.traffic.problem import Traffic
 
 _WEEKDAY, _TREND = "rates that swing by 20% in a week", "rates that {} by 20% during the test"
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from formulasmith.evaluate.core.policies import Policy
 from formulasmith.evaluate.traffic import layout
 from formulasmith.evaluate.traffic.episodes import tests_of
 from formulasmith.formulas.interpreter import Array
-
-if TYPE_CHECKING:
-    from formulasmith.evaluate.traffic.problem import Traffic
+lazy from formulasmith.evaluate.traffic.problem import Traffic
 
 _SHARES_AT_ONCE = 1 << 22
 

@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
+lazy import importlib.metadata
 
 import typer
 
@@ -56,8 +57,6 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        import importlib.metadata
-
         print(importlib.metadata.version("formulasmith"))
         raise typer.Exit
 
@@ -346,7 +345,7 @@ def main() -> None:
     # Idle BLAS threads spin, and take time from the kernels.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(20_000)  # Imports and searches make many tuples and few cycles.
-    # Windows would write redirected output in a code page that lacks the tables' characters.
+    # The environment may name a code page that lacks the tables' characters.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

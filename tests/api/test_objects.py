@@ -14,6 +14,7 @@ from helpers import STORED_RUNS
 
 import formulasmith
 from formulasmith import FormulasmithError, Mdp, System, export, parse, problem, score
+from formulasmith.evaluate.core.model import first_change
 
 CART = {
     "state_names": ["y", "v"],
@@ -65,6 +66,14 @@ def test_a_cached_helper_goes_along_by_value():
 
     task = problem(lambda state, push: (state, fibonacci(10)), **CART | {"horizon": 1})
     assert score(task, "mindepth")[0].value == 55
+
+
+def test_a_change_in_a_frozendict_is_a_change():
+    def far_away(prizes):
+        return problem(System(lambda state, push: (state, prizes["far"] * (state[0] > 1e6)), **CART))
+
+    assert first_change(far_away(frozendict(far=1)), far_away(frozendict(far=2)))
+    assert not first_change(far_away(frozendict(far=1)), far_away(frozendict(far=1)))
 
 
 def test_a_system_notices_that_its_data_file_has_changed():

@@ -231,8 +231,10 @@ def test_stored_runs_of_each_format_open_whole(name):
     assert holds(json.loads(run.record.model_dump_json()), stored)
     assert stored["report"]["formulas"][0]["formula"] in formulasmith.export(run, rank=1)
     assert stored["format"] > 3 or run.recommended == run.best
-    if name == "format-5-step-function" and sys.version_info[:2] != (3, 11):
-        pytest.skip("Only the version of Python that pickled a function can run it.")
+    if name == "format-5-step-function":  # It holds the bytecode of an earlier Python.
+        with pytest.raises(FormulasmithError, match=r"stored by Python 3\.11.*start=run\.formulas"):
+            formulasmith.score(run, run.best, trust_code=True)
+        return
     extended = formulasmith.discover(
         run, out="run", resume=True, generations=run.report.generations + 1, progress=False, trust_code=True
     )

@@ -3,7 +3,7 @@
 import os
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,9 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from formulasmith.api.files import output_file, require_picture
 from formulasmith.evaluate.core.capabilities import Curves
 from formulasmith.evaluate.core.drawing import Picture, plain, tidy
-
-if TYPE_CHECKING:
-    from formulasmith.api.stress_results import Lead
+lazy from formulasmith.api.stress_results import Lead
 
 _MOST_POINTS = 1000
 _LONGEST_BAR = 1.0

@@ -5,6 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+lazy from rich.console import Console
+lazy from rich.text import Text
+
 _PLAIN_EVERY = 3.0
 
 
@@ -14,9 +17,6 @@ def progress_line(wanted: bool) -> Iterator[Callable[[str], None]]:
     if not wanted:
         yield lambda text: None
     elif sys.stderr.isatty():
-        from rich.console import Console
-        from rich.text import Text
-
         with Console(stderr=True).status("Starting") as status:
             yield lambda text: status.update(Text(text))
     else:

@@ -1,7 +1,8 @@
 """The columns and lines that every table of results shares."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+lazy import pandas
 
 from formulasmith.api.tables import Typeset, decimals, interval
 from formulasmith.evaluate.core.episodes import Split
@@ -11,16 +12,11 @@ from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import parse
 
-if TYPE_CHECKING:
-    import pandas
-
 _EPISODES_FOR_TENTHS = 10_000
 """With fewer episodes than this, the tenths of a percentage of them are noise."""
 
 
 def results_frame(results: Sequence[Result]) -> pandas.DataFrame:
-    import pandas
-
     fields = ("formula", "size", "value", "stderr", "low", "high")
     further = ("episodes", "wrong_winner", "nan_share", "is_baseline")
     frame = pandas.DataFrame(

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas
 
 from formulasmith.api.arguments import PathText, checked, public
 from formulasmith.api.commands import command
@@ -16,9 +18,6 @@ from formulasmith.evaluate.core.results import Result
 from formulasmith.evaluate.core.task import Task
 from formulasmith.formulas.formula import Formula, parse
 from formulasmith.search.record import Record, Report, read_record
-
-if TYPE_CHECKING:
-    import pandas
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import Any, Unpack, cast
+
+lazy import pandas
 
 from formulasmith.api.arguments import PathText, public
 from formulasmith.api.files import write_csv
@@ -23,9 +25,9 @@ from formulasmith.evaluate.core.task import Task
 from formulasmith.evaluate.registry import ProblemSettings
 from formulasmith.formulas.formula import listed_formulas, text_of
 from formulasmith.formulas.program import PRECISIONS
-
-if TYPE_CHECKING:
-    import pandas
+lazy from formulasmith.api import plots
+lazy from formulasmith.search.constants import affordable_iterations, default_work, fit
+lazy from formulasmith.search.optimisers import OPTIMISERS
 
 Policies = Any
 """Text, a Formula, a sympy expression or a row of results, or a list, scoreboard or DataFrame of those."""
@@ -186,9 +188,6 @@ def tune(
     iterations: The optimiser's number of iterations.
     episodes: How many the final score rests on.
     """
-    from formulasmith.search.constants import affordable_iterations, default_work, fit
-    from formulasmith.search.optimisers import OPTIMISERS
-
     require_choice("method", method, OPTIMISERS)
     task = load_problem(problem, settings)
     family, played = (
@@ -255,7 +254,5 @@ def curves(
         )
         write_csv(out, force, ["policy", task.tracer.step, *found._fields], rows)
     elif out is not None:
-        from formulasmith.api import plots
-
         plots.save(plots.over_time(found, labels, step=task.tracer.step), out, force)
     return found

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from matplotlib.figure import Figure
 
 from formulasmith.api.rows import heading
 from formulasmith.api.tables import Table, Tabular, decimals, interval, percent
@@ -10,9 +12,7 @@ from formulasmith.evaluate.core.policies import bare_name, short_name
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.evaluate.core.task import Objective, Task
 from formulasmith.formulas.formula import Formula
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from formulasmith.api import plots
 
 AS_GIVEN = "the problem as given"
 _FEWEST_FOR_TAIL = 64
@@ -79,8 +79,6 @@ class Stress(Tabular):
 
     def figure(self) -> Figure:
         """A matplotlib figure of the lead over the strongest baseline in each scenario."""
-        from formulasmith.api import plots
-
         return plots.leads(self.leads)
 
     def _by_scenario(self) -> list[list[ScenarioScore]]:

@@ -7,6 +7,11 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+lazy import rich.box
+lazy import rich.table
+lazy from rich.console import Console
+lazy from rich.text import Text
+
 from formulasmith.errors import printable
 from formulasmith.evaluate.core.statistics import Estimate
 from formulasmith.formulas.formula import Formula
@@ -63,11 +68,6 @@ class Table:
     """Sentences that explain the marks and the figures, for the LaTeX caption."""
 
     def __str__(self) -> str:
-        import rich.box
-        import rich.table
-        from rich.console import Console
-        from rich.text import Text
-
         table = rich.table.Table(
             box=rich.box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True
         )

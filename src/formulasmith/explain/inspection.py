@@ -20,6 +20,7 @@ from formulasmith.formulas.formula import Formula
 from formulasmith.formulas.printing import rounded
 from formulasmith.formulas.rephrasing import limits
 from formulasmith.formulas.simplifying import prunings
+lazy from formulasmith.explain.figures import all_figures
 
 _WORK = 2.0
 _MOST_CHANGES = 24
@@ -57,8 +58,6 @@ class Inspection(Tabular):
 
     def figures(self) -> dict[str, Any]:
         """Return the report's matplotlib figures of this formula, by their titles."""
-        from formulasmith.explain.figures import all_figures
-
         return all_figures(self.about)
 
     @property

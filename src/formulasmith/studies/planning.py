@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from formulasmith.api.discovery import discover
 from formulasmith.api.scores import score, tune
 from formulasmith.studies.comparison import Cell, Reproduction, Request
+lazy from formulasmith.api import plots
 
 _BASELINES = ("mindepth", "greedy1", "greedy2", "greedy-disc", "optimistic")
 # Each problem has the budgets to score at, the budget to search at, and the initial states to score from.
@@ -67,8 +68,6 @@ def figure(problems: Sequence[str], request: Request) -> Reproduction:
                 ]
     if request.out is None:
         return Reproduction(cells, [*notes, "Add --out planning.png for the figure."])
-    from formulasmith.api import plots
-
     panels: dict[str, dict[str, dict[float, float]]] = {}
     for cell in cells:
         panels.setdefault(cell.table, {}).setdefault(cell.row, {})[int(cell.column.removeprefix("B = "))] = (

@@ -2,6 +2,7 @@
 
 from formulasmith.api.scores import curves
 from formulasmith.studies.comparison import Cell, Reproduction, Request
+lazy from formulasmith.api import plots
 
 # Each epsilon has its mean reward and its percentage of best-arm pulls near step 1000. The figure gives no numbers,
 # so these were read off a public replication, to ±0.02 and ±2 points.
@@ -31,8 +32,6 @@ def figure(request: Request) -> Reproduction:
         cells.append(Cell(title, labels[row], "best arm, %", best_arm, 100 * share, 100 * error, 1.0))
     note = "Add --out testbed.png for the figure."
     if request.out is not None:
-        from formulasmith.api import plots
-
         plots.save(
             plots.over_time(found, [f"ε = {epsilon:g}" for epsilon in PUBLISHED], "reward"),
             request.out,

@@ -3,6 +3,7 @@
 import math
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -309,3 +310,24 @@ def test_a_changed_data_file_is_noticed_although_no_trial_episode_shows_it(path)
         score(before, "x", episodes=4)
     Path("sizes.txt").write_text("1 2 3")
     assert score(before, "x", episodes=4)[0].value > 0
+
+
+LAZY = """
+lazy import numpy as np
+lazy from lazy_helper import doubled
+lazy import not_installed
+variables, minimise = frozendict(x="a draw"), "cost"
+def episode(formula: OnlyForTypeCheckers, rng) -> float:
+    return doubled(np.abs(np.array([-3.0, -4.0])[formula.best(np.array([0.0, 1.0]))]))
+"""
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_lazy_imports_and_unevaluated_annotations_compile(as_file, monkeypatch):
+    Path("lazy_helper.py").write_text("def doubled(x: Unknown): return 2 * x")
+    Path("sim.py").write_text(LAZY)
+    if not as_file:
+        monkeypatch.syspath_prepend(Path.cwd())
+    found = score("sim.py" if as_file else runpy.run_path("sim.py"), "x", "-x")
+    sys.modules.pop("lazy_helper", None)
+    assert [each.value for each in found] == [8, 6] and "compiled with" in str(found)
