@@ -55,7 +55,7 @@ def _no_answers(questions, variables, patience):
 
 def imported(source):
     module = types.ModuleType("exported")
-    tree = ast.parse(source.encode(), feature_version=(3, 9))  # Exports run on older versions than ours.
+    tree = ast.parse(source.encode(), feature_version=(3, 10))  # Exports run on older versions than ours.
     exec(compile(tree, "exported.py", "exec"), vars(module))  # noqa: S102
     return module
 

@@ -92,7 +92,7 @@ class IndexPolicy:
         if not self.variables:
             return [self.formula()] * count
         if "best_other" in self.variables:
-            means = [total / max(n, 1) for n, total in zip(columns["n"], columns["total"])]
+            means = [total / max(n, 1) for n, total in zip(columns["n"], columns["total"], strict=True)]
             best, second = sorted([*means, -math.inf], reverse=True)[:2]
             columns = {**columns, "best_other": [second if mean == best else best for mean in means]}
         if "post_mean" in self.variables or "post_std" in self.variables:
@@ -105,17 +105,22 @@ class IndexPolicy:
 
     def _posterior(self) -> dict[str, list[float]]:
         (extra, weight, noise), counts = self.prior, self._columns["n"]
-        means = [(total + extra) / (n + weight or 1) for n, total in zip(counts, self._columns["total"])]
+        means = [
+            (total + extra) / (n + weight or 1)
+            for n, total in zip(counts, self._columns["total"], strict=True)
+        ]
         deviations = [
             noise / math.sqrt(n + weight) if noise else math.sqrt(max(p * (1 - p), 0) / (n + (weight + 1)))
-            for n, p in zip(counts, means)
+            for n, p in zip(counts, means, strict=True)
         ]
         return {"post_mean": means, "post_std": deviations}
 
     def winner(self) -> Hashable:
         """The arm to keep after the test: the best by posterior mean, leaving out arms on trial that have no reward."""
         means = self._posterior()["post_mean"]
-        is_known = [bool(n) or arm not in self.on_trial for arm, n in zip(self.arms, self._columns["n"])]
+        is_known = [
+            bool(n) or arm not in self.on_trial for arm, n in zip(self.arms, self._columns["n"], strict=True)
+        ]
         return self.arms[max(range(len(means)), key=lambda k: (is_known[k], means[k]))]
 
     def select(self) -> Hashable:

@@ -49,7 +49,7 @@ class BetaThompson(IndexPolicy):
     b: float
 
     def indices(self) -> list[float]:
-        counts = zip(self._columns["n"], self._columns["total"])
+        counts = zip(self._columns["n"], self._columns["total"], strict=True)
         return [self._random.betavariate(self.a + total, self.b + n - total) for n, total in counts]
 
 
@@ -60,7 +60,7 @@ class NormalThompson(IndexPolicy):
     noise: float
 
     def indices(self) -> list[float]:
-        arms = zip(super().indices(), self._columns["n"])
+        arms = zip(super().indices(), self._columns["n"], strict=True)
         return [self._random.gauss(mean, self.noise / math.sqrt(n + self.weight)) for mean, n in arms]
 
 
@@ -72,7 +72,7 @@ class KlUcb(IndexPolicy):
     def indices(self) -> list[float]:
         log_t = math.log(max(self.t, 1))
         level = max(log_t + self.c * math.log(log_t), 0) if log_t else 0.0
-        arms = zip(super().indices(), self._columns["n"])
+        arms = zip(super().indices(), self._columns["n"], strict=True)
         return [self._bound(mean, level / n) if n else 2.0 for mean, n in arms]
 
     @staticmethod
@@ -110,7 +110,7 @@ class Gittins(IndexPolicy):
     """
 
     def indices(self) -> list[float]:
-        counts = zip(self._columns["n"], self._columns["total"])
+        counts = zip(self._columns["n"], self._columns["total"], strict=True)
         return [(self._normal_index if self.noise else self._beta_index)(n, total) for n, total in counts]
 
     def _beta_index(self, n: float, total: float) -> float:
@@ -159,7 +159,7 @@ class TopTwo(IndexPolicy):
         if self.noise:
             draws = list(map(self._random.gauss, *self._posterior().values()))
         else:
-            counts = zip(self._columns["n"], self._columns["total"])
+            counts = zip(self._columns["n"], self._columns["total"], strict=True)
             draws = [self._random.betavariate(self.a + total, self.b + n - total) for n, total in counts]
         return draws.index(max(draws))
 
@@ -184,7 +184,8 @@ class SequentialHalving(IndexPolicy):
         staying.sort(key=lambda k: total[k] / max(n[k], 1))
         self.dropped += [self.arms[k] for k in staying[: -math.ceil(count / 2**stage)]]
         return [
-            -math.inf if arm in self.dropped else value for arm, value in zip(self.arms, super().indices())
+            -math.inf if arm in self.dropped else value
+            for arm, value in zip(self.arms, super().indices(), strict=True)
         ]
 
     def to_json(self) -> str:

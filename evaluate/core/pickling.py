@@ -1,5 +1,6 @@
 """A user's functions that have no file of their own, as in a notebook, in a form that a run can store."""
 
+import annotationlib
 import base64
 import functools
 import io
@@ -28,11 +29,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _cached, (value.__wrapped__, value.cache_parameters())
         if type(value) is types.LazyImportType:
             return operator.getitem, ([value.resolve()], 0)
+        if isinstance(value, annotationlib.ForwardRef):
+            # A dataclass field's unresolved type holds the class's namespace, which cannot be loaded again.
+            return str, (value.__forward_arg__,)
         try:
             return super().reducer_override(value)
-        except (
-            NameError
-        ):  # cloudpickle evaluates annotations, which may name what only a type checker imports.
+        except NameError:
+            # cloudpickle evaluates annotations, which may name what only a type checker imports.
             if not isinstance(value, types.FunctionType):
                 raise
             return super().reducer_override(_unannotated(value))

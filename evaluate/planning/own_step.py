@@ -32,7 +32,7 @@ class OwnStep:
         extras = program.names.get("variables", {})
         if not isinstance(extras, Mapping) or not all(map(callable, extras.values())):
             raise FormulasmithError("`variables` must be a dict from names to functions of the state.")
-        self.extras: dict[str, Callable[[Any], float]] = extras
+        self.extras: Mapping[str, Callable[[Any], float]] = extras
         self.width = size + len(extras) + 2
         self._callback = _CALLBACK(self._call_back)
         self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)

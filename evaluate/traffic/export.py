@@ -38,7 +38,10 @@ def weights(
         return dict.fromkeys(counts, even)
     floor = min(SETTINGS.min_share, even)
     test = compared(variants, int(period), SETTINGS._replace(periods=int(periods), min_share=floor))
-    wishes = [0.0 if new else wish + 1e-30 for wish, new in zip(RULE(test, *RULE_ARGUMENTS), test.is_new)]
+    wishes = [
+        0.0 if new else wish + 1e-30
+        for wish, new in zip(RULE(test, *RULE_ARGUMENTS), test.is_new, strict=True)
+    ]
     scale = test.is_new.count(False) * (even - floor) / sum(wishes)
     return {label: even if test.is_new[k] else floor + wishes[k] * scale for k, label in enumerate(counts)}
 
@@ -54,7 +57,7 @@ class Prospect(NamedTuple):
 def fine_race(means: Sequence[float], deviations: Sequence[float]) -> tuple[list[float], float]:
     """The result of `race`, with most of its integration error removed by Richardson extrapolation."""
     (rough, rough_top), (fine, fine_top) = (race(means, deviations, cells=cells) for cells in (32, 64))
-    return [max(4 * a - b, 0.0) / 3 for a, b in zip(fine, rough)], (4 * fine_top - rough_top) / 3
+    return [max(4 * a - b, 0.0) / 3 for a, b in zip(fine, rough, strict=True)], (4 * fine_top - rough_top) / 3
 
 
 def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect]:
@@ -80,7 +83,7 @@ def verdict(counts: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Prospect
         worth = [noise / spread for noise in noises]
         centre, _ = common_centre(variants, worth)
         fit = precision = 0.0
-        for (visitors, total, _), noise in zip(variants, noises):
+        for (visitors, total, _), noise in zip(variants, noises, strict=True):
             if visitors:
                 scatter = spread + noise / visitors
                 fit -= math.log(scatter) + (total / visitors - centre) ** 2 / scatter

@@ -99,7 +99,7 @@ def read_counts(counts: Mapping[Hashable, Sequence[Any]], rewards: str) -> list[
 
 def noise_and_unit(variants: list[Variant], rewards: str) -> tuple[float, float]:
     """The variance of one reward, and the difference of means that is an effect size of 1."""
-    visitors, total, deviations = map(math.fsum, zip(*variants))
+    visitors, total, deviations = map(math.fsum, zip(*variants, strict=True))
     if rewards == "clicks":
         variance = (total + 0.5) * (visitors - total + 0.5) / (visitors + 1) ** 2
         return variance, variance
@@ -116,9 +116,11 @@ def common_centre(variants: list[Variant], weights: Sequence[float]) -> tuple[fl
 
     `weights` holds, for each variant, the number of visitors that the prior is worth.
     """
-    parts = [weight / (variant.visitors + weight) for variant, weight in zip(variants, weights)]
-    evidence = sum(variant.visitors * part for variant, part in zip(variants, parts))
-    return sum(variant.total * part for variant, part in zip(variants, parts)) / evidence, evidence
+    parts = [weight / (variant.visitors + weight) for variant, weight in zip(variants, weights, strict=True)]
+    evidence = sum(variant.visitors * part for variant, part in zip(variants, parts, strict=True))
+    return sum(
+        variant.total * part for variant, part in zip(variants, parts, strict=True)
+    ) / evidence, evidence
 
 
 def compared(variants: list[Variant], period: int, settings: Settings) -> Test:
@@ -149,14 +151,14 @@ def race(
     With `or_second`, the probabilities are of being largest or second. The cells of the integration are narrowest
     at the low end, because any narrow variable that has a chance lies near there.
     """
-    pairs = list(zip(means, deviations))
+    pairs = list(zip(means, deviations, strict=True))
     low = sorted(mean - REACH * deviation for mean, deviation in pairs)[-1 - or_second]
     high = max(mean + REACH * deviation for mean, deviation in pairs)
     chances, expected, before, last = [0.0] * len(pairs), low, list[float](), low
     for cell in range(cells + 1):
         edge = low + (high - low) * (cell / cells) ** 2
         below = [0.5 * math.erfc((mean - edge) / (deviation * math.sqrt(2))) for mean, deviation in pairs]
-        middles = [max((a + b) / 2, 1e-9) for a, b in zip(before, below)]
+        middles = [max((a + b) / 2, 1e-9) for a, b in zip(before, below, strict=True)]
         product, odds = math.prod(middles), sum(1 / middle - 1 for middle in middles)
         for k, middle in enumerate(middles):
             places = 1 + or_second * (odds - (1 / middle - 1))

@@ -34,13 +34,16 @@ def softmax(test: Test, formula: Callable[..., float], variables: tuple[str, ...
         value = formula(*(known[name] for name in variables))
         values.append(-math.inf if test.is_new[k] or math.isnan(value) else value)
     top = max(values)
-    return [math.exp(value - top) if value < top and z <= CLEAR else 1.0 for value, z in zip(values, test.z)]
+    return [
+        math.exp(value - top) if value < top and z <= CLEAR else 1.0
+        for value, z in zip(values, test.z, strict=True)
+    ]
 
 
 def flat_posteriors(test: Test) -> tuple[list[float], list[float]]:
     """The posterior means and standard deviations under a flat prior. New or unseen variants are put far behind."""
     means, deviations = [], []
-    for (visitors, total, _), is_new in zip(test.variants, test.is_new):
+    for (visitors, total, _), is_new in zip(test.variants, test.is_new, strict=True):
         if test.settings.rewards == "clicks":
             mean = (total + 1) / (visitors + 2)
             variance = mean * (1 - mean) / (visitors + 3)
@@ -76,7 +79,7 @@ def inverse_gap(test: Test, gamma: float) -> list[float]:
     top = max(means)
     behind = [max(1 / (len(means) + gamma * (top - mean)) - least, 0) if mean < top else 0 for mean in means]
     rest = max(1 - len(means) * least - sum(behind), 0) / means.count(top)
-    return [weight if mean < top else rest for mean, weight in zip(means, behind)]
+    return [weight if mean < top else rest for mean, weight in zip(means, behind, strict=True)]
 
 
 def sequential_halving(test: Test) -> list[float]:

@@ -1,5 +1,6 @@
 """Objects go wherever their file or their text does."""
 
+import dataclasses
 import functools
 import inspect
 import types
@@ -66,6 +67,20 @@ def test_a_cached_helper_goes_along_by_value():
 
     task = problem(lambda state, push: (state, fibonacci(10)), **CART | {"horizon": 1})
     assert score(task, "mindepth")[0].value == 55
+
+
+def test_a_dataclass_that_names_itself_goes_along_by_value():
+    @dataclasses.dataclass
+    class Link:
+        prize: float
+        following: Link | None = None
+
+    def episode(formula, rng):
+        first = Link(1.0, Link(5.0))
+        return [first, first.following][formula.best([0.0, 1.0])].prize
+
+    simulator = formulasmith.Simulator(episode, variables=["x"], maximise="prize")
+    assert [found.value for found in score(simulator, "x", "-x")] == [5, 1]
 
 
 def test_a_change_in_a_frozendict_is_a_change():
