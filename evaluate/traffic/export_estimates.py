@@ -158,7 +158,8 @@ def race(
     for cell in range(cells + 1):
         edge = low + (high - low) * (cell / cells) ** 2
         below = [0.5 * math.erfc((mean - edge) / (deviation * math.sqrt(2))) for mean, deviation in pairs]
-        middles = [max((a + b) / 2, 1e-9) for a, b in zip(before, below, strict=True)]
+        # The first edge has no cell before it, and so no middles.
+        middles = [max((a + b) / 2, 1e-9) for a, b in zip(before, below, strict=False)]
         product, odds = math.prod(middles), sum(1 / middle - 1 for middle in middles)
         for k, middle in enumerate(middles):
             places = 1 + or_second * (odds - (1 / middle - 1))
